@@ -1,0 +1,58 @@
+"""The `mvalign` program. Command NAME is the function `command` of the module `mvalign.cli.NAME`."""
+
+import importlib
+import importlib.util
+import keyword
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import mvalign
+from mvalign import terminal
+
+PANELS = {
+    "Edit": ("demo", "edit", "describe", "sample", "serve"),
+    "Train and score": ("check", "import", "train", "eval"),
+    "The game": ("generate", "graphs", "play"),
+    "Diagnose": ("blame", "audit"),
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mvalign {mvalign.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """What would this picture look like if...? The cause set, its effects following, every other pixel untouched."""
+
+
+def _application(first_word: str) -> typer.Typer:
+    """The program, with one command if the first word names one, and else with all."""
+    application = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    application.callback()(_root)
+    commands = {name: panel for panel, names in PANELS.items() for name in names}
+    for name in [first_word] if first_word in commands else commands:
+        path = f"mvalign.cli.{name}{'_' * keyword.iskeyword(name)}"
+        if importlib.util.find_spec(path):
+            application.command(name, rich_help_panel=commands[name])(importlib.import_module(path).command)
+    return application
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 2 and a message on bad input, never with a traceback."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    logger = logging.getLogger("mvalign")
+    logger.handlers = [terminal.LogHandler()]
+    logger.setLevel(logging.INFO)
+    try:
+        _application(arguments[0] if arguments else "")(arguments, prog_name="mvalign")
+    except (mvalign.InputError, OSError) as error:
+        terminal.err.print(f"Error: {error}", style="red")
+        sys.exit(2)

@@ -1,0 +1,47 @@
+"""A consistent contrast: pictures of parallel worlds that share their randomness."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvalign.causal import CausalModel, State
+
+Pixels = NDArray[np.uint8]
+"""An RGB picture, (height, width, 3), or a stack of them."""
+
+
+@dataclass(frozen=True)
+class World:
+    picture: Pixels
+    state: State
+    intervened: tuple[str, ...] = ()
+    caption: str | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Parallel worlds, the factual one first. Level-1 and level-2 data have a single world."""
+
+    id: str
+    worlds: tuple[World, ...]
+
+
+class ContrastSource(Protocol):
+    """What training and evaluation read: a folder, or the game drawing fresh contrasts."""
+
+    @property
+    def causal(self) -> CausalModel: ...
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height of every picture."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the content: equal for equal data, wherever it lies."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Contrast: ...

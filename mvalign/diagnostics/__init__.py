@@ -1,0 +1,1 @@
+"""Counterfactuals turned on world models (`blame`) and on agents (`audit`)."""
