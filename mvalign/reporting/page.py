@@ -1,0 +1,120 @@
+"""A report as a list of blocks, and the self-contained HTML page that shows it. Every string stays text."""
+
+import base64
+import io
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+from PIL import Image
+
+import mvalign
+from mvalign import files
+from mvalign.reporting import plots
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. Its line breaks are kept."""
+
+    text: str
+    style: Literal["plain", "note", "warning", "code"] = "plain"
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Key figures, shown large. A value may be `(value, remark)`. In wandb they join the run's summary."""
+
+    values: Mapping[str, Any]
+
+    def entries(self) -> list[tuple[str, Any, str]]:
+        """Each figure's label, value and remark."""
+        pairs = {label: value if isinstance(value, tuple) else (value, "") for label, value in self.values.items()}
+        return [(label, value, remark) for label, (value, remark) in pairs.items()]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell is text, a number, a PIL picture or None."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.columns) for row in self.rows):
+            raise ValueError(f"Each row of the table {self.title!r} needs {len(self.columns)} cells.")
+
+    def numeric(self) -> list[bool]:
+        """Which columns hold numbers, and so align to the right."""
+        return [any(is_number(row[index]) for row in self.rows) for index in range(len(self.columns))]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`draw(axes)` draws on matplotlib axes. It is called once for each width of screen, and once for wandb."""
+
+    title: str
+    draw: Callable[[Any], object]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """A row of `(caption, picture)`. Pictures are enlarged without smoothing."""
+
+    title: str
+    pictures: Sequence[tuple[str, Image.Image]]
+
+
+Block = Heading | Text | Figures | Table | Plot | Pictures
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    blocks: Sequence[Block]
+    subtitle: str = ""
+
+    def html(self) -> str:
+        """The whole page. It has no script and fetches nothing."""
+        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        environment.filters.update(shown=shown, data_uri=_data_uri, svg=plots.svg, kind=lambda x: type(x).__name__)
+        environment.tests["picture"] = lambda cell: isinstance(cell, Image.Image)
+        template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        return environment.from_string(template).render(page=self, version=mvalign.__version__)
+
+    def write(self, path: str | Path) -> Path:
+        # A lone surrogate, which an undecodable file name leaves in a string, has no UTF-8 form.
+        files.write_text(Path(path), self.html().encode(errors="replace").decode())
+        return Path(path)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def shown(value: Any) -> str:
+    """A value as people read it: thousands grouped, four significant digits, a dash for None."""
+    if value is None:
+        return "\N{EN DASH}"
+    if not is_number(value):
+        return str(value)
+    if math.isfinite(value) and (isinstance(value, numbers.Integral) or 1000 <= abs(value) < 1e15):
+        return f"{round(value):,}"
+    return f"{value + 0.0:.4g}"  # Adding zero turns -0 into 0.
+
+
+def _data_uri(picture: Image.Image) -> str:
+    buffer = io.BytesIO()
+    (picture if picture.mode in ("1", "L", "P", "RGB", "RGBA") else picture.convert("RGB")).save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

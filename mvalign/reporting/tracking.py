@@ -1,0 +1,181 @@
+"""Logging to wandb without its surprises: no prompt, no dropped step, and no upload that was not announced."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from mvalign.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from mvalign.reporting.page import Page, Table
+
+logger = logging.getLogger(__name__)
+
+MODES = ("auto", "online", "offline", "off")
+_FROM_ENVIRONMENT = {"offline": "offline", "dryrun": "offline", "disabled": "off"}
+
+# Besides what we log, wandb would record the machine (asking a cloud's metadata server), the checkout and the console.
+_SETTINGS: dict[str, Any] = {
+    "console": "off",
+    "disable_code": True,
+    "disable_git": True,
+    "silent": True,
+    "x_disable_machine_info": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+}
+
+
+def check_mode(mode: str) -> str:
+    """Refuse a misspelt mode, which a command does before its long work."""
+    if mode not in MODES:
+        raise unknown("wandb mode", mode, MODES)
+    return mode
+
+
+class Tracker:
+    """One wandb run, with its files under `out/wandb`. Use it in a `with` block, or call `finish`.
+
+    `auto` obeys `WANDB_MODE`, and is otherwise online for a user who is logged in and offline for one who is not.
+    `off` imports nothing and writes nothing. Trackers with the same `run_id` continue one run online, and form one
+    group offline. A run of the caller's own, in the same process, is left alone.
+    """
+
+    def __init__(
+        self,
+        out: str | Path,
+        job: str,
+        *,
+        mode: str = "auto",
+        config: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+    ) -> None:
+        self.mode = check_mode(mode)
+        if mode == "auto":
+            self.mode = _FROM_ENVIRONMENT.get(os.environ.get("WANDB_MODE", "").lower(), mode)
+        self._run: Any = None
+        self._cleanup = ExitStack()
+        if self.mode != "off":
+            with ExitStack() as cleanup:
+                self._start(Path(out).resolve(), job, dict(config or {}), run_id, cleanup)
+                self._cleanup = cleanup.pop_all()
+
+    def _start(self, out: Path, job: str, config: dict[str, Any], run_id: str | None, cleanup: ExitStack) -> None:
+        (out / "wandb").mkdir(parents=True, exist_ok=True)
+        # wandb reads these from the environment alone.
+        defaults = {
+            "ERROR_REPORTING": "false",
+            "DATA_DIR": out / "wandb" / "data",
+            "CACHE_DIR": out / "wandb" / "cache",
+        }
+        for name, value in defaults.items():
+            if f"WANDB_{name}" not in os.environ:
+                os.environ[f"WANDB_{name}"] = str(value)
+                cleanup.callback(os.environ.pop, f"WANDB_{name}", None)
+        import wandb
+
+        def start(**options: Any) -> Any:
+            project, settings = os.environ.get("WANDB_PROJECT", "mvalign"), wandb.Settings(**_SETTINGS)
+            shared = {"dir": out, "project": project, "job_type": job, "config": config, "reinit": "create_new"}
+            return wandb.init(settings=settings, **shared, **options)
+
+        if self.mode != "offline":
+            try:
+                if wandb.login(prompt=False, verify=False):
+                    self._run = start(mode="online", id=run_id, resume="allow" if run_id else None)
+                    logger.info("Uploading to wandb: %s. The wandb mode offline keeps a run local.", self._run.url)
+                elif self.mode == "online":
+                    raise InputError("wandb is not logged in. Run `wandb login`, or choose the wandb mode offline.")
+            except wandb.Error as error:
+                if self.mode == "online":
+                    raise InputError(
+                        f"wandb cannot upload: {error}\nThe wandb mode offline needs no server."
+                    ) from error
+                logger.warning("wandb cannot upload, so this run is kept offline: %s", error)
+        self.mode = "offline" if self._run is None else "online"
+        if self._run is None:
+            self._run = start(mode="offline", group=run_id)
+        # wandb drops a row whose own step is below the last, as after a resume. A step that is a metric may repeat.
+        self._run.define_metric("*", step_metric="step")
+
+    def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
+        """One row of numbers, PIL pictures, and lists of `(caption, picture)`."""
+        if self._run is not None:
+            row = {key: _loggable(value) for key, value in values.items()}
+            self._run.log(row if step is None else {**row, "step": step})
+
+    def summary(self, values: Mapping[str, Any]) -> None:
+        if self._run is not None:
+            self._run.summary.update(dict(values))
+
+    def page(self, page: "Page", step: int | None = None) -> None:
+        """A report: its key figures and warnings join the summary, and the other blocks are logged by title.
+
+        A key is the title in lower snake case, numbered if it repeats.
+        """
+        if self._run is None:
+            return
+        from mvalign.reporting import plots
+        from mvalign.reporting.page import Figures, Pictures, Plot, Table, Text
+
+        row: dict[str, Any] = {}
+        summary: dict[str, Any] = {}
+        for block in page.blocks:
+            if isinstance(block, Figures):
+                for label, value, _ in block.entries():
+                    summary[_key(label, summary)] = value
+            elif isinstance(block, Text) and block.style == "warning":
+                summary[_key("warning", summary)] = block.text
+            elif isinstance(block, Table):
+                row[_key(block.title, row)] = _table(block)
+            elif isinstance(block, Plot):
+                row[_key(block.title, row)] = plots.picture(block.draw)
+            elif isinstance(block, Pictures) and block.pictures:
+                row[_key(block.title, row)] = list(block.pictures)
+        self.log(row, step)
+        self.summary(summary)
+
+    def finish(self, *, failed: bool = False) -> None:
+        run, self._run = self._run, None
+        with self._cleanup:
+            if run is not None:
+                run.finish(exit_code=int(failed))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.finish(failed=kind is not None)
+
+
+def _key(title: str, taken: Mapping[str, Any]) -> str:
+    """wandb makes file and artifact names of keys, so they hold only what is safe in both."""
+    key = stem = re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:60] or "untitled"
+    count = 1
+    while key in taken or key == "step":
+        count += 1
+        key = f"{stem}_{count}"
+    return key
+
+
+def _loggable(value: Any) -> Any:
+    import wandb
+    from PIL import Image
+
+    if isinstance(value, Image.Image):
+        return wandb.Image(value)
+    if isinstance(value, list) and value and isinstance(value[0], tuple):
+        return [wandb.Image(picture, caption=caption) for caption, picture in value]
+    return value
+
+
+def _table(table: "Table") -> Any:
+    import wandb
+
+    rows = [[_loggable(cell) for cell in row] for row in table.rows]
+    return wandb.Table(columns=list(table.columns), data=rows, allow_mixed_types=True)

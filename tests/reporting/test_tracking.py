@@ -1,0 +1,73 @@
+import logging
+import os
+import sys
+from unittest import mock
+
+import pytest
+from PIL import Image
+
+from mvalign import InputError
+from mvalign.reporting.tracking import Tracker
+from tests.support.wandb_log import read_run
+
+
+def test_an_offline_run_holds_the_page_and_steps_that_go_back(page, awkward, tmp_path):
+    before = dict(os.environ)
+    with Tracker(tmp_path, "train", config={"seed": 3}, run_id="abc") as tracker:
+        for step in (10, 20, 15):
+            tracker.log({"train/loss": 1 / step}, step)
+        tracker.log({"sample": Image.new("RGB", (4, 4), "red"), "padding": "x" * 70_000}, 20)
+        tracker.page(page)
+    run = read_run(tmp_path)
+    assert (tracker.mode, run.job, run.group, run.config["seed"], run.exit_code) == ("offline", "train", "abc", 3, 0)
+    assert [(row["step"], row["train/loss"]) for row in run.history[:3]] == [(10, 0.1), (20, 0.05), (15, 1 / 15)]
+    assert Image.open(run.file(run.values("sample")[0])).getpixel((0, 0)) == (255, 0, 0)
+    assert (run.summary["mean_psnr"], run.summary["rollouts"]) == (31.41592, 12345)
+    assert run.table("scores")["data"][0][:2] == [awkward, 0.5]
+    assert run.file(run.values("loss")[0]).is_file()
+    assert run.values("loss_2")[0]["captions"] == [awkward, "second"]
+    assert not run.kinds & {"stats", "environment", "output_raw"}
+    assert {key for key in os.environ if key.startswith("WANDB_") and key not in before} <= {"WANDB_SERVICE"}
+
+
+@pytest.mark.parametrize(("mode", "variable"), [("off", "online"), ("auto", "disabled")])
+def test_off_imports_nothing_and_writes_nothing(mode, variable, page, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    monkeypatch.setenv("WANDB_MODE", variable)
+    with Tracker(tmp_path, "train", mode=mode) as tracker:
+        tracker.log({"loss": 1.0}, 1)
+        tracker.page(page)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def fake_wandb(monkeypatch):
+    fake = mock.MagicMock(Error=ConnectionError)
+    monkeypatch.setitem(sys.modules, "wandb", fake)
+    monkeypatch.delenv("WANDB_MODE")
+    return fake
+
+
+@pytest.mark.parametrize(("logged_in", "mode"), [(True, "online"), (False, "offline")])
+def test_auto_uploads_only_when_logged_in_and_says_so(logged_in, mode, fake_wandb, tmp_path, caplog):
+    fake_wandb.login.return_value = logged_in
+    with caplog.at_level(logging.INFO, "mvalign"), Tracker(tmp_path, "train") as tracker:
+        assert os.environ["WANDB_ERROR_REPORTING"] == "false"
+    fake_wandb.login.assert_called_once_with(prompt=False, verify=False)
+    assert tracker.mode == fake_wandb.init.call_args.kwargs["mode"] == mode
+    assert ("Uploading" in caplog.text) == logged_in
+
+
+def test_auto_goes_offline_when_the_server_does_not_answer(fake_wandb, tmp_path):
+    fake_wandb.init.side_effect = [ConnectionError("timed out"), mock.MagicMock()]
+    with Tracker(tmp_path, "train") as tracker:
+        assert tracker.mode == "offline"
+
+
+def test_online_without_a_login_and_a_misspelt_mode_are_refused(fake_wandb, tmp_path):
+    fake_wandb.login.return_value = False
+    with pytest.raises(InputError, match="wandb login"):
+        Tracker(tmp_path, "train", mode="online")
+    with pytest.raises(InputError, match="Did you mean offline"):
+        Tracker(tmp_path, "train", mode="ofline")
+    assert "WANDB_DATA_DIR" not in os.environ
