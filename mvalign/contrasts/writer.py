@@ -1,0 +1,131 @@
+"""Writing a contrast folder. Any process may save pictures; one streams the rows, and the table appears last."""
+
+import csv
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self, TextIO
+
+from filelock import FileLock, Timeout
+from PIL import Image
+
+from mvalign import files
+from mvalign.causal import CausalModel
+from mvalign.contrasts.contrast import Contrast
+from mvalign.errors import InputError
+
+Row = dict[str, str]
+
+_ROWS, _LOCK = f"{files.PARTIAL}rows", f"{files.PARTIAL}lock"
+_OURS = ("images", "clips", "causal.json")
+
+
+def picture_name(number: int, world: int, suffix: str = ".png") -> str:
+    """Numbers only: `imagefolder` would take a word such as "test" in a name for a split."""
+    return f"images/{number:06}_{world}{suffix}"
+
+
+def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | None = None) -> list[Row]:
+    """Write the pictures of one contrast, and return its rows for `FolderWriter.add`."""
+    rows = []
+    for index, world in enumerate(contrast.worlds):
+        name = picture_name(number, index)
+        with files.atomic(folder / name) as scratch:
+            Image.fromarray(world.picture).save(scratch, "PNG", compress_level=3)
+        optional = {key: text for key, text in (("split", split), ("caption", world.caption)) if text is not None}
+        rows.append({"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)})
+        rows[-1] |= optional | world.state
+    return rows
+
+
+class FolderWriter:
+    """A new contrast folder, as a context manager. If the block fails, what was written is removed.
+
+    A folder that has content is refused, unless it is what a killed writer left.
+    """
+
+    def __init__(self, folder: Path, causal: CausalModel | None = None, table: str = "metadata.csv") -> None:
+        self.folder, self.causal, self.table = Path(folder), causal, table
+        self.contrasts = self.pictures = 0
+        self._columns: list[str] = []
+        self._last: str | None = None
+        self._file: TextIO
+        self._session: AbstractContextManager[None]
+
+    def __enter__(self) -> Self:
+        self._session = self._writing()
+        self._session.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._session.__exit__(*error)
+
+    def add(self, rows: Iterable[Row]) -> None:
+        """Append rows, which all have the same columns. The worlds of a contrast come together."""
+        table = csv.writer(self._file, lineterminator="\n")
+        for row in rows:
+            if not self._columns:
+                self._columns = list(row)
+                if self.table.endswith(".csv"):
+                    table.writerow(self._columns)
+            if row.keys() != set(self._columns):
+                raise ValueError(f"Rows differ in the columns {sorted(row.keys() ^ set(self._columns))}.")
+            if self.table.endswith(".csv"):
+                table.writerow([row[column] for column in self._columns])
+            else:
+                self._file.write(json.dumps(row) + "\n")
+            self.pictures += 1
+            self.contrasts += row["contrast"] != self._last
+            self._last = row["contrast"]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        existed = self.folder.exists()
+        self._refuse_content()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / _LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another process is writing {self.folder}. Choose another folder.") from None
+        try:
+            self._refuse_content()
+            self._clear()
+            try:
+                yield from self._stream()
+            except BaseException:
+                self._clear()
+                raise
+        finally:
+            lock.release()
+            with suppress(OSError):
+                (self.folder / _LOCK).unlink(missing_ok=True)
+                if not existed:
+                    self.folder.rmdir()  # Succeeds only after a failure, which has emptied it.
+
+    def _stream(self) -> Iterator[None]:
+        with (self.folder / _ROWS).open("w", encoding="utf-8", newline="") as self._file:
+            yield
+        if self.causal is not None:
+            self.causal.save(self.folder / "causal.json")
+        (self.folder / _ROWS).replace(self.folder / self.table)
+
+    def _refuse_content(self) -> None:
+        if not self.folder.exists():
+            return
+        if not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file. Name a new or empty folder.")
+        names = {entry.name for entry in self.folder.iterdir()}
+        leftovers = _OURS if _ROWS in names else ()
+        if any(not name.startswith(files.PARTIAL) and name not in leftovers for name in names):
+            raise InputError(f"{self.folder} is not empty. Name a new or empty folder, or delete this one.")
+
+    def _clear(self) -> None:
+        for name in (*_OURS, _ROWS):
+            path = self.folder / name
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
