@@ -1,11 +1,16 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from mvalign.errors import InputError
 
 PARTIAL = ".partial-"
+MAX_JSON_BYTES = 64 * 2**20
 
 
 @contextmanager
@@ -37,3 +42,26 @@ def cache_folder(*parts: str) -> Path:
     folder = Path(os.environ.get("MVALIGN_CACHE") or Path.home() / ".cache" / "mvalign", *parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object in a file, in any Unicode encoding."""
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path} is over {MAX_JSON_BYTES // 2**20} MiB, too large for what it should hold.")
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} should hold a JSON object, in curly brackets.")
+    return data
+
+
+def check_format(path: Path, found: object, newest: int) -> None:
+    """Refuse a file whose format version this release does not know."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} has no valid format version: {found!r}.")
+    if found > newest:
+        raise InputError(f"{path} has format version {found}, and this mvalign reads up to {newest}. Upgrade mvalign.")

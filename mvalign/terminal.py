@@ -15,7 +15,9 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 def progress(*, show: bool = True) -> Progress:
     """A progress bar with the time left, drawn only on a terminal."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=err, transient=True, redirect_stdout=False, disable=not (show and err.is_terminal))
+    return Progress(
+        *columns, console=err, transient=True, redirect_stdout=False, disable=not (show and err.is_terminal)
+    )
 
 
 class LogHandler(logging.Handler):
