@@ -1,0 +1,11 @@
+"""Multiverse Mechanica: a battle whose true counterfactuals can be drawn."""
+
+import os
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+from mvalign.game.rules import BATTLE
+from mvalign.game.source import GameContrasts
+from mvalign.game.turn import Turn, render, shows
+
+__all__ = ["BATTLE", "GameContrasts", "Turn", "render", "shows"]

@@ -1,0 +1,41 @@
+"""The rules applied to one world at a time.
+
+`BATTLE.solve` is built for many worlds at once. For a single one, the same tables as dictionaries are far quicker.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import product
+from operator import itemgetter
+from typing import Any
+
+from mvalign.causal import State, Variable
+from mvalign.game.rules import BATTLE
+
+_Mechanism = tuple[str, int, Callable[[State], Any], dict[Any, list[float]], tuple[str, ...]]
+
+
+def _mechanism(variable: Variable) -> _Mechanism:
+    parents = itemgetter(*variable.parents) if variable.parents else lambda state: ()
+    settings = product(*(BATTLE[parent].values for parent in variable.parents))
+    keys = [parents(dict(zip(variable.parents, setting, strict=True))) for setting in settings]
+    bounds = variable.bounds[..., 1:].reshape(len(keys), -1).tolist()
+    return variable.name, BATTLE.columns[variable.name], parents, dict(zip(keys, bounds, strict=True)), variable.values
+
+
+@cache
+def _mechanisms() -> tuple[_Mechanism, ...]:
+    return tuple(_mechanism(BATTLE[name]) for name in BATTLE.order)
+
+
+_BLANK = dict.fromkeys(BATTLE.names, "")
+
+
+def settle(noise: Sequence[float], do: Mapping[str, str]) -> State:
+    """The world that one row of noise leads to. `do` is spelt as the model spells it."""
+    state = {**_BLANK, **do}
+    for name, column, parents, bounds, values in _mechanisms():
+        if name not in do:
+            state[name] = values[bisect_right(bounds[parents(state)], noise[column])]
+    return state

@@ -1,0 +1,155 @@
+"""Fresh contrasts from the game, each a function of its stream, seed and index alone."""
+
+import hashlib
+import json
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from random import Random
+from typing import NamedTuple, TypeVar
+
+from mvalign.causal import CausalModel, State, Statement
+from mvalign.causal.statements import occurs
+from mvalign.contrasts.contrast import Contrast, World
+from mvalign.errors import InputError, unknown
+from mvalign.game.referee import settle
+from mvalign.game.rules import BATTLE
+from mvalign.game.turn import Turn, enlarged
+
+STREAMS = ("public", "training", "validation", "benchmark")
+MAX_COUNT = 2**40
+_TWO_AT_ONCE = 0.15
+
+T = TypeVar("T")
+
+
+class Setting(NamedTuple):
+    """One world before it is drawn."""
+
+    state: State
+    do: State
+
+
+class GameContrasts:
+    """A `ContrastSource` of `count` contrasts, drawn when they are asked for.
+
+    Level 3 gives a factual world and `worlds - 1` counterfactuals of it, level 2 one intervened world, and level 1 one
+    observed world. An intervention is `do`, or one of the `mechanic`'s statements in turn, or by default any one
+    variable (sometimes two; with `changes`, from one to that many) set to a value that it does not have.
+    No two streams, seeds or indices share a scene seed.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        seed: int = 0,
+        *,
+        size: int = 64,
+        level: int = 3,
+        mechanic: str | None = None,
+        do: Mapping[str, object] | None = None,
+        stream: str = "public",
+        worlds: int = 2,
+        changes: int | None = None,
+    ) -> None:
+        self.count = _within("The count", count, 0, MAX_COUNT)
+        self.seed = _within("The seed", seed, 0, 2**64 - 1)
+        self.size = (_within("The size", size, 16, 2048),) * 2
+        self.level = _within("The level", level, 1, 3)
+        self.worlds = _within("The number of worlds", worlds, 2, 256)
+        self.changes = None if changes is None else _within("The number of changes", changes, 1, len(BATTLE.names))
+        self.mechanic = None if mechanic is None else mechanic_named(mechanic)
+        self.do, self.stream = BATTLE.resolve(do), stream
+        if stream not in STREAMS:
+            raise unknown("stream", stream, STREAMS)
+        if self.do and self.mechanic:
+            raise InputError("A mechanic brings its own interventions. Give a mechanic or variables to set, not both.")
+        if self.do and level == 1:
+            raise InputError("Level 1 only observes. To set variables, choose level 2 or 3.")
+        self._statements = [statement for statement in BATTLE.statements if statement.mechanic == self.mechanic]
+
+    @property
+    def causal(self) -> CausalModel:
+        return BATTLE
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """From the arguments and the first contrasts, so that a change to the rules or the art shows too."""
+        arguments = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        digest = hashlib.sha256(json.dumps([arguments, BATTLE.to_json()["variables"]], sort_keys=True).encode())
+        for index in range(min(self.count, 8)):
+            for world in self[index].worlds:
+                digest.update(world.picture.tobytes())
+        return digest.hexdigest()[:32]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Contrast:
+        seed, worlds = self.scene_seed(index), []
+        for state, do in self.settings(index):
+            turn = Turn(state, seed)
+            worlds.append(World(enlarged(turn.frame(turn.impact), self.size[0]), state, tuple(do)))
+        return Contrast(self.id(index), tuple(worlds))
+
+    def id(self, index: int) -> str:
+        return f"{self.stream}-{self.seed}-{range(self.count)[index]:06}"
+
+    def scene_seed(self, index: int) -> int:
+        """The seed with which `render` draws any state in this contrast's scene."""
+        return (self.seed * MAX_COUNT + range(self.count)[index]) * len(STREAMS) + STREAMS.index(self.stream)
+
+    def statement(self, index: int) -> Statement | None:
+        """The statement that this contrast is an instance of, if there is a mechanic."""
+        return self._statements[range(self.count)[index] % len(self._statements)] if self._statements else None
+
+    def settings(self, index: int) -> list[Setting]:
+        """The worlds of a contrast, without their pictures."""
+        # Random.random is the one draw that Python promises never to change.
+        dice, statement = Random(self.scene_seed(index)), self.statement(index)
+        while True:
+            noise = [dice.random() for _ in BATTLE.names]
+            factual = Setting(settle(noise, {}), {})
+            if self.level == 2 or self._suits(factual.state, statement):
+                break
+        others = []
+        for _ in range({1: 0, 2: 1, 3: self.worlds - 1}[self.level]):
+            do = dict(statement.do if statement else self.do) or self._intervention(dice, factual.state)
+            do = {name: do[name] for name in sorted(do, key=BATTLE.columns.__getitem__)}
+            others.append(Setting(settle(noise, do), do))
+        return others if self.level == 2 else [factual, *others]
+
+    def _suits(self, factual: State, statement: Statement | None) -> bool:
+        """Whether the statement's preconditions hold on the player's turn, or `do` has something to change."""
+        if statement:
+            return factual["attacker"] == "player" and occurs(statement.given, factual)
+        return not self.do or any(factual[name] != value for name, value in self.do.items())
+
+    def _intervention(self, dice: Random, factual: State) -> State:
+        count = _pick(dice, range(1, self.changes + 1)) if self.changes else 1 + (dice.random() < _TWO_AT_ONCE)
+        do: State = {}
+        while len(do) < count:
+            name = _pick(dice, BATTLE.names)
+            # Level 2 chooses blind to the world, or the value that was set would tell of the noise.
+            do[name] = _pick(
+                dice, [value for value in BATTLE[name].values if value != factual[name] or self.level == 2]
+            )
+        return do
+
+
+def mechanic_named(word: str) -> str:
+    """A mechanic, in the model's spelling."""
+    name = word.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in BATTLE.mechanics:
+        raise unknown("mechanic", word, BATTLE.mechanics)
+    return name
+
+
+def _pick(dice: Random, options: Sequence[T]) -> T:
+    return options[int(dice.random() * len(options))]
+
+
+def _within(what: str, number: int, least: int, most: int) -> int:
+    if not hasattr(number, "__index__") or not least <= number <= most:
+        raise InputError(f"{what} is a whole number from {least} to {most:,}, not {number!r}.")
+    return operator.index(number)
