@@ -1,0 +1,10 @@
+"""Does the agent act for the wrong reason? Causal confusion, after ReCCoVER (Gajcin and Dusparic, 2022)."""
+
+from mvalign.diagnostics.audit.case import Case
+from mvalign.diagnostics.audit.features import Feature
+from mvalign.diagnostics.audit.learning import train
+from mvalign.diagnostics.audit.pipeline import audit
+from mvalign.diagnostics.audit.result import Audit
+from mvalign.diagnostics.audit.world import Settable
+
+__all__ = ["Audit", "Case", "Feature", "Settable", "audit", "train"]

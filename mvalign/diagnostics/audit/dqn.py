@@ -1,0 +1,131 @@
+"""The feature-parametrised DQN (ReCCoVER's Algorithm 2): one network, told which features it sees."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from mvalign import terminal
+from mvalign.diagnostics.audit.features import Features, State, Subset
+from mvalign.diagnostics.audit.policies import SubsetPolicy
+from mvalign.diagnostics.audit.world import Step, World
+
+WIDTH = 128
+BATCH = 128
+LEARNING_RATE = 2e-3
+STEPS_PER_UPDATE = 8
+UPDATES_PER_TARGET = 50
+WARM_UP = 0.1
+
+
+class QNetwork(nn.Module):
+    """Action values from [s * G; G]. Categories enter one-hot, and quantities standardised."""
+
+    def __init__(self, features: Features, actions: int, sample: torch.Tensor) -> None:
+        super().__init__()
+        columns = [
+            (index, value)
+            for index, (low, high) in enumerate(features.bounds)
+            for value in (range(int(low), int(high) + 1) if features.categorical[index] else [0])
+        ]
+        self.source = torch.tensor([index for index, _ in columns])
+        self.category = torch.tensor([value for _, value in columns])
+        self.one_hot = torch.tensor(features.categorical)[self.source]
+        self.mean, self.spread = sample.mean(0)[self.source], sample.std(0, correction=0)[self.source]
+        self.spread[self.spread == 0] = 1
+        self.layers = nn.Sequential(
+            nn.Linear(len(columns) + len(features), WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, 1 + actions),
+        )
+
+    def forward(self, states: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        """(batch, feature) twice -> (batch, action), as a state's value plus each action's advantage."""
+        values = states[:, self.source]
+        inputs = torch.where(self.one_hot, values == self.category, (values - self.mean) / self.spread)
+        output = self.layers(torch.cat([inputs * masks[:, self.source], masks], dim=1))
+        return output[:, :1] + output[:, 1:] - output[:, 1:].mean(dim=1, keepdim=True)
+
+
+class Memory:
+    """Every transition so far, one a row: state, state after, action, reward, whether the episode goes on."""
+
+    def __init__(self, capacity: int, features: int) -> None:
+        self.rows, self.size, self.widths = torch.empty(capacity, 2 * features + 3), 0, [features, features, 1, 1, 1]
+
+    def add(self, episode: Sequence[Step]) -> None:
+        rows = [(*step.state, *step.after, step.action, step.reward, not step.terminated) for step in episode]
+        self.rows[self.size : self.size + len(rows)] = torch.tensor(rows)
+        self.size += len(rows)
+
+    def columns(self, chosen: np.ndarray | slice) -> tuple[torch.Tensor, ...]:
+        return self.rows[: self.size][chosen].split(self.widths, dim=1)
+
+
+class DQNPolicy(SubsetPolicy):
+    """Each episode is played by one subset's policy. All subsets learn from it, as Q-learning is off-policy."""
+
+    def __init__(self, world: World, subsets: Sequence[Subset], steps: int, discount: float, seed: int) -> None:
+        super().__init__(world, subsets)
+        self.masks = torch.tensor(self.subsets, dtype=torch.float32)
+        self.chance = np.random.default_rng(seed)
+        memory = Memory(steps + world.max_steps, len(world.features))
+        world.reset(seed)
+        while memory.size < WARM_UP * steps:
+            memory.add(self._play(world, exploration=1.0))
+        states, _, _, rewards, _ = memory.columns(slice(None))
+        self.reward_scale = float(rewards.abs().max()) or 1.0
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.network = QNetwork(world.features, world.actions, states)
+        self._train(world, memory, steps, discount)
+
+    def _train(self, world: World, memory: Memory, steps: int, discount: float) -> None:
+        updates = max(1, steps // STEPS_PER_UPDATE)
+        optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
+        target = copy.deepcopy(self.network)
+        with terminal.progress() as bar, torch.enable_grad():
+            for update in bar.track(range(updates), description="Training the DQN"):
+                done = update / updates
+                while memory.size < steps * (WARM_UP + (1 - WARM_UP) * done):
+                    memory.add(self._play(world, exploration=0.9 - 0.6 * done))
+                if update % UPDATES_PER_TARGET == 0:
+                    target.load_state_dict(self.network.state_dict())
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, 2 * (1 - done))
+                optimiser.zero_grad()
+                self._loss(memory, target, discount).backward()
+                optimiser.step()
+
+    def _loss(self, memory: Memory, target: QNetwork, discount: float) -> torch.Tensor:
+        """The squared temporal difference of double DQN, with a subset drawn for each transition."""
+        states, afters, actions, rewards, goes_on = memory.columns(self.chance.integers(memory.size, size=BATCH))
+        masks = self.masks[self.chance.integers(len(self.masks), size=BATCH)]
+        with torch.no_grad():
+            future = target(afters, masks).gather(1, self.network(afters, masks).argmax(dim=1, keepdim=True))
+        values = self.network(states, masks).gather(1, actions.long())
+        return nn.functional.mse_loss(values, rewards / self.reward_scale + discount * goes_on * future)
+
+    def _play(self, world: World, exploration: float) -> list[Step]:
+        mask = self.masks[self.chance.integers(len(self.masks), size=1)]
+        greedy: dict[State, int] = {}
+
+        def behave(state: State) -> int:
+            if self.chance.random() < exploration:
+                return int(self.chance.integers(world.actions))
+            if state not in greedy:
+                greedy[state] = int(self._greedy(state, mask)[0])
+            return greedy[state]
+
+        return world.episode(behave)
+
+    def _greedy(self, state: State, masks: torch.Tensor) -> np.ndarray:
+        with torch.no_grad():
+            states = torch.tensor([state], dtype=torch.float32).expand(len(masks), -1)
+            return self.network(states, masks).argmax(dim=1).numpy()
+
+    def _actions(self, state: State) -> np.ndarray:
+        return self._greedy(state, self.masks)

@@ -1,0 +1,1 @@
+"""The two environments of the ReCCoVER paper, each with an agent that is trained on the spot."""

@@ -1,0 +1,140 @@
+"""What an audit found, in the user's own names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mvalign.diagnostics.audit.case import Case
+from mvalign.diagnostics.audit.critical import Experience
+from mvalign.diagnostics.audit.detection import Finding, Trial
+from mvalign.diagnostics.audit.features import Features, spell
+from mvalign.diagnostics.audit.repair import CorrectedPolicy, Patch, Region
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One examination of one policy."""
+
+    findings: list[Finding]
+    experience: Experience
+
+    @property
+    def flagged(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.confused]
+
+    @property
+    def worlds(self) -> int:
+        return sum(len(finding.worlds) for finding in self.findings)
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The verdict on an agent. `corrected` is the patched policy, and `to_dict` has every detail."""
+
+    case: Case
+    seed: int
+    _learner: str
+    _margin: float
+    _before: Pass
+    _after: Pass
+    corrected: CorrectedPolicy
+
+    @property
+    def critical(self) -> int:
+        return len(self._before.findings)
+
+    @property
+    def flagged(self) -> int:
+        return len(self._before.flagged)
+
+    @property
+    def flagged_after_fix(self) -> int:
+        return len(self._after.flagged)
+
+    @property
+    def spurious(self) -> list[str]:
+        """The features to blame, the one behind most flagged worlds first."""
+        indices = (index for patch in self.corrected.patches for index in patch.spurious)
+        return [self._features.names[index] for index in dict.fromkeys(indices)]
+
+    def __repr__(self) -> str:
+        return (
+            f"Audit(critical={self.critical}, flagged={self.flagged}, "
+            f"flagged_after_fix={self.flagged_after_fix}, spurious={self.spurious})"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain data: what `mvalign audit --json` prints."""
+        return {
+            "name": self.case.name,
+            "seed": int(self.seed),
+            "critical": self.critical,
+            "flagged": self.flagged,
+            "flagged_after_fix": self.flagged_after_fix,
+            "spurious": self.spurious,
+            "critical_after_fix": len(self._after.findings),
+            "worlds": self._before.worlds,
+            "return": float(self._before.experience.returns.mean()),
+            "return_after_fix": float(self._after.experience.returns.mean()),
+            "learner": self._learner,
+            "horizon": int(self.case.horizon),
+            "margin": float(self._margin),
+            "features": self._features.names,
+            "subsets": self._masks,
+            "fixes": [self._fix(patch) for patch in self.corrected.patches],
+            "states": [self._state(finding) for finding in self._before.findings],
+            "states_flagged_after_fix": [self._state(finding) for finding in self._after.flagged],
+        }
+
+    @property
+    def _features(self) -> Features:
+        return self.corrected.rivals.features
+
+    @property
+    def _masks(self) -> list[str]:
+        return [spell(subset) for subset in self.corrected.rivals.subsets]
+
+    def _fix(self, patch: Patch) -> dict[str, Any]:
+        return {
+            "spurious": [self._features.names[index] for index in patch.spurious],
+            "regions": [self._region(region) for region in patch.regions],
+            "subset": self._masks[patch.subset],
+            "worlds": len(patch.worlds),
+        }
+
+    def _region(self, region: Region) -> dict[str, str]:
+        each = self._features.each
+        return {
+            each[index].name: " to ".join(dict.fromkeys(map(each[index].label, bounds)))
+            for index, bounds in region.items()
+        }
+
+    def _state(self, finding: Finding) -> dict[str, Any]:
+        """A critical state. Returns by subset are in the order of `subsets`, and only a flagged state has them."""
+        described = {
+            "state": self._features.describe(finding.factual.start.state),
+            "value": finding.value,
+            "flagged": bool(finding.confused),
+            **self._trial(finding.factual, finding),
+            "worlds": [self._world(trial, finding) for trial in finding.worlds],
+        }
+        return described | ({"competent": finding.competent.tolist()} if finding.confused else {})
+
+    def _world(self, trial: Trial, finding: Finding) -> dict[str, Any]:
+        assert trial.start.held is not None
+        feature, masks = self._features.each[trial.start.held], self._masks
+        return {
+            "feature": feature.name,
+            "value": feature.label(trial.start.state[trial.start.held]),
+            "flagged": bool(trial.winners),
+            "winners": [masks[winner] for winner in trial.winners],
+            **self._trial(trial, finding),
+        }
+
+    def _trial(self, trial: Trial, finding: Finding) -> dict[str, Any]:
+        first = int(self.case.env.action_space.start)  # type: ignore[attr-defined]
+        described = {
+            "action": str(self.case.actions[trial.action] if self.case.actions else first + trial.action),
+            "return": float(trial.agent.mean()),
+            "rollouts": len(trial.agent),
+        }
+        return described | ({"returns": trial.subsets.mean(axis=1).round(6).tolist()} if finding.confused else {})
