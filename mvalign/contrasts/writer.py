@@ -33,7 +33,7 @@ def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | No
     for index, world in enumerate(contrast.worlds):
         name = picture_name(number, index)
         with files.atomic(folder / name) as scratch:
-            Image.fromarray(world.picture).save(scratch, "PNG", compress_level=3)
+            Image.fromarray(world.picture).save(scratch, "PNG")
         optional = {key: text for key, text in (("split", split), ("caption", world.caption)) if text is not None}
         rows.append({"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)})
         rows[-1] |= optional | world.state

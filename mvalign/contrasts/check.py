@@ -1,0 +1,242 @@
+"""Reading a contrast folder and finding every problem in it at once."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mvalign.causal import CausalModel, State
+from mvalign.causal.fit import Edge, Observed, fit, read_edges
+from mvalign.contrasts import causes, layout
+from mvalign.contrasts.bins import Bins, check_bins
+from mvalign.contrasts.columns import Column, ColumnReader
+from mvalign.contrasts.digests import combined
+from mvalign.contrasts.problems import Problems, quoted
+from mvalign.contrasts.survey import Facts, locate, survey
+from mvalign.contrasts.table import Table, find_table, read_table, snake
+from mvalign.errors import InputError, unknown
+
+RESERVED = ("file_name", "contrast", "intervened", "split", "caption")
+
+
+@dataclass(eq=False)
+class Report:
+    """All that a folder holds but its pixels, and its problems. Where there are errors, it has gaps."""
+
+    path: Path
+    table: Path
+    problems: Problems = field(default_factory=Problems)
+    causal: CausalModel = field(default_factory=lambda: CausalModel([]))
+    suggested_edges: list[Edge] = field(default_factory=list)
+    has_split_column: bool = False
+    # One item for each row.
+    lines: list[int] = field(default_factory=list)
+    file_names: list[str | None] = field(default_factory=list)
+    facts: list[Facts | None] = field(default_factory=list)
+    intervened: list[tuple[str, ...] | None] = field(default_factory=list)
+    captions: list[str] | None = None
+    columns: dict[str, Column] = field(default_factory=dict)
+    # One item for each contrast.
+    ids: list[str] = field(default_factory=list)
+    members: list[tuple[int, ...]] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The commonest width and height."""
+        sizes = Counter((facts.width, facts.height) for facts in self.facts if facts)
+        return sizes.most_common(1)[0][0] if sizes else None
+
+    def state(self, row: int) -> State:
+        codes = ((name, column.values, column.codes.item(row)) for name, column in self.columns.items())
+        return {name: values[code] for name, values, code in codes if code >= 0}
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Variable -> value -> the number of rows that have it, for the values that some row has."""
+        counts = {name: np.bincount(column.codes[column.codes >= 0]).tolist() for name, column in self.columns.items()}
+        return {
+            name: {value: count for value, count in zip(self.columns[name].values, found, strict=False) if count}
+            for name, found in counts.items()
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        counts = self.counts()
+        return {
+            "contrasts": len(self.members),
+            "images": len(self.lines),
+            "size": self.size,
+            "splits": {split: self.splits.count(split) for split in layout.SPLITS},
+            "variables": {name: list(values) for name, values in counts.items()},
+            "counts": counts,
+            "suggested_edges": [{"source": cause, "target": effect} for cause, effect in self.suggested_edges],
+            "problems": [vars(problem) for problem in self.problems],
+        }
+
+
+def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
+    """Look at every row and every picture. Only a folder with no table at all, or bad `bins`, raises."""
+    folder = Path(path).expanduser()
+    bins = {snake(name): asked for name, asked in (bins or {}).items()}
+    for name, asked in bins.items():
+        check_bins(name, asked)
+    report = Report(folder, find_table(folder))
+    try:
+        table = read_table(report.table, report.problems)
+    except InputError as error:
+        report.problems.error("table", error)
+        return report
+    report.lines = table.lines
+    report.file_names = locate(folder, table.columns["file_name"], table.lines, report.problems)
+    stated = _stated_model(report)
+    _read_variables(report, table, stated, bins)
+    _read_captions(report, table)
+    _read_contrasts(report, table, stated)
+    _find_causes(report, table, stated)
+    _find_duplicates(report)
+    report.problems.sort(key=lambda problem: (problem.severity, problem.row or 0))
+    return report
+
+
+def _stated_model(report: Report) -> CausalModel | None:
+    if not (path := report.path / "causal.json").exists():
+        return None
+    try:
+        return CausalModel.load(path)
+    except InputError as error:
+        report.problems.error("graph", error)
+        return None
+
+
+def _variable_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if name not in RESERVED and not name.startswith("_")]
+
+
+def _read_variables(report: Report, table: Table, stated: CausalModel | None, bins: Bins) -> None:
+    names, problems = _variable_columns(table), report.problems
+    declared = {snake(name): variable for name, variable in stated.variables.items()} if stated else {}
+    for name in bins:
+        if name not in names:
+            problems.error("bins", unknown("column to bin", name, names))
+        elif name in declared:
+            problems.error("bins", f"causal.json gives the values of {name}, so it cannot be binned.")
+    for name in declared:
+        if name not in names:
+            problems.error("graph", f"causal.json has the variable {name}, and the table has no such column. Add it.")
+    contrasts = len(set(table.columns.get("contrast") or table.columns["file_name"]))
+    for name in [*(name for name in declared if name in names), *(name for name in names if name not in declared)]:
+        reader = ColumnReader(name, table.columns[name], table.lines, problems)
+        if name in declared:
+            report.columns[declared[name].name] = reader.of(declared[name])
+        elif column := reader.ranges(bins[name]) if name in bins else reader.categories(contrasts):
+            report.columns[name] = column
+            if stated:
+                problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
+
+
+def _read_captions(report: Report, table: Table) -> None:
+    captions = table.columns.get("caption", [])
+    if any(captions):
+        report.captions = captions
+        for caption, line in zip(captions, table.lines, strict=True):
+            if not caption:
+                advice = "Fill it in, or rename the column _caption to have it ignored."
+                report.problems.error("empty cell", f"caption is empty. {advice}", line)
+    elif not _variable_columns(table):
+        report.problems.error("table", "The table says nothing of the pictures. Add variables or a caption column.")
+
+
+def _spellings(report: Report, table: Table, stated: CausalModel | None) -> dict[str, str]:
+    """Every name by which a cell or a graph may mean a variable."""
+    aliases = {snake(alias): name for alias, name in stated.aliases.items()} if stated else {}
+    return aliases | {snake(name): name for name in [*_variable_columns(table), *report.columns]}
+
+
+def _read_contrasts(report: Report, table: Table, stated: CausalModel | None) -> None:
+    report.intervened = layout.interventions(table, _spellings(report, table, stated), report.problems)
+    members = layout.contrasts(table, report.file_names, report.intervened, report.problems)
+    report.ids, report.members = list(members), list(members.values())
+    report.facts = survey(report.path, report.file_names, table.lines, report.problems)
+    digests = [facts.digest if facts else str(row) for row, facts in enumerate(report.facts)]
+    report.digests = [combined(digests[row] for row in rows) for rows in report.members]
+    report.has_split_column = "split" in table.columns
+    splits = (
+        layout.stated_splits(table, members, report.problems)
+        if report.has_split_column
+        else layout.held_out(report.digests)
+    )
+    report.splits = layout.with_validation(splits, report.digests)
+
+
+def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> None:
+    graph = next((name for name in ("causal.json", "graph.json") if (report.path / name).exists()), None)
+    if graph == "causal.json" and not (stated and stated.variables.keys() <= report.columns.keys()):
+        return
+    try:
+        edges = _edges(report, _spellings(report, table, stated)) if graph == "graph.json" else []
+        report.causal = _model(report, stated, edges)
+    except InputError as error:
+        report.problems.error("graph", error if "graph.json" in str(error) else f"graph.json: {error}")
+        return
+    found = causes.differences(report.columns, report.members, report.intervened)
+    report.suggested_edges = causes.check_causes(found, report.causal, graph, report.lines, report.problems)
+
+
+def _edges(report: Report, names: dict[str, str]) -> list[Edge]:
+    edges = [(snake(cause), snake(effect)) for cause, effect in read_edges(report.path / "graph.json")]
+    for name in dict.fromkeys(end for edge in edges for end in edge if end not in names):
+        report.problems.error("graph", unknown("column in graph.json", name, names))
+    return [edge for edge in edges if set(edge) <= report.columns.keys()]
+
+
+def _model(report: Report, stated: CausalModel | None, edges: list[Edge]) -> CausalModel:
+    """The stated model, with what it lacks fitted from the table. Test rows take no part."""
+    usable = np.zeros(len(report.lines), bool)
+    trains = set(report.splits) != {"test"}
+    usable[
+        [
+            row
+            for rows, split in zip(report.members, report.splits, strict=True)
+            if split != "test" or not trains
+            for row in rows
+        ]
+    ] = True
+    kinds = {kind: code for code, kind in enumerate(set(report.intervened))}
+    kind_of_row = np.array([kinds[kind] for kind in report.intervened])
+    observed = {}
+    for name, column in report.columns.items():
+        usable &= column.codes >= 0
+        if not (stated and name in stated.variables):
+            was_set = np.array([name in (kind or ()) for kind in kinds])[kind_of_row]
+            observed[name] = Observed(column.values, column.codes, was_set, column.edges)
+    fitted = fit(observed, edges, usable)
+    if stated is None:
+        return fitted
+    return CausalModel([*stated.variables.values(), *fitted.variables.values()], stated.aliases, stated.statements)
+
+
+def _find_duplicates(report: Report) -> None:
+    """Contrasts that repeat another, and else pictures that do. Equal worlds in one contrast are an unseen cause."""
+    contrasts: dict[str, int] = {}
+    pictures: dict[str, tuple[int, int]] = {}
+    for index, (digest, rows) in enumerate(zip(report.digests, report.members, strict=True)):
+        if (first := contrasts.setdefault(digest, index)) != index:
+            twin = f"contrast {quoted(report.ids[first])} in row {report.lines[report.members[first][0]]}"
+            message = f"Contrast {quoted(report.ids[index])} is a duplicate of {twin}{_leak(report, index, first)}."
+            report.problems.warn("duplicate contrast", message, report.lines[rows[0]])
+            continue
+        for row in rows:
+            if facts := report.facts[row]:
+                first, other = pictures.setdefault(facts.digest, (index, row))
+                if first != index:
+                    twin = f"the picture in row {report.lines[other]}{_leak(report, index, first)}"
+                    message = f"{quoted(report.file_names[row] or '')} is a duplicate of {twin}."
+                    report.problems.warn("duplicate picture", message, report.lines[row])
+
+
+def _leak(report: Report, one: int, other: int) -> str:
+    tested = [report.splits[index] == "test" for index in (one, other)]
+    return ", and only one of them is held out" if sum(tested) == 1 else ""

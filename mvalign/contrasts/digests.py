@@ -1,0 +1,24 @@
+"""Short hashes of what pictures show, whatever their names, formats and whole-factor upscaling."""
+
+import hashlib
+from collections.abc import Iterable
+
+from mvalign.contrasts.contrast import Contrast, Pixels
+from mvalign.contrasts.scaling import upscaling
+
+
+def picture_digest(pixels: Pixels, factor: int | None = None) -> str:
+    """`factor` is the picture's `upscaling`, if that is known already."""
+    factor = factor or upscaling(pixels)
+    native = pixels[::factor, ::factor]
+    return hashlib.sha256(repr(native.shape).encode() + native.tobytes()).hexdigest()[:16]
+
+
+def combined(digests: Iterable[str]) -> str:
+    """The digest of a contrast from those of its pictures, in any order."""
+    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()[:16]
+
+
+def contrast_digest(contrast: Contrast) -> str:
+    """What `ContrastFolder.digests` gives for this contrast in any folder that holds it without loss."""
+    return combined(picture_digest(world.picture) for world in contrast.worlds)

@@ -1,0 +1,158 @@
+"""A contrast folder as a source of contrasts."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mvalign.causal import CausalModel, State
+from mvalign.contrasts.bins import Bins
+from mvalign.contrasts.check import Report, check
+from mvalign.contrasts.contrast import Contrast, World
+from mvalign.contrasts.layout import SPLITS
+from mvalign.contrasts.problems import summary
+from mvalign.contrasts.scaling import Size
+from mvalign.contrasts.store import PictureStore, decoded, native_size
+from mvalign.errors import InputError, unknown
+
+logger = logging.getLogger(__name__)
+
+
+class ContrastFolder:
+    """Some or all of the contrasts of a checked folder. `split`, `subset` and `resized` give views of it.
+
+    Pictures are decoded from their files on access. A `resized` view reads them from a cache instead.
+    """
+
+    def __init__(self, report: Report, indices: list[int], size: Size, store: PictureStore | None = None) -> None:
+        self._report, self.indices, self._size, self.store = report, indices, size, store
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], bins: Bins | None = None) -> "ContrastFolder":
+        """Check the folder: errors are raised, and warnings logged."""
+        report = check(path, bins)
+        if (errors := report.problems.errors) or report.size is None:
+            heading = f"{report.table} has {len(errors):,} error{'s' * (len(errors) > 1)}."
+            rest = f" `mvalign check {report.path}` lists them all." if len(errors) > 1 else ""
+            raise InputError("\n".join([heading + rest, *list(summary(errors, 1))[:4]]))
+        for line in summary(report.problems.warnings, 1):
+            logger.warning("%s: %s", report.table, line)
+        return cls(report, list(range(len(report.members))), report.size)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Contrast:
+        place = self.indices[index]
+        pictures = decoded(self._report, place) if self.store is None else self.store[place]
+        worlds = map(World, pictures, self.states(index), self.interventions(index), self.captions(index))
+        return Contrast(self.id(index), tuple(worlds))
+
+    def split(self, name: str) -> "ContrastFolder":
+        """`train`, `validation` or `test`. Only when there is one contrast to train on does it also validate."""
+        if name not in SPLITS:
+            raise unknown("split", name, SPLITS)
+        splits = self._report.splits
+        name = "train" if name == "validation" and name not in splits else name
+        return self.subset(index for index, place in enumerate(self.indices) if splits[place] == name)
+
+    def subset(self, indices: Iterable[int]) -> "ContrastFolder":
+        return ContrastFolder(self._report, [self.indices[index] for index in indices], self._size, self.store)
+
+    def resized(self, size: Size) -> "ContrastFolder":
+        """The same contrasts at this width and height, served from the cache. Their pictures may be read-only."""
+        size = int(size[0]), int(size[1])
+        if min(size) < 1:
+            raise InputError(f"Pictures cannot be {size[0]} x {size[1]}.")
+        store = self.store if self.store is not None and size == self._size else PictureStore(self._report, size)
+        return ContrastFolder(self._report, self.indices, size, store)
+
+    @property
+    def path(self) -> Path:
+        return self._report.path
+
+    @property
+    def causal(self) -> CausalModel:
+        """From `causal.json`; or fitted, with the edges of `graph.json` or with none."""
+        return self._report.causal
+
+    @property
+    def size(self) -> Size:
+        return self._size
+
+    @cached_property
+    def native_size(self) -> Size:
+        """The files' size after undoing nearest upscaling by a whole factor: 64 x 64 for 512 px game frames."""
+        return native_size(self._report)
+
+    @property
+    def has_split_column(self) -> bool:
+        return self._report.has_split_column
+
+    @property
+    def has_captions(self) -> bool:
+        return self._report.captions is not None
+
+    @cached_property
+    def paired(self) -> bool:
+        """Whether some contrast has more than one world."""
+        return len(self._rows) > len(self)
+
+    @cached_property
+    def lossy(self) -> bool:
+        """Whether some picture is in a lossy format, so that parallel worlds differ a little everywhere."""
+        return any(facts.lossy for row in self._rows if (facts := self._report.facts[row]))
+
+    @cached_property
+    def values_seen(self) -> dict[str, tuple[str, ...]]:
+        rows = np.array(self._rows, int)
+        columns = self._report.columns.items()
+        return {name: tuple(column.values[code] for code in np.unique(column.codes[rows])) for name, column in columns}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the pictures, labels, splits and causal model. Names and file formats do not count."""
+        report, rows = self._report, self._rows
+        worlds = [(facts.digest, report.intervened[row]) for row in rows if (facts := report.facts[row])]
+        contrasts = [(len(report.members[place]), report.splits[place]) for place in self.indices]
+        captions = report.captions and [report.captions[row] for row in rows]
+        content = hashlib.sha256(json.dumps([self.size, worlds, contrasts, captions, self.causal.to_json()]).encode())
+        for column in report.columns.values():
+            content.update(column.codes[np.array(rows, int)].astype("<i2").tobytes())
+        return content.hexdigest()[:32]
+
+    def digests(self) -> list[str]:
+        """A hash of each contrast's pictures, equal in any folder that holds them at any whole-factor upscaling."""
+        return [self._report.digests[place] for place in self.indices]
+
+    def id(self, index: int) -> str:
+        return self._report.ids[self.indices[index]]
+
+    def file_names(self, index: int) -> tuple[str, ...]:
+        return tuple(self._report.file_names[row] or "" for row in self._members(index))
+
+    def rows(self, index: int) -> tuple[int, ...]:
+        """The line of each world in the table's file."""
+        return tuple(self._report.lines[row] for row in self._members(index))
+
+    def states(self, index: int) -> tuple[State, ...]:
+        return tuple(map(self._report.state, self._members(index)))
+
+    def interventions(self, index: int) -> tuple[tuple[str, ...], ...]:
+        return tuple(self._report.intervened[row] or () for row in self._members(index))
+
+    def captions(self, index: int) -> tuple[str | None, ...]:
+        captions = self._report.captions
+        return tuple(captions[row] if captions else None for row in self._members(index))
+
+    def _members(self, index: int) -> tuple[int, ...]:
+        return self._report.members[self.indices[index]]
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        return [row for place in self.indices for row in self._report.members[place]]

@@ -1,0 +1,111 @@
+"""The pictures of a folder at one size, decoded once: an Arrow file with a row for each contrast, memory-mapped."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from filelock import FileLock
+
+from mvalign import files
+from mvalign.contrasts.check import Report
+from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.digests import picture_digest
+from mvalign.contrasts.pictures import open_picture
+from mvalign.contrasts.scaling import Size, enlarged, fit
+from mvalign.contrasts.survey import in_order
+from mvalign.errors import InputError
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+_VERSION = 1
+_BATCH_BYTES = 16 * 2**20
+
+
+def native_size(report: Report) -> Size:
+    """The pictures' size once an upscaling that all of them share is undone."""
+    factor = math.gcd(*{facts.upscaling for facts in report.facts if facts})
+    width, height = report.size or (0, 0)
+    return width // factor, height // factor
+
+
+def decoded(report: Report, index: int) -> Pixels:
+    """The worlds of a contrast, from their files: (world, height, width, 3)."""
+    pictures = []
+    for row in report.members[index]:
+        path, facts = report.path / (report.file_names[row] or ""), report.facts[row]
+        pixels = open_picture(path).pixels
+        if not facts or picture_digest(pixels, facts.upscaling) != facts.digest:
+            raise InputError(f"{path} changed after the folder was checked. Start again.")
+        pictures.append(pixels)
+    return np.stack(pictures)
+
+
+class PictureStore:
+    """Built at the first access and found again by content. Upscaled pixel art is kept small."""
+
+    def __init__(self, report: Report, size: Size) -> None:
+        self._report = report
+        native, own = native_size(report), report.size or size
+        factor = size[0] // native[0]
+        whole = size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]
+        self._stored, self._factor = (native, factor) if whole else (size, 1)
+        self._chunks: list[Any] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the file again, and is not sent its content."""
+        return vars(self) | {"_chunks": []}
+
+    def __getitem__(self, index: int) -> Pixels:
+        if not self._chunks:
+            self._chunks = self._open().data.column("pictures").chunks
+        (chunk, place), (width, height) = divmod(index, len(self._chunks[0])), self._stored
+        content = memoryview(self._chunks[chunk][place].as_buffer()).toreadonly()
+        return enlarged(np.frombuffer(content, np.uint8).reshape(-1, height, width, 3), self._factor)
+
+    def _open(self) -> "Dataset":
+        from datasets import Dataset
+
+        report = self._report
+        pictures = [[facts.digest for row in rows if (facts := report.facts[row])] for rows in report.members]
+        key = hashlib.sha256(repr((_VERSION, report.size, self._stored, pictures)).encode()).hexdigest()[:32]
+        path = files.cache_folder("pictures") / f"{key}.arrow"
+        with FileLock(path.with_suffix(".lock")):
+            with suppress(OSError, ValueError):  # Not there yet, or cut short by a power failure.
+                if len(dataset := Dataset.from_file(str(path))) == len(report.members):
+                    return dataset
+            for abandoned in path.parent.glob(f"{files.PARTIAL}*-{path.name}"):
+                abandoned.unlink()
+            self._write(path)
+        return Dataset.from_file(str(path))
+
+    def _write(self, path: Path) -> None:
+        from datasets import Features, Value
+        from datasets.arrow_writer import ArrowWriter
+
+        report = self._report
+        batch = max(1, _BATCH_BYTES // (3 * math.prod(self._stored) * max(map(len, report.members))))
+        rows, features = self._rows(), Features({"pictures": Value("large_binary")})
+        try:
+            with (
+                files.atomic(path, durable=True) as scratch,
+                ArrowWriter(features=features, path=str(scratch)) as writer,
+            ):
+                while pictures := list(itertools.islice(rows, batch)):
+                    writer.write_batch({"pictures": pictures}, writer_batch_size=batch)
+                writer.finalize()
+        except OSError as error:
+            advice = "Free some space, or set MVALIGN_CACHE to another folder."
+            raise InputError(f"Cannot write the cache in {path.parent}: {error.strerror or error}. {advice}") from None
+
+    def _rows(self) -> Iterator[bytes]:
+        def row(index: int) -> bytes:
+            return fit(decoded(self._report, index), self._stored).tobytes()
+
+        large = math.prod(self._report.size or ()) >= 256 * 256
+        return in_order(row, list(range(len(self._report.members))), "Caching pictures", threads=large)

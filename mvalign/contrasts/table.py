@@ -1,0 +1,229 @@
+"""Reading `metadata.csv` or `metadata.jsonl` as people save them. Every cell stays text."""
+
+import codecs
+import csv
+import functools
+import io
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mvalign.contrasts.problems import Problems, quoted
+from mvalign.errors import InputError
+
+MAX_BYTES = 512 * 2**20
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 256
+
+TABLES = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 50
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_INDEX = re.compile(r"(unnamed_\d+|index|level_0|)")
+_BLANKS = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff\x1a"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells by column, stripped, and the line of the file on which each row starts."""
+
+    columns: dict[str, list[str]]
+    lines: list[int]
+
+
+@functools.lru_cache(maxsize=1024)
+def snake(header: str) -> str:
+    """Lower snake case: `Has Shield`, `has-shield` and `hasShield` are all `has_shield`."""
+    header = unicodedata.normalize("NFC", header).strip(_BLANKS)
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    name = "_" * header.startswith("_") + "_".join(words)
+    return "file_name" if name == "filename" else name
+
+
+def find_table(folder: Path) -> Path:
+    if not folder.is_dir():
+        found = "is a file" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {found}. Name the folder that holds the pictures and metadata.csv.")
+    tables = sorted(path for path in folder.iterdir() if path.name.lower() in TABLES and path.is_file())
+    if len(tables) > 1:
+        raise InputError(f"{folder} has both {tables[0].name} and {tables[1].name}. Keep one.")
+    if tables:
+        return tables[0]
+    if inner := next(folder.glob("*/metadata.*"), None):
+        raise InputError(f"{folder} has no metadata.csv or metadata.jsonl. Did you mean {inner.parent}?")
+    sheet = next((path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".xlsx", ".ods")), None)
+    advice = f"Save {sheet.name} as metadata.csv." if sheet else "`mvalign import` converts other layouts."
+    raise InputError(f"{folder} has no metadata.csv or metadata.jsonl. {advice}")
+
+
+def read_table(path: Path, problems: Problems) -> Table:
+    """Faults of single rows go to `problems`. One that spoils the whole table is raised."""
+    lines = _lines(path, problems)
+    table = _jsonl(lines, path, problems) if path.suffix.lower() == ".jsonl" else _csv(lines, path, problems)
+    if not table.lines:
+        raise InputError(f"{path} has no usable rows. It needs one for each picture.")
+    if "file_name" not in table.columns:
+        raise InputError(f"{path} has no file_name column, only {', '.join(table.columns)[:200]}.")
+    return Table({name: cells for name, cells in table.columns.items() if not _is_index(name, cells)}, table.lines)
+
+
+def _is_index(name: str, cells: list[str]) -> bool:
+    """What pandas writes before the first column. Its numbers need not be in order, nor differ after a concat."""
+    if not _INDEX.fullmatch(name):
+        return False
+    return name != "index" or (all(map(str.isdigit, cells)) and len(set(cells)) == len(cells))
+
+
+def _lines(path: Path, problems: Problems) -> Iterator[str]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Split the set.")
+    content = path.read_bytes()
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook under another name. Save it as CSV.")
+    encoding = _encoding(content, path, problems)
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS + 1:
+        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split the set.")
+    return io.TextIOWrapper(io.BytesIO(content.replace(b"\r\r\n", b"\n")), encoding)
+
+
+def _encoding(content: bytes, path: Path, problems: Problems) -> str:
+    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in content[:2]:
+        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    try:
+        content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        if encoding != "utf-8-sig" or re.search(rb"[\0\x81\x8d\x8f\x90\x9d]", content):
+            raise InputError(f"{path} is not readable text at row {line}. Save it as UTF-8.") from None
+        message = "The table is not UTF-8 and was read as Windows-1252. If letters look wrong, save it as UTF-8."
+        problems.warn("encoding", message, line)
+        return "cp1252"
+    return encoding
+
+
+def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
+    """The first line that names `file_name`, with the delimiter that splits it most. A title may stand above it."""
+    first, best = "", None
+    for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
+        first = first or line.strip()
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            if "file_name" in map(snake, cells) and (best is None or len(cells) > len(best[2])):
+                best = number, delimiter, cells
+        if best:
+            return best
+    found = f"it starts with {quoted(first)}" if first else "it is empty"
+    raise InputError(f"{path} has no header with a file_name column: {found}. Name the pictures' column file_name.")
+
+
+def _names(header: list[str], path: Path) -> list[str]:
+    if sum(map(bool, header)) > MAX_COLUMNS:
+        raise InputError(f"{path} is over the limit of {MAX_COLUMNS} columns. Remove some.")
+    names = [snake(cell) for cell in header]
+    for place, name in enumerate(names):
+        if name and name in names[:place]:
+            both = f"{quoted(header[names.index(name)])} and {quoted(header[place])}"
+            raise InputError(f"{path} has two columns that read as {name}: {both}. Rename or remove one.")
+    return names
+
+
+def _records(lines: Iterator[str], delimiter: str, above: int, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    start = above + 1
+    try:
+        for cells in reader:
+            yield start, [cell.strip(_BLANKS) for cell in cells]
+            start = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, row {start}: a quotation mark is left open, or text follows it ({error}).") from None
+
+
+def _csv(lines: Iterator[str], path: Path, problems: Problems) -> Table:
+    above, delimiter, header = _header(lines, path)
+    names = _names(header, path)
+    while not names[-1]:
+        names.pop()
+    columns: list[list[str]] = [[] for _ in names]
+    numbers, shared, file_column = [], dict[str, str]().setdefault, names.index("file_name")
+    for number, cells in _records(lines, delimiter, above, path):
+        cells += [""] * (len(names) - len(cells))
+        if not any(cells) or cells[file_column] == header[file_column].strip() or _is_comment(cells):
+            continue
+        if any(cells[len(names) :]):
+            advice = f"Put quotation marks around a cell that contains {delimiter!r}, or name the last column."
+            problems.error("ragged", f"There are more cells than the header's {len(names)}. {advice}", number)
+            continue
+        numbers.append(number)
+        for column, cell in zip(columns, cells, strict=False):
+            column.append(shared(cell, cell))  # One string for each value keeps a long table small.
+    for place, (name, cells) in enumerate(zip(names, columns, strict=True)):
+        if not name and place > 0 and any(cells):
+            problems.error("header", f"Column {place + 1} has cells but no name. Name it, or remove it.", above)
+    return Table({name: _unguarded(cells) for name, cells in zip(names, columns, strict=True)}, numbers)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ") and not any(cells[1:])
+
+
+def _unguarded(cells: list[str]) -> list[str]:
+    """Exports write ="007" to keep a spreadsheet from making it 7."""
+    guarded = {cell: cell[2:-1] for cell in set(cells) if cell.startswith('="') and cell.endswith('"')}
+    return [guarded.get(cell, cell) for cell in cells] if guarded else cells
+
+
+def _jsonl(lines: Iterator[str], path: Path, problems: Problems) -> Table:
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_Pairs)
+    columns: dict[str, list[str]] = {}
+    numbers, shared = list[int](), dict[str, str]().setdefault
+    for number, line in enumerate(lines, 1):
+        line = line.strip(_BLANKS)
+        if not numbers and (line == "{" or line.startswith("[")):
+            raise InputError(f"{path} is one JSON document. JSON Lines has one whole object on each line.")
+        try:
+            row = _row(decoder.decode(line)) if line else {}
+        except (ValueError, RecursionError) as error:
+            reason = f"is not valid JSON: {error.msg}" if isinstance(error, json.JSONDecodeError) else error
+            problems.error("syntax", f"The line {reason}.", number)
+            continue
+        if not any(row.values()):
+            continue
+        columns |= {name: [""] * len(numbers) for name in row if name not in columns}
+        if len(columns) > MAX_COLUMNS:
+            raise InputError(f"{path} is over the limit of {MAX_COLUMNS} columns. Remove some.")
+        numbers.append(number)
+        for name, column in columns.items():
+            column.append(shared(cell := row.get(name, ""), cell))
+    return Table(columns, numbers)
+
+
+class _Pairs(tuple[tuple[str, Any], ...]):
+    """A JSON object with its keys as written, repeats included."""
+
+
+def _row(pairs: object) -> dict[str, str]:
+    if not isinstance(pairs, _Pairs):
+        raise ValueError("should be a JSON object, in curly brackets")
+    row = {}
+    for key, value in pairs:
+        name = snake(key)
+        if name in row:
+            raise ValueError(f"gives {name} twice")
+        if name == "intervened" and isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = "+".join(value)
+        if isinstance(value, list | _Pairs) and not name.startswith("_"):
+            raise ValueError(f"has several values for {name}. Give one, or rename it _{name} to have it ignored")
+        text = value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else ""
+        row[name] = text.strip(_BLANKS).encode(errors="replace").decode() if not text.isascii() else text.strip()
+    return row
