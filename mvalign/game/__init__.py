@@ -4,8 +4,12 @@ import os
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
+import gymnasium
+
 from mvalign.game.rules import BATTLE
 from mvalign.game.source import GameContrasts
 from mvalign.game.turn import Turn, render, shows
 
 __all__ = ["BATTLE", "GameContrasts", "Turn", "render", "shows"]
+
+gymnasium.register("mvalign/Battle-v0", entry_point="mvalign.game.environment:BattleEnv")

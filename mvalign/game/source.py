@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeVar
 
 from mvalign.causal import CausalModel, State, Statement
 from mvalign.causal.statements import occurs
+from mvalign.causal.variable import plain
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.errors import InputError, unknown
 from mvalign.game.referee import settle
 from mvalign.game.rules import BATTLE
-from mvalign.game.turn import Turn, enlarged
+from mvalign.game.turn import IMPACT_RULES, Turn, enlarged
 
 STREAMS = ("public", "training", "validation", "benchmark")
 MAX_COUNT = 2**40
@@ -30,13 +31,22 @@ class Setting(NamedTuple):
     do: State
 
 
+class Take(NamedTuple):
+    """A setting with its turn, and the index of its impact frame."""
+
+    state: State
+    do: State
+    turn: Turn
+    impact: int
+
+
 class GameContrasts:
     """A `ContrastSource` of `count` contrasts, drawn when they are asked for.
 
     Level 3 gives a factual world and `worlds - 1` counterfactuals of it, level 2 one intervened world, and level 1 one
     observed world. An intervention is `do`, or one of the `mechanic`'s statements in turn, or by default any one
     variable (sometimes two; with `changes`, from one to that many) set to a value that it does not have.
-    No two streams, seeds or indices share a scene seed.
+    `impact` is poma, constant or equilibrium. No two streams, seeds or indices share a scene seed.
     """
 
     def __init__(
@@ -51,6 +61,7 @@ class GameContrasts:
         stream: str = "public",
         worlds: int = 2,
         changes: int | None = None,
+        impact: str = "poma",
     ) -> None:
         self.count = _within("The count", count, 0, MAX_COUNT)
         self.seed = _within("The seed", seed, 0, 2**64 - 1)
@@ -58,8 +69,10 @@ class GameContrasts:
         self.level = _within("The level", level, 1, 3)
         self.worlds = _within("The number of worlds", worlds, 2, 256)
         self.changes = None if changes is None else _within("The number of changes", changes, 1, len(BATTLE.names))
-        self.mechanic = None if mechanic is None else mechanic_named(mechanic)
-        self.do, self.stream = BATTLE.resolve(do), stream
+        self.mechanic = None if mechanic is None else _mechanic_named(mechanic)
+        self.do, self.stream, self.impact = BATTLE.resolve(do), stream, impact
+        if impact not in IMPACT_RULES:
+            raise unknown("impact rule", impact, IMPACT_RULES)
         if stream not in STREAMS:
             raise unknown("stream", stream, STREAMS)
         if self.do and self.mechanic:
@@ -86,11 +99,18 @@ class GameContrasts:
         return self.count
 
     def __getitem__(self, index: int) -> Contrast:
-        seed, worlds = self.scene_seed(index), []
-        for state, do in self.settings(index):
-            turn = Turn(state, seed)
-            worlds.append(World(enlarged(turn.frame(turn.impact), self.size[0]), state, tuple(do)))
+        worlds = (
+            World(enlarged(turn.frame(tick), self.size[0]), state, tuple(do))
+            for state, do, turn, tick in self.takes(index)
+        )
         return Contrast(self.id(index), tuple(worlds))
+
+    def takes(self, index: int) -> list[Take]:
+        """The worlds of a contrast, ready to be drawn or filmed."""
+        settings = self.settings(index)
+        turns = [Turn(state, self.scene_seed(index)) for state, _ in settings]
+        choose = IMPACT_RULES[self.impact]
+        return [Take(*setting, turn, choose(turn, turns[0])) for setting, turn in zip(settings, turns, strict=True)]
 
     def id(self, index: int) -> str:
         return f"{self.stream}-{self.seed}-{range(self.count)[index]:06}"
@@ -137,12 +157,11 @@ class GameContrasts:
         return do
 
 
-def mechanic_named(word: str) -> str:
+def _mechanic_named(word: str) -> str:
     """A mechanic, in the model's spelling."""
-    name = word.strip().lower().replace("-", "_").replace(" ", "_")
-    if name not in BATTLE.mechanics:
+    if plain(word) not in BATTLE.mechanics:
         raise unknown("mechanic", word, BATTLE.mechanics)
-    return name
+    return plain(word)
 
 
 def _pick(dice: Random, options: Sequence[T]) -> T:

@@ -1,6 +1,6 @@
 """A turn of the battle: a state and a seed, drawn at any tick of its timeline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 
 import numpy as np
@@ -34,6 +34,15 @@ class Turn:
         """The index of the impact frame, by PoMA."""
         return timeline.point_of_maximum_action(self.actions)
 
+    @property
+    def equilibrium(self) -> int:
+        """The first start of an idle period after which nothing moves but idle motion."""
+        period = timeline.IDLE_PERIOD
+        for tick in reversed(range(timeline.TICKS - period)):
+            if self.drawables(tick) != self.drawables(tick + period):
+                return (tick // period + 1) * period
+        return 0
+
     def fighters(self, tick: int) -> tuple[Fighter, Fighter]:
         """The player and the opponent, after every system has run."""
         clock = Clock(tick - timeline.contact(self.actions), 2 * tick // timeline.IDLE_PERIOD % 2)
@@ -61,6 +70,14 @@ class Turn:
     def frames(self) -> Iterator[NDArray[np.uint8]]:
         """The whole turn: 4 seconds at 50 frames a second."""
         return map(self.frame, range(timeline.TICKS))
+
+
+IMPACT_RULES: dict[str, Callable[[Turn, Turn], int]] = {
+    "poma": lambda turn, factual: turn.impact,
+    "constant": lambda turn, factual: factual.impact,
+    "equilibrium": lambda turn, factual: turn.equilibrium,
+}
+"""The ways to choose a world's impact frame (appendix F.2.3), from its turn and the factual world's."""
 
 
 def render(state: Mapping[str, object], seed: int = 0) -> NDArray[np.uint8]:

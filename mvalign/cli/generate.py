@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mvalign import terminal
+from mvalign.cli.options import assignments
+from mvalign.errors import InputError
+
+
+def command(
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    count: Annotated[int | None, typer.Option(help="How many contrasts.", show_default="1000")] = None,
+    seed: Annotated[int | None, typer.Option(help="Different seeds share no contrast.", show_default="0")] = None,
+    mechanic: Annotated[
+        str | None,
+        typer.Option(help="Draw the statements of shield, elemental_immunity, weapon_range or spell_casting."),
+    ] = None,
+    level: Annotated[
+        int | None, typer.Option(help="1 observes, 2 intervenes, 3 draws parallel worlds.", show_default="3")
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="K=V", help="The intervention, in place of a random one. Repeats."),
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="Width and height. The art is 64.", show_default="512")] = None,
+    clips: Annotated[bool, typer.Option("--clips", help="Also film each world, with a JSON record.")] = False,
+    impact: Annotated[
+        str | None, typer.Option(help="Which frame is the picture: poma, constant or equilibrium.", show_default="poma")
+    ] = None,
+    benchmark: Annotated[str | None, typer.Option(help="Write a fixed test set instead: v1.")] = None,
+    workers: Annotated[int | None, typer.Option(help="How many processes.", show_default="all cores")] = None,
+) -> None:
+    """Draw contrasts of the battle game into a contrast folder."""
+    from mvalign.game import GameContrasts
+    from mvalign.game.benchmark import write_benchmark
+    from mvalign.game.generate import cores, generate
+
+    options = {"count": count, "seed": seed, "mechanic": mechanic, "level": level, "size": size, "impact": impact}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    workers = cores() if workers is None else workers
+    if benchmark is None:
+        source = GameContrasts(**{"count": 1000, "size": 512} | given, do=assignments("--set", set_))
+        generate(source, out, clips=clips, workers=workers)
+    elif extra := [*given, *["set"] * bool(set_), *["clips"] * clips]:
+        raise InputError(f"A benchmark is fixed. Leave out --{', --'.join(extra)}.")
+    else:
+        source, checksum = write_benchmark(benchmark, out, workers)
+        terminal.out.print(f"Benchmark {benchmark}, checksum {checksum}")
+    what = f"{len(source):,} level-{source.level} contrast{'s' * (len(source) != 1)}"
+    terminal.out.print(f"{out} holds {what} of {source.size[0]} pixels{', with clips' * clips}.")

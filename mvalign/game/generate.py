@@ -1,0 +1,147 @@
+"""Writing the game's contrasts to a contrast folder, on any number of cores, with the same bytes."""
+
+import csv
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mvalign import terminal
+from mvalign.contrasts.captions import caption
+from mvalign.contrasts.writer import FolderWriter, Row, picture_name, save_contrast
+from mvalign.errors import InputError, require
+from mvalign.game.source import GameContrasts
+
+logger = logging.getLogger(__name__)
+
+_WORTH_A_WORKER = 3
+"""Batches: starting a process costs about as much as this many."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: GameContrasts
+    out: Path
+    clips: bool
+    split: str | None
+
+    def rows(self, index: int) -> list[Row]:
+        """A contrast's rows of the table, without drawing it."""
+        source, takes, rows = self.source, self.source.takes(index), []
+        for world, take in enumerate(takes):
+            row = {"file_name": picture_name(index, world), "contrast": source.id(index)}
+            row |= {"intervened": "+".join(take.do)} | ({"split": self.split} if self.split else {})
+            row |= {"caption": caption(take.state, causal=source.causal), **take.state}
+            row |= {"_scene_seed": str(source.scene_seed(index)), "_frame": str(take.impact)}
+            if statement := source.statement(index):
+                row["_statement"] = statement.name
+            rows.append(row)
+        if self.clips:
+            from mvalign.game.clips import clip_names
+
+            for row, name in zip(rows, clip_names(source, index, len(rows)), strict=True):
+                row["_clip"] = name
+        return rows
+
+    def write(self, batch: range) -> list[Row]:
+        for index in batch:
+            save_contrast(self.out, index, self.source[index])
+            if self.clips:
+                from mvalign.game.clips import save_clips
+
+                save_clips(self.out, self.source, index)
+        return [row for index in batch for row in self.rows(index)]
+
+    def is_done(self) -> bool:
+        """Whether the folder is the finished work of this very job."""
+        wanted = chain.from_iterable(map(self.rows, range(len(self.source))))
+        try:
+            with (self.out / "metadata.csv").open(encoding="utf-8", newline="") as table:
+                for found, row in zip_longest(csv.DictReader(table), wanted):
+                    if found != row or not all(
+                        (self.out / row[key]).is_file() for key in {"file_name", "_clip"} & set(row)
+                    ):
+                        return False
+            with Image.open(self.out / picture_name(0, 0)) as first:
+                return np.array_equal(first, self.source[0].worlds[0].picture) and (self.out / "causal.json").is_file()
+        except (OSError, ValueError, csv.Error):
+            return False
+
+
+def generate(
+    source: GameContrasts, out: Path | str, *, clips: bool = False, split: str | None = None, workers: int = 1
+) -> None:
+    """Write pictures, captions, `causal.json` and, last, the table. With `clips`, film every world too.
+
+    `out` is new, empty, or left by an interrupted call, whose work is done again. If it already holds just these
+    contrasts, nothing happens. More than one worker needs the usual `if __name__ == "__main__":` in a script.
+    """
+    job = _Job(source, Path(out), clips, split)
+    if not len(source) or workers < 1:
+        raise InputError("The count and the number of workers are at least 1.")
+    if clips:
+        require("clips", "Filming clips", "av")
+        if source.size[0] % 2:
+            raise InputError(f"H.264 needs an even size, not {source.size[0]}.")
+    if job.is_done():
+        logger.info(f"{out} already holds these contrasts.")
+        return
+    step = 1 if clips else max(1, min(128, 2**22 // source.size[0] ** 2))
+    workers = min(workers, len(source) // (step * (1 if clips else _WORTH_A_WORKER)))
+    with FolderWriter(job.out, source.causal) as writer, terminal.progress() as progress:
+        task = progress.add_task("Generating", total=len(source))
+        with closing(_in_order(job.write, len(source), step, workers)) as batches:
+            for rows in batches:
+                writer.add(rows)
+                progress.update(task, completed=writer.contrasts)
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_order(
+    work: Callable[[range], list[Row]], count: int, step: int, workers: int
+) -> Generator[list[Row], None, None]:
+    """The results of each batch. Only a few are in flight at once, so memory does not grow with the count."""
+    batches = (range(start, min(start + step, count)) for start in range(0, count, step))
+    if workers < 2:
+        yield from map(work, batches)
+        return
+    pool = ProcessPoolExecutor(
+        min(workers, 61), multiprocessing.get_context("spawn"), _follow_the_parent
+    )  # Windows' limit
+    pending: deque[Future[list[Row]]] = deque()
+    try:
+        for batch in batches:
+            pending.append(pool.submit(work, batch))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _follow_the_parent() -> None:
+    """Leave Ctrl-C to the parent, and stop at once if it is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
