@@ -1,0 +1,1 @@
+"""Diffusion models that edit: schedule, backbones, edit methods, the state reader, and one trainer."""

@@ -1,0 +1,58 @@
+"""Choosing colours from a palette. Regression blurs edges and drifts by a few levels; a choice can be exact."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mvalign.diffusion.layers import spread
+
+WIDTH = 96
+SURE = 0.5
+
+
+class Painter(nn.Module):
+    """A small network for one pixel at a time, so that it costs only where pixels change."""
+
+    palette: Tensor
+
+    def __init__(self, palette: Tensor, channels: int, patch: int, detail: int, context: int) -> None:
+        super().__init__()
+        self.register_buffer("palette", palette)
+        self.patch = patch
+        self.detail = nn.Conv2d(channels, detail * patch**2, 1)
+        self.local = nn.Linear(detail + channels + 27, WIDTH)
+        self.whole = nn.Linear(context, 2 * WIDTH)
+        self.hidden = nn.Linear(WIDTH, WIDTH)
+        self.head = nn.Linear(WIDTH, len(palette))
+
+    def forward(self, cells: Tensor, context: Tensor, factual: Tensor, probes: Tensor) -> Tensor:
+        """(batch, probes, palette) logits, from a pixel's cell, its factual neighbours and the context."""
+        batch = torch.arange(len(cells), device=cells.device)[:, None]
+        y, x = probes // factual.shape[-1], probes % factual.shape[-1]
+        detail = _pick(spread(self.detail(cells), self.patch), batch, y, x)
+        cell = _pick(cells, batch, y // self.patch, x // self.patch)
+        near = torch.arange(9, device=cells.device)
+        padded = F.pad(factual, (1, 1, 1, 1), mode="replicate")
+        around = _pick(padded, batch[..., None], y[..., None] + near // 3, x[..., None] + near % 3).flatten(2)
+        scale, shift = self.whole(context)[:, None].chunk(2, -1)
+        features = torch.cat([3 * detail, cell, 4 * around.to(cell.dtype)], -1)
+        hidden = torch.addcmul(shift, self.local(features), scale + 1)
+        return self.head(hidden + self.hidden(F.silu(hidden)))
+
+    def paint(self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+        """`value`, with each changing pixel in its likeliest colour if that is sure, and else in its expected one."""
+        painted = value.flatten(2).clone()
+        colours = self.palette / 127.5 - 1
+        for index, changing in enumerate(mask.flatten(1) > 0):
+            one, probes = slice(index, index + 1), changing.nonzero()[:, 0]
+            chances = self(cells[one], context[one], factual[one], probes[None])[0].float().softmax(-1)
+            chance, best = chances.max(-1, keepdim=True)
+            painted[index, :, probes] = torch.where(chance > SURE, colours[best[:, 0]], chances @ colours).T
+        return painted.view_as(value)
+
+
+def _pick(maps: Tensor, batch: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """`maps[batch, :, y, x]`, by rows, whose gradient is several times quicker."""
+    _, channels, height, width = maps.shape
+    rows = (batch * height + y) * width + x
+    return maps.movedim(1, -1).reshape(-1, channels).index_select(0, rows.flatten()).view(*rows.shape, channels)

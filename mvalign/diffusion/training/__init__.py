@@ -1,0 +1,1 @@
+"""One trainer for every backbone. `run.train` is the way in."""

@@ -1,0 +1,42 @@
+"""What a run tells: the terminal, `log.jsonl`, `previews/` and wandb."""
+
+import json
+import logging
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from mvalign import terminal
+from mvalign.contrasts.pictures import save_picture
+from mvalign.reporting.tracking import Tracker
+
+log = logging.getLogger(__name__)
+QUIET_SECONDS = 30
+"""Between lines, where there is no terminal for a progress bar."""
+
+
+class Journal:
+    def __init__(self, out: Path, tracker: Tracker) -> None:
+        self.out, self.tracker, self.last_line = out, tracker, time.monotonic()
+
+    def step(self, task: str, step: int, steps: int | None, terms: Mapping[str, float], pace: float) -> None:
+        self._record(step, {f"{task}/{name}": value for name, value in {**terms, "seconds_a_step": pace}.items()})
+        if steps and not terminal.err.is_terminal and time.monotonic() > self.last_line + QUIET_SECONDS:
+            self.last_line, left = time.monotonic(), timedelta(seconds=round((steps - step) * pace))
+            log.info("%s: step %d of %d, loss %.4f, %s left", task, step, steps, terms["loss"], left)
+
+    def review(self, task: str, step: int, found: Mapping[str, Any]) -> None:
+        figures = {name: value for name, value in found.items() if name != "preview"}
+        if figures:
+            log.info("%s: step %d, held out: %s", task, step, ", ".join(f"{k} {v:.4f}" for k, v in figures.items()))
+            self._record(step, {f"{task}_validation/{name}": value for name, value in figures.items()})
+        if "preview" in found:
+            save_picture(found["preview"], self.out / "previews" / f"step-{step:06}.png")
+            self.tracker.log({"preview": found["preview"]}, step=step)
+
+    def _record(self, step: int, figures: dict[str, float]) -> None:
+        with (self.out / "log.jsonl").open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, **figures}) + "\n")
+        self.tracker.log(figures, step=step)

@@ -1,0 +1,187 @@
+"""The one training loop. Tasks differ; the loop does not branch on them."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from mvalign import terminal
+from mvalign.diffusion.training import checkpoints
+from mvalign.diffusion.training.checkpoints import Progress
+from mvalign.diffusion.training.config import Config, OptimizerConfig
+from mvalign.diffusion.training.journal import Journal
+from mvalign.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class Task(Protocol):
+    name: str
+    batch: int
+    accumulation: int
+    settings: OptimizerConfig
+    weights: dict[str, float]
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    def optimizer(self) -> torch.optim.Optimizer: ...
+
+    def terms(self, network: Any, step: int, places: range) -> dict[str, Tensor]:
+        """What these places of the global batch add to the mean of each term that has a weight."""
+
+    def review(self) -> dict[str, Any]:
+        """Figures and pictures from held-out data."""
+
+
+@dataclass
+class Length:
+    """A number of steps; or a deadline on the monotonic clock, which the first steps turn into one for `store`."""
+
+    steps: int | None
+    deadline: float = math.inf
+    store: Callable[[int], None] = lambda steps: None
+
+
+def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
+    """The learning rate's factor. Warm-up does not depend on the length, so it can time the machine."""
+    if step < config.warmup or steps is None:
+        return min(1, (step + 1) / max(config.warmup, 1))
+    done = (step - config.warmup) / (steps - config.warmup)
+    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[config.schedule]
+
+
+class Loop:
+    def __init__(self, task: Task, accelerator: Accelerator, config: Config, out: Path, journal: Journal) -> None:
+        self.task, self.accelerator, self.config, self.journal = task, accelerator, config.log, journal
+        self.folder = out / "checkpoints"
+        weights: dict[str, Tensor] = {name: p for name, p in task.network.named_parameters() if p.requires_grad}
+        average = {name: p.detach().clone() for name, p in weights.items()} if task.settings.ema else {}
+        optimizer = task.optimizer()
+        self.rates = [group["lr"] for group in optimizer.param_groups]
+        self.progress = Progress(weights, average, optimizer, accelerator.scaler)
+        self.model, self.optimizer = accelerator.prepare(task.network, optimizer)
+        self.network = torch.compile(self.model, dynamic=False) if config.compile else self.model
+
+    def run(self, length: Length) -> None:
+        """Train to the end, from the last checkpoint if there is one, and leave the final weights in the network."""
+        progress, name = self.progress, self.task.name
+        for path in checkpoints.saved(self.folder, name)[-1:]:
+            progress.load(path)
+            log.info("%s: resuming from step %d", name, progress.step)
+        if length.steps is not None and length.steps < progress.step:
+            raise InputError(f"The {name} has {progress.step} steps already. Ask for more, or use another --out.")
+        self.task.network.train()
+        durations: list[float] = []
+        with terminal.progress(show=self.accelerator.is_main_process) as bar, deferred_interrupt() as interrupted:
+            job = bar.add_task(name, total=length.steps, completed=progress.step)
+            while progress.step != length.steps:
+                start = time.monotonic()
+                terms, stop = self._step(length.steps, interrupted.is_set())
+                durations = [*durations[-49:], time.monotonic() - start]
+                if length.steps is None:
+                    self._calibrate(length, durations)
+                bar.update(job, total=length.steps, completed=progress.step, description=f"{name} {terms['loss']:.4f}")
+                self._after_step(terms, length.steps, sum(durations) / len(durations), stop)
+        with torch.no_grad():
+            for key, value in progress.average.items():
+                progress.weights[key].copy_(value)
+        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval()
+        self.accelerator.free_memory()
+
+    def _step(self, steps: int | None, interrupted: bool) -> tuple[dict[str, float], bool]:
+        task, accelerator, progress = self.task, self.accelerator, self.progress
+        totals = torch.zeros(len(task.weights), device=accelerator.device)
+        for part in range(task.accumulation):
+            start = (part * accelerator.num_processes + accelerator.process_index) * task.batch
+            with accelerator.no_sync(self.model) if part < task.accumulation - 1 else nullcontext():
+                found = task.terms(self.network, progress.step, range(start, start + task.batch))
+                values = torch.stack([found[name] for name in task.weights])
+                # The processes' gradients are averaged, and each has computed its share of a sum.
+                accelerator.backward(values @ values.new_tensor([*task.weights.values()]) * accelerator.num_processes)
+            totals += values.detach()
+        *sums, stop = accelerator.reduce(torch.cat([totals, totals.new_tensor([interrupted])]), "sum").tolist()
+        terms = dict(zip(task.weights, sums, strict=True))
+        norm = float(accelerator.clip_grad_norm_(progress.weights.values(), task.settings.clip))
+        self._check(terms if accelerator.scaler else terms | {"gradient": norm})  # fp16 skips overflows by design.
+        self._update(rate(progress.step, steps, task.settings))
+        return {"loss": sum(task.weights[name] * value for name, value in terms.items()), **terms}, stop > 0
+
+    def _check(self, terms: Mapping[str, float]) -> None:
+        if broken := [name for name, value in terms.items() if not math.isfinite(value)]:
+            what = "The gradient" if broken == ["gradient"] else f"The {broken[0]} term of the loss"
+            raise InputError(
+                f"{what} is not finite at step {self.progress.step + 1}; the checkpoints are unharmed. "
+                "Try a lower optimizer.lr, a lower weight, or precision=fp32."
+            )
+
+    def _update(self, factor: float) -> None:
+        progress = self.progress
+        for group, full in zip(progress.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = full * factor
+        with self.accelerator.autocast():  # For Muon's matrix products.
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+        progress.step += 1
+        decay = min(self.task.settings.ema, progress.step / (progress.step + 9))
+        for name, value in progress.average.items():
+            value.lerp_(progress.weights[name].detach(), 1 - decay)
+
+    def _calibrate(self, length: Length, durations: list[float]) -> None:
+        """Fix the number of steps once the pace is known. The first step, which fills caches, does not count."""
+        left, paces = length.deadline - time.monotonic(), durations[1:] or durations
+        ready = len(durations) >= max(self.task.settings.warmup, 3) or sum(durations) > left / 8
+        # Reviews and checkpoints take their share too.
+        steps = self.progress.step + max(1, int(0.94 * left * len(paces) / sum(paces)))
+        proposal = torch.tensor([steps * (ready and self.accelerator.is_main_process)], device=self.accelerator.device)
+        if agreed := int(self.accelerator.reduce(proposal, "sum")):
+            length.steps = agreed
+            length.store(agreed)
+            log.info("%s: the time allows %d steps", self.task.name, agreed)
+
+    def _after_step(self, terms: dict[str, float], steps: int | None, pace: float, stop: bool) -> None:
+        step, config, name = self.progress.step, self.config, self.task.name
+        if self.accelerator.is_main_process:
+            if step % config.every == 0 or step == steps:
+                self.journal.step(name, step, steps, terms, pace)
+            if stop or step % config.checkpoint_every == 0 or step == steps:
+                checkpoints.keep(self.progress, self.folder, name, config.keep)
+            if not stop and config.review_every and (step % config.review_every == 0 or step == steps):
+                self.task.network.eval()
+                self.journal.review(name, step, self.task.review())
+                self.task.network.train()
+        if stop:
+            log.info("Stopped, and saved at step %d. The same command resumes.", step)
+            self.accelerator.wait_for_everyone()
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C, or a scheduler's SIGTERM, sets the event so that the step can finish. A second Ctrl-C is not deferred."""
+    event, first = threading.Event(), math.inf
+
+    def defer(number: int, _frame: object) -> None:
+        nonlocal first
+        first = min(first, time.monotonic())
+        if number == signal.SIGINT and time.monotonic() > first + 1:  # A launcher passes the first one on as well.
+            raise KeyboardInterrupt
+        event.set()
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, defer) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+    try:
+        yield event
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,25 @@
+"""A sheet that shows how training is going."""
+
+import numpy as np
+from PIL import Image
+
+from mvalign.contrasts.contrast import ContrastSource
+from mvalign.contrasts.montage import montage
+from mvalign.diffusion.backbone import Backbone
+from mvalign.diffusion.methods import Settings, draw
+from mvalign.diffusion.training.batches import whole
+from mvalign.diffusion.training.config import EditConfig
+
+
+def preview(backbone: Backbone, source: ContrastSource, config: EditConfig) -> Image.Image:
+    """Factual, edit and truth. A lone picture is edited towards the state of the next, which stands for the truth."""
+    if backbone.twins:
+        settings, count = Settings("twin", config.twin_steps), 8
+    else:
+        settings, count = Settings("replay", config.replay_steps, config.guidance), 4
+    columns = []
+    for index in range(min(len(source), count)):
+        factual, truth = (*source[index].worlds, source[(index + 1) % len(source)].worlds[0])[:2]
+        edit = draw(backbone, np.stack([factual.picture]), [whole(factual)], [whole(truth)], settings).pictures[0]
+        columns.append((factual.picture, edit, truth.picture))
+    return montage(list(zip(*columns, strict=True)), rows=("factual", "edit", "truth"))

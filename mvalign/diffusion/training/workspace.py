@@ -1,0 +1,103 @@
+"""A run's hold on its `--out`, and `run.json`, which says whose checkpoints lie there."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mvalign.diffusion.training.config import LENGTHS, Config
+from mvalign.diffusion.training.config_file import flattened
+from mvalign.errors import InputError
+from mvalign.files import PARTIAL, check_format, read_json, write_text
+
+FORMAT = 1
+RUN, LOCK = "run.json", ".lock"
+FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "data.folder", "reader.steps")
+"""What may differ when a run resumes. The data may move: its content is compared."""
+
+
+def check_place(out: Path, config: Config) -> None:
+    """Refuse an `--out` that overlaps what the run reads, or that holds something else."""
+    for kind, other in ("data", config.data.folder), ("base", config.base):
+        if other and Path(other).exists():
+            ours, theirs = out.resolve(), Path(other).resolve()
+            if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+                raise InputError(f"--out {out} overlaps the {kind}, {other}. Choose a folder of its own.")
+    if out.exists() and not (out / RUN).exists():
+        if not out.is_dir() or any(path.name != LOCK and not path.name.startswith(PARTIAL) for path in out.iterdir()):
+            raise InputError(f"{out} holds something other than a training run. Choose a new or empty --out.")
+    elif out.exists():
+        Run.read(out).check_config(config, out)
+
+
+@contextmanager
+def held(out: Path) -> Iterator[None]:
+    """One run at a time. The system lets go of the lock when its process dies."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is training in {out}. Wait for it, or choose another --out.") from None
+    with lock:
+        for leftover in out.rglob(f"{PARTIAL}*"):
+            if leftover.is_file():
+                leftover.unlink()
+        yield
+
+
+@dataclass
+class Run:
+    config: dict[str, Any]
+    fingerprint: str
+    processes: int
+    steps: dict[str, int] = field(default_factory=dict)
+    """Of each task, once they are known."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    @staticmethod
+    def read(out: Path) -> "Run":
+        data = read_json(out / RUN)
+        check_format(out / RUN, data.pop("format", None), FORMAT)
+        try:
+            return Run(**data)
+        except TypeError as error:
+            raise InputError(f"{out / RUN} is damaged ({error}).") from None
+
+    @staticmethod
+    def open(out: Path, config: Config, fingerprint: str, processes: int) -> "Run":
+        """The run that `out` holds if this is the same one, or a new run if it has no checkpoint to lose."""
+        if not _has_checkpoints(out):
+            return Run(config.model_dump(mode="json"), fingerprint, processes)
+        run = Run.read(out)
+        if run.fingerprint != fingerprint:
+            raise InputError(f"{out} holds a run on other data. Choose another --out.")
+        if run.processes != processes:
+            raise InputError(
+                f"The run in {out} has {run.processes} processes, not {processes}. Launch it the same way."
+            )
+        return run
+
+    def check_config(self, config: Config, out: Path) -> None:
+        if not _has_checkpoints(out):
+            return
+        # Through the config, so that a key that is newer than the run has its default.
+        before, now = (dict(flattened(c.model_dump(mode="json"))) for c in (Config.model_validate(self.config), config))
+        free = tuple(f"{key}." for key in FREE_KEYS if key != "minutes" or not config.minutes)
+        for key in before | now:
+            if before.get(key) != now.get(key) and not f"{key}.".startswith(free):
+                raise InputError(
+                    f"{out} holds a run with {key}={before.get(key)}, not {now.get(key)}. "
+                    "Choose another --out; only more --steps extend a run."
+                )
+
+    def write(self, out: Path) -> None:
+        write_text(out / RUN, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
+
+
+def _has_checkpoints(out: Path) -> bool:
+    return (out / "mvalign.json").exists() or any((out / "checkpoints").glob("[!.]*.safetensors"))
