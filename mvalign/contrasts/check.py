@@ -63,13 +63,22 @@ class Report:
             for name, found in counts.items()
         }
 
+    def split_sizes(self) -> dict[str, int]:
+        return {split: self.splits.count(split) for split in layout.SPLITS}
+
+    def suggested_graph(self) -> dict[str, Any]:
+        """What `graph.json` would hold with the suggested edges added."""
+        known = [(parent, name) for name, variable in self.causal.variables.items() for parent in variable.parents]
+        links = [{"source": cause, "target": effect} for cause, effect in known + self.suggested_edges]
+        return {"directed": True, "nodes": [{"id": name} for name in self.columns], "links": links}
+
     def to_json(self) -> dict[str, Any]:
         counts = self.counts()
         return {
             "contrasts": len(self.members),
             "images": len(self.lines),
             "size": self.size,
-            "splits": {split: self.splits.count(split) for split in layout.SPLITS},
+            "splits": self.split_sizes(),
             "variables": {name: list(values) for name, values in counts.items()},
             "counts": counts,
             "suggested_edges": [{"source": cause, "target": effect} for cause, effect in self.suggested_edges],
@@ -97,6 +106,7 @@ def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
     _read_contrasts(report, table, stated)
     _find_causes(report, table, stated)
     _find_duplicates(report)
+    _find_contradictions(report)
     report.problems.sort(key=lambda problem: (problem.severity, problem.row or 0))
     return report
 
@@ -187,8 +197,8 @@ def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> No
 
 def _edges(report: Report, names: dict[str, str]) -> list[Edge]:
     edges = [(snake(cause), snake(effect)) for cause, effect in read_edges(report.path / "graph.json")]
-    for name in dict.fromkeys(end for edge in edges for end in edge if end not in names):
-        report.problems.error("graph", unknown("column in graph.json", name, names))
+    if wrong := [end for edge in edges for end in edge if end not in names]:
+        raise unknown("column in graph.json", wrong[0], names)
     return [edge for edge in edges if set(edge) <= report.columns.keys()]
 
 
@@ -240,3 +250,16 @@ def _find_duplicates(report: Report) -> None:
 def _leak(report: Report, one: int, other: int) -> str:
     tested = [report.splits[index] == "test" for index in (one, other)]
     return ", and only one of them is held out" if sum(tested) == 1 else ""
+
+
+def _find_contradictions(report: Report) -> None:
+    """Contrasts may share a file, such as their factual world, if they agree on what it shows."""
+    first_use: dict[str, int] = {}
+    for row, name in enumerate(report.file_names):
+        if name is not None and (first := first_use.setdefault(name, row)) != row:
+            one, other = report.state(first), report.state(row)
+            if names := [variable for variable in one if other.get(variable, one[variable]) != one[variable]]:
+                fact = f"{quoted(name)} is a duplicate of the file in row {report.lines[first]}"
+                report.problems.warn(
+                    "contradiction", f"{fact}, with another {names[0]}. Correct one.", report.lines[row]
+                )

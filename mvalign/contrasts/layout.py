@@ -76,10 +76,14 @@ def _check_lone_worlds(members: dict[str, tuple[int, ...]], table: Table, proble
             problems.warn("lone world", message, table.lines[row])
 
 
+def split_named(word: str) -> str | None:
+    return _SPLIT_NAMES.get(word.lower())
+
+
 def stated_splits(table: Table, members: Mapping[str, tuple[int, ...]], problems: Problems) -> list[str]:
     """The split of each contrast, from the column."""
     cells = table.columns["split"]
-    meant = {cell: _SPLIT_NAMES.get(cell.lower()) for cell in set(cells)}
+    meant = {cell: split_named(cell) for cell in set(cells)}
     splits = []
     for name, rows in members.items():
         known = [row for row in sorted(rows) if meant[cells[row]]]

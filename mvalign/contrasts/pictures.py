@@ -3,7 +3,9 @@
 import io
 import logging
 import os
+import re
 import struct
+import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +47,7 @@ _OPTIONS: dict[str, dict] = {
 }
 _READ = (*_MODES, "JPEG2000", "QOI", "ICO")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, struct.error)
+_WARNING_FILTERS = threading.Lock()
 PICTURE_SUFFIXES = frozenset(_FORMATS) | {".jfif", ".jp2", ".qoi"}
 
 Source = str | os.PathLike[str] | Image.Image | np.ndarray
@@ -58,6 +61,7 @@ class Picture:
     image: Image.Image
     name: str
     lossy: bool = False
+    _lost_depth: bool = False
 
     @property
     def size(self) -> Size:
@@ -68,6 +72,8 @@ class Picture:
         mask = np.asarray(mask, dtype=bool)
         if not mask.any():
             return self.image.copy(), np.zeros(self.pixels.shape[:2], dtype=bool)
+        if self._lost_depth:
+            logger.warning("%s has 16 bits a colour channel. The result has the upper 8 bits.", self.name)
         drawn, reached = paste(self.pixels, edited, mask)
         values = np.array(self.image)
         values[reached] = np.asarray(_like(self.image, drawn, reached))[reached]
@@ -95,7 +101,7 @@ def read_picture(content: Path | bytes, name: str) -> Picture:
     try:
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
             head = file.read(4096)
-            with warnings.catch_warnings():
+            with _WARNING_FILTERS, warnings.catch_warnings():
                 # Pillow warns of sizes that are refused below, and of odd metadata that is not used.
                 warnings.simplefilter("ignore")
                 Image.preinit()
@@ -122,6 +128,8 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
     if not (image.width and image.height):
         raise InputError(f"{name} has no pixels.")
     lossy = image.format in ("JPEG", "MPO", "AVIF", "JPEG2000") or (image.format == "WEBP" and not lossless_webp)
+    # Pillow has no mode for 16-bit colour. Only its plan for decoding the file shows that it drops the lower bits.
+    deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
     try:
         image.load()
         image = _in_working_mode(ImageOps.exif_transpose(image))
@@ -129,7 +137,7 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
         raise InputError(f"{name} is damaged: {error}.") from None
     # Other metadata would describe the original, and wrongly the edit.
     image.info = {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
-    return Picture(_flattened(image), image, name, lossy)
+    return Picture(_flattened(image), image, name, lossy, deep)
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

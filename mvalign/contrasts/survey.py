@@ -39,7 +39,7 @@ class Facts(NamedTuple):
 
 def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems) -> list[str | None]:
     """The name on disk of each row's file, or None. Nothing outside the folder is opened, also not through a link."""
-    present = dict.fromkeys(_walk(folder, ""))
+    present = dict.fromkeys(walk(folder))
     composed = {unicodedata.normalize("NFC", name): name for name in present}
     similar: dict[str, str] = {}
     names: list[str | None] = []
@@ -59,14 +59,14 @@ def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems)
     return names
 
 
-def _walk(folder: Path, prefix: str) -> Iterator[str]:
+def walk(folder: Path, prefix: str = "") -> Iterator[str]:
     """The plain files below a folder, without hidden ones and links."""
     with suppress(PermissionError), os.scandir(folder / prefix) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if entry.name.startswith(".") or entry.name == "__MACOSX":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                yield from _walk(folder, f"{prefix}{entry.name}/")
+                yield from walk(folder, f"{prefix}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
                 yield prefix + entry.name
 

@@ -1,0 +1,111 @@
+"""`mvalign check`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mvalign import files, terminal
+from mvalign.errors import InputError
+
+if TYPE_CHECKING:
+    from mvalign.contrasts.check import Report
+
+_SHOWN = 10
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Pictures beside metadata.csv or metadata.jsonl.")],
+    bins: Annotated[
+        list[str] | None, typer.Option(metavar="K=N", help="Bin a numeric column: age=4 ranges, or cuts age=18,65.")
+    ] = None,
+    sheet: Annotated[
+        Path | None, typer.Option(help="Where to write the contact sheet.", show_default="the cache")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help=f"List every problem, not {_SHOWN} of each kind.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
+    from mvalign.contrasts.bins import parse_bins
+    from mvalign.contrasts.check import check
+    from mvalign.contrasts.pictures import check_picture_path
+
+    if sheet is not None:
+        check_picture_path(sheet)
+        if sheet.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{sheet} is inside {folder}, among the data. Write the sheet elsewhere.")
+    report = check(folder, parse_bins(bins))
+    sheet = _draw(report, sheet)
+    if as_json:
+        print(json.dumps(report.to_json() | {"sheet": sheet and str(sheet)}))
+    else:
+        _describe(report)
+        _list_problems(report, len(report.problems) if every else _SHOWN)
+        _suggest(report)
+        if sheet:
+            terminal.out.print(f"Contact sheet: {sheet}")
+    _conclude(report, quiet=as_json)
+
+
+def _draw(report: "Report", path: Path | None) -> Path | None:
+    from mvalign.contrasts.pictures import save_picture
+    from mvalign.contrasts.sheet import contact_sheet
+
+    image = contact_sheet(report)
+    if image is None:
+        return None
+    path = path or files.cache_folder("sheets") / f"{report.path.resolve().name or 'sheet'}.png"
+    save_picture(image, path)
+    return path
+
+
+def _describe(report: "Report") -> None:
+    if not report.lines:
+        return
+    size = " of {} x {}".format(*report.size) if report.size else ""
+    splits = ", ".join(f"{count:,} {name}" for name, count in report.split_sizes().items())
+    terminal.out.print(
+        f"{report.path}: {len(report.members):,} contrasts, {len(report.lines):,} pictures{size}", style="bold"
+    )
+    terminal.out.print(f"Contrasts by split: {splits}\n")
+    counts = report.counts()
+    width = max(map(len, counts), default=0)
+    for name, values in counts.items():
+        shown = [f"{value if value.isprintable() else repr(value)}: {count:,}" for value, count in values.items()]
+        rest = f"  and {len(shown) - 12} more" if len(shown) > 12 else ""
+        terminal.out.print(f"  {name:{width}}  {'  '.join(shown[:12])}{rest}")
+    terminal.out.print("" if counts else "  No variables.\n")
+
+
+def _list_problems(report: "Report", each: int) -> None:
+    from mvalign.contrasts.problems import summary
+
+    for title, found, style in (
+        ("Errors", report.problems.errors, "red"),
+        ("Warnings", report.problems.warnings, "yellow"),
+    ):
+        if found:
+            terminal.out.print(f"{title} in {report.table}", style=f"bold {style}")
+            terminal.out.print("".join(f"  {line}\n" for line in summary(found, each)))
+
+
+def _suggest(report: "Report") -> None:
+    if not report.suggested_edges:
+        return
+    terminal.out.print("Causal edges that the table suggests", style="bold")
+    terminal.out.print("".join(f"  {cause} -> {effect}\n" for cause, effect in report.suggested_edges))
+    if not (report.path / "causal.json").exists():
+        terminal.out.print(f"If they are right, save this as {report.path / 'graph.json'}:")
+        terminal.out.print(f"  {json.dumps(report.suggested_graph())}\n")
+
+
+def _conclude(report: "Report", *, quiet: bool) -> None:
+    errors, warnings = report.problems.errors, report.problems.warnings
+    counts = [
+        f"{len(found):,} {word}{'s' * (len(found) != 1)}" for word, found in (("error", errors), ("warning", warnings))
+    ]
+    if errors:
+        raise InputError(f"{report.path} has {' and '.join(counts)}." + f" The first: {errors[0]}" * quiet)
+    if not quiet:
+        terminal.out.print(f"Ready to train, with {counts[1]}." if warnings else "No problems found.", style="green")
