@@ -17,7 +17,7 @@ from mvalign.game.source import GameContrasts, Take
 from mvalign.game.turn import enlarged
 
 # One thread, so that the bytes do not depend on the number of cores.
-ENCODING = {"crf": "18", "preset": "veryfast", "tune": "animation", "threads": "1"}
+ENCODING = {"crf": "18", "preset": "superfast", "tune": "animation", "threads": "1"}
 _BT601 = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112.0], [112.0, -93.786, -18.214]]) / 255
 _SMPTE_170M, _LIMITED_RANGE = 6, 1
 

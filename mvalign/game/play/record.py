@@ -1,0 +1,57 @@
+"""Recorded games. A seed, the settings and the player's actions are all that a game depends on."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from itertools import accumulate
+from pathlib import Path
+
+from mvalign.causal import State
+from mvalign.errors import InputError, unknown
+from mvalign.files import check_format, read_json, write_text
+from mvalign.game.battle import ACTIONS, Battle
+from mvalign.game.rules import BATTLE
+
+FORMAT = 1
+
+
+@dataclass
+class Game:
+    seed: int
+    do: State
+    actions: list[str] = field(default_factory=list)
+
+    def battles(self) -> list[Battle]:
+        """The battle before the first turn, and after each."""
+        return list(accumulate(self.actions, Battle.after, initial=Battle.begin(self.seed, self.do)))
+
+
+def save_games(games: list[Game], path: Path) -> None:
+    write_text(path, json.dumps({"format": FORMAT, "games": [asdict(game) for game in games]}, indent=1) + "\n")
+
+
+def load_games(path: Path) -> list[Game]:
+    data = read_json(path)
+    check_format(path, data.get("format"), FORMAT)
+    try:
+        games = [_game(**entry) for entry in data["games"]]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is not a recording: it needs games, each with a seed, do and actions.") from None
+    if not games:
+        raise InputError(f"{path} holds no game.")
+    return games
+
+
+def _game(seed: object, do: dict[str, object], actions: list[str]) -> Game:
+    if not isinstance(seed, int) or seed < 0:
+        raise InputError("A seed is a whole number from 0.")
+    for action in actions:
+        if action not in ACTIONS:
+            raise unknown("action", action, ACTIONS)
+    game = Game(seed, BATTLE.resolve(do), list(actions))
+    try:
+        game.battles()
+    except InputError:
+        raise InputError("A game has actions after its end.") from None
+    return game
