@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -43,17 +44,20 @@ def check_bins(name: str, asked: int | Sequence[float]) -> None:
 
 
 def numbers(cells: Iterable[str]) -> dict[str, float]:
-    """The cells that are numbers. A comma is a decimal comma if no cell has a point and some cell proves it."""
-    cells = list(cells)
-    commas = [cell for cell in cells if "," in cell]
-    proven = any(re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)", cell) for cell in commas)
-    decimal_comma = proven and not any("." in cell for cell in cells)
-    found = {}
-    for cell in cells:
-        text = (cell.replace(",", ".") if decimal_comma else cell).replace("\N{MINUS SIGN}", "-")
-        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text) and len(text) < 100:
-            found[cell] = float(text)
-    return found
+    """The cells that are numbers. `1,234` is one only where another cell shows what the comma means."""
+    texts = {cell: unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-") for cell in cells}
+    point, comma = (_read(texts, decimal, group) for decimal, group in (".,", ",."))
+    proofs = point.keys() - comma.keys(), comma.keys() - point.keys()
+    if len(proofs[1]) > len(proofs[0]):
+        return comma
+    return point if proofs[0] else {cell: number for cell, number in point.items() if "," not in cell}
+
+
+def _read(texts: dict[str, str], decimal: str, group: str) -> dict[str, float]:
+    whole = rf"(\d{{1,30}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,9}})"
+    pattern = re.compile(rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d{{1,2}})?")
+    plain = str.maketrans(decimal, ".", f"{group} '")
+    return {cell: float(text.translate(plain)) for cell, text in texts.items() if pattern.fullmatch(text)}
 
 
 def cuts(data: NDArray[np.float64], asked: int | Sequence[float]) -> tuple[float, ...]:

@@ -68,7 +68,7 @@ def check_causes(
     for row, first, names, causes in sorted(faults, key=lambda fault: fault[0]):
         fact = f"{', '.join(names)} differ{'s' * (len(names) == 1)} from row {lines[first]}"
         if causes:
-            cause = f"with no cause: only {' and '.join(sorted(causes))} was set"
+            cause = f"with no cause: only {' and '.join(sorted(causes))} {'were' if len(causes) > 1 else 'was'} set"
             advice = f"Correct the cell, add it to intervened, or add an edge to {graph or 'a graph.json'}"
         else:
             cause, advice = "with no cause: nothing was set", "Name what was set in the column intervened"

@@ -1,8 +1,9 @@
 """From a column's cells to a variable's values: one spelling for each, and no guess where two readings are possible."""
 
+import difflib
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -52,7 +53,7 @@ class ColumnReader:
     def ranges(self, asked: int | Sequence[float]) -> Column | None:
         """A numeric column, in bins."""
         numbers = bins.numbers(self.counts)
-        advice = f"is not a plain number, so {self.name} cannot be binned. Write it like 1234.5."
+        advice = f"is no number, or could be two, so {self.name} cannot be binned. Write it like 1234.5."
         self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts if cell not in numbers})
         if not numbers:
             return None
@@ -95,7 +96,7 @@ class ColumnReader:
         if missing == self.counts.keys():
             self.problems.error("empty cell", f"The column {self.name} is empty. Fill it in, or {self._ignore}.")
         else:
-            advice = f"Fill it in (none is a fine value), or {self._ignore}."
+            advice = f"Fill it in (the word none is a value), remove its contrast, or {self._ignore}."
             gaps = {cell: f"is missing ({cell})" if cell else "is empty" for cell in missing}
             self._report("empty cell", {cell: f"{self.name} {gap}. {advice}" for cell, gap in gaps.items()})
         for cell in missing:
@@ -116,18 +117,21 @@ class ColumnReader:
 
     def _one_spelling_each(self) -> dict[str, str]:
         """Words that differ only in case or spacing are one value, spelt the commonest way. `a` and `A` stay two."""
-        alike = defaultdict(list)
+        spelling, commonest = {}, dict[str, str]()
         for cell, _ in self.counts.most_common():
             words = " ".join(unicodedata.normalize("NFC", cell).split())
-            alike[words.casefold() if len(words) > 2 else words].append(cell)
-        spelling = {
-            cell: " ".join(unicodedata.normalize("NFC", cells[0]).split()) for cells in alike.values() for cell in cells
-        }
-        for first, *others in alike.values():
-            for cell in others:
-                message = f"{self.name} is {quoted(cell)}, which is read as {quoted(first)}."
-                self.problems.warn("spelling", message, self.lines[self.cells.index(cell)])
+            key = whole[1] if (whole := _WHOLE.fullmatch(words)) else words.casefold() if len(words) > 2 else words
+            spelling[cell] = commonest.setdefault(key, words)
+            if spelling[cell] != words:
+                self._doubt(cell, f"which is read as {quoted(spelling[cell])}.")
+        common = [cell for cell, count in self.counts.most_common(50) if count >= 5]
+        for cell, count in self.counts.items():
+            if count == 1 and spelling[cell] == cell and (meant := difflib.get_close_matches(cell, common, 1, 0.75)):
+                self._doubt(cell, f"as in no other row. Did you mean {quoted(meant[0])}?")
         return spelling
+
+    def _doubt(self, cell: str, remark: str) -> None:
+        self.problems.warn("spelling", f"{self.name} is {quoted(cell)}, {remark}", self.lines[self.cells.index(cell)])
 
 
 def _typed(cells: list[str]) -> dict[str, str]:

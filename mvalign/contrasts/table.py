@@ -45,7 +45,8 @@ class Table:
 def snake(header: str) -> str:
     """Lower snake case: `Has Shield`, `has-shield` and `hasShield` are all `has_shield`."""
     header = unicodedata.normalize("NFC", header).strip(_BLANKS)
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
+    words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in parted).split()
     name = "_" * header.startswith("_") + "_".join(words)
     return "file_name" if name == "filename" else name
 

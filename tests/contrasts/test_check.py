@@ -8,7 +8,7 @@ from PIL import Image
 from mvalign import InputError
 from mvalign.causal import CausalModel, Variable
 from mvalign.contrasts import columns
-from mvalign.contrasts.bins import parse_bins
+from mvalign.contrasts.bins import numbers, parse_bins
 from mvalign.contrasts.check import check
 
 
@@ -178,6 +178,25 @@ def test_bins_with_ties_and_with_what_is_no_number(toy):
         ("error", "value", 2),
     }
     assert "Did you mean age" in check(toy.path, {"agee": 2}).problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,000.5", "1,250", "3"], [1000.5, 1250, 3]),
+        (["1.000,5", "1.250", "3"], [1000.5, 1250, 3]),
+        (["1\xa0000,5", "0,250", "-1,5e2"], [1000.5, 0.25, -150]),
+        (["1.250", ".5", "inf", "1_0"], [1.25, 0.5, None, None]),
+        (["1,250", "3"], [None, 3]),
+    ],
+)
+def test_numbers_are_read_by_what_their_column_shows(cells, expected):
+    assert list(map(numbers(cells).get, cells)) == expected
+
+
+def test_a_value_seen_once_beside_a_like_one_is_doubted(toy):
+    (problem,) = check(toy.change(4, hat="red.").path).problems
+    assert (problem.severity, problem.row, "Did you mean 'red'" in problem.message) == ("warning", 4, True)
 
 
 def test_the_words_of_bins():
