@@ -1,8 +1,13 @@
 """Parsing that several commands share."""
 
 from collections.abc import Iterable
+from typing import Annotated
+
+import typer
 
 from mvalign.errors import InputError
+
+MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By default the shipped model.")]
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:

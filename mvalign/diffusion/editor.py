@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -162,6 +163,26 @@ class Editor:
         """The values of a variable that the model trained on."""
         variable = self.causal[name]
         return tuple(self.model.record.values.get(variable.name, variable.values))
+
+    def describe(self) -> dict[str, Any]:
+        """What can be asked of this model, as plain data."""
+        variables = {
+            name: {
+                "values": self.values(name),
+                "causes": variable.parents,
+                "aliases": [alias for alias, meant in self.causal.aliases.items() if meant == name],
+                "value_aliases": dict(variable.aliases),
+            }
+            for name, variable in self.causal.variables.items()
+        }
+        kind = self.model.record.backbone
+        return {
+            "model": self.name,
+            "backbone": kind,
+            "size": self.size,
+            "methods": self.methods,
+            "variables": variables,
+        }
 
     def _read(self, pixels: Pixels, given: State) -> Reading:
         missing = [name for name in self.causal.names if name not in given]

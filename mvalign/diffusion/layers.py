@@ -39,7 +39,7 @@ class Positions(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual pair of convolutions. With `context` channels, a context vector scales and shifts what lies between."""
+    """A residual pair of convolutions. With `context` channels, a vector scales and shifts what lies between."""
 
     def __init__(self, channels: int, context: int = 0) -> None:
         super().__init__()

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+PIP = .venv/bin/python -m pip install --constraint constraints.txt
+EXTRAS = stable,web,clips,atari,peers,dev
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	@.venv/bin/mvalign demo
+
+test: .venv/.everything
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/.everything
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.everything: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP) --editable ".[$(EXTRAS)]"
+	@touch $@ .venv/.product

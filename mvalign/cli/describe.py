@@ -1,0 +1,53 @@
+"""`mvalign describe`"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mvalign import terminal
+from mvalign.cli.options import MODEL, assignments
+
+
+def command(
+    model: MODEL = None,
+    image: Annotated[Path | None, typer.Option(help="Say what the model reads in this picture.")] = None,
+    given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact about the picture.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """List a model's variables, values and aliases, or what it reads in a picture."""
+    from mvalign import Editor
+    from mvalign.cli.states import print_reading
+
+    facts, editor = assignments("--given", given), Editor.load(model)
+    found = editor.describe()
+    if image:
+        reading = editor.read(image, facts)
+        found = {"model": editor.name, "state": reading.state, "confidence": reading.confidence}
+        found["inferred"] = reading.inferred
+    if as_json:
+        print(json.dumps(found))
+    elif image:
+        terminal.out.print(f"Model: {editor.name}")
+        print_reading(reading.state, reading.inferred, editor.resolve(facts))
+    else:
+        _list(found)
+
+
+def _list(found: dict[str, Any]) -> None:
+    from rich.table import Column, Table
+
+    size, methods = " x ".join(map(str, found["size"])), ", ".join(found["methods"])
+    terminal.out.print(f"Model: {found['model']}. Backbone: {found['backbone']}, {size} pixels. Methods: {methods}.")
+    if not found["variables"]:
+        terminal.out.print("It has no variables. Edit with --source-prompt and --prompt.")
+        return
+    table = Table(*(Column(title, overflow="fold") for title in ("Variable", "Values", "Aliases")), box=None)
+    for name, variable in found["variables"].items():
+        others = {
+            value: [k for k, v in variable["value_aliases"].items() if v == value] for value in variable["values"]
+        }
+        values = [value + (f" ({', '.join(aliases)})" if aliases else "") for value, aliases in others.items()]
+        table.add_row(name, ", ".join(values), ", ".join(variable["aliases"]))
+    terminal.out.print(table, soft_wrap=False)

@@ -1,0 +1,193 @@
+"""Each term against its formula, and then as the trainer wires it: sign, pairing and timesteps."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from mvalign.diffusion.backbone import Output
+from mvalign.diffusion.pocket.architecture import Architecture
+from mvalign.diffusion.pocket.backbone import Pocket
+from mvalign.diffusion.samplers import bind, invert
+from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.training import losses
+from mvalign.diffusion.training.batches import Pairs, collate
+from mvalign.diffusion.training.config import Config, LossConfig
+from mvalign.diffusion.training.data import Survey, TrainingData
+from mvalign.diffusion.training.objective import Denoising
+from mvalign.diffusion.training.probes import probe
+from mvalign.game import GameContrasts
+from tests.support.gaussian import SD, gaussian
+
+SOURCE = GameContrasts(12, size=16, do={"player_form": "golem"})
+PLAIN = {"twin": 0, "unconditional": 0, "causes_only": 0}
+
+
+def randn(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape)), dtype=torch.float64)
+
+
+def task(draw=PLAIN, **loss):
+    config = Config.model_validate({"batch": 6, "draw": draw, "loss": loss})
+    torch.manual_seed(0)
+    palette = torch.from_numpy(Survey.of(SOURCE, 2048).palette) if draw["twin"] else None
+    architecture = Architecture(2, (8, 8), (1, 1, 1), 8, 2)
+    pocket = Pocket(architecture, SOURCE.size, SOURCE.causal, twins=draw["twin"] > 0, palette=palette)
+    for parameter in pocket.network.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    made = Denoising(pocket, TrainingData(SOURCE, SOURCE), config)
+    return made, collate([made.pairs(0, place) for place in range(6)], pocket, SOURCE.causal, config.draw, 0)
+
+
+def each_world(made, batch):
+    """The network on one picture at a time: (pair, world) lists of the noisy picture and the output."""
+    schedule = made.backbone.schedule
+    for pair, t in enumerate(batch.t):
+        noisy = [schedule.mix(batch.clean[pair, world], batch.noise[pair, 0], int(t))[None] for world in (0, 1)]
+        yield [(x, made.network(x, t[None], batch.condition[pair, world][None]).value) for world, x in enumerate(noisy)]
+
+
+def test_denoising_is_the_error_of_each_world_against_its_own_picture():
+    made, batch = task()
+    errors = [
+        [(out - batch.clean[p, w]) ** 2 for w, (_, out) in enumerate(o)] for p, o in enumerate(each_world(made, batch))
+    ]
+    expected = torch.stack([torch.cat(pair).mean() for pair in errors])
+    torch.testing.assert_close(made.one_pass(made.network, batch)["denoising"], expected)
+
+
+@pytest.mark.parametrize("prediction", ["noise", "v", "clean"])
+def test_min_snr_weighs_the_clean_error_alike_for_every_prediction(prediction):
+    schedule, t = Schedule.of(SD, prediction), torch.tensor([3, 400, 990])
+    clean, noise = randn(3, 2, 1, 2, 2), randn(3, 1, 1, 2, 2) + 1
+    signal, sigma = schedule.scales(t, clean)
+    off_by_one = schedule.target(clean + 1, noise - signal / sigma, t)
+    found = losses.denoising(schedule, off_by_one, clean, noise, t, 5.0)
+    torch.testing.assert_close(found, schedule.snr(t).clamp(max=5))
+
+
+@pytest.mark.parametrize(
+    ("choice", "inside"),
+    [
+        ({"structure_noisiest": 0.5}, lambda t, snr: t >= 500),
+        ({"structure_noisiest": 0.25, "structure_gamma": 0.5}, lambda t, snr: t >= 750),
+        ({"structure_max_snr": 0.3, "structure_mask": "unchanged"}, lambda t, snr: snr <= 0.3),
+    ],
+)
+def test_l2_compares_the_noise_of_a_pair_at_the_noisy_timesteps_alone(choice, inside):
+    made, batch = task(**{"structure_gamma": 0} | choice)
+    batch, schedule = replace(batch, t=torch.tensor([20, 300, 499, 500, 750, 900])), made.backbone.schedule
+    every = torch.arange(1000)
+    weights = inside(every, schedule.snr(every)).float()
+    weights = weights / weights.mean() * schedule.snr(every) ** -choice.get("structure_gamma", 0)
+    expected = []
+    for pair, (t, worlds) in enumerate(zip(batch.t.tolist(), each_world(made, batch), strict=True)):
+        first, second = (schedule.split(output, noisy, t)[1] for noisy, output in worlds)
+        region = ~batch.changed[pair] if "structure_mask" in choice else 1
+        expected.append(weights[t] * (region * (first - second) ** 2).mean())
+    found = made.one_pass(made.network, batch)["structure"]
+    torch.testing.assert_close(found, torch.stack(expected), rtol=1e-3, atol=0)
+    assert found[0] == 0 < found[-1]
+
+
+def test_l2_at_gamma_1_compares_the_errors_on_the_clean_picture():
+    schedule, t = Schedule.of(SD, "clean"), torch.tensor([10, 500, 999])
+    clean, error = randn(3, 2, 1, 2, 2), randn(3, 2, 1, 4).view(3, 2, 1, 2, 2)
+    _, noise = schedule.split(clean + error, schedule.mix(clean, clean[:, :1] * 3, t), t)
+    found = losses.structure_alignment(noise, losses.structure_weights(schedule, LossConfig())[t])
+    torch.testing.assert_close(found, ((error[:, 0] - error[:, 1]) ** 2).mean((1, 2, 3)))
+
+
+def test_l1_vanishes_for_worlds_that_share_their_seed_and_for_no_others():
+    schedule = Schedule.of(SD, "v")
+    means = torch.tensor([0.0, 1.0], dtype=torch.float64).view(1, 2, 1, 1, 1).expand(3, 2, 1, 1, 1)
+    clean, oracle = means + 0.5 * randn(3, 1, 2, 4, 4), gaussian(schedule, means.flatten(0, 1), 0.5)
+    strangers = torch.stack([clean[:, 0], clean[:, 1].roll(1, 0)], 1)
+    assert 0 <= losses.seed_consistency(oracle, schedule, clean, 100).max() < 0.01
+    assert losses.seed_consistency(oracle, schedule, strangers, 100).min() > 0.5
+
+
+def test_l1_inverts_each_world_of_the_first_pairs_under_its_own_condition():
+    made, batch = task(seed=1, seed_steps=3, seed_pairs=2)
+    schedule, expected = made.backbone.schedule, 0
+    for pair in 0, 1:
+        worlds = zip(batch.condition[pair, :, None], batch.clean[pair, :, None], strict=True)
+        first, second = (invert(bind(made.network, condition), schedule, clean, 3) for condition, clean in worlds)
+        expected += ((first - second) ** 2).mean() / 2
+    torch.testing.assert_close(made.terms(made.network, 0, range(6))["seed"], expected, rtol=1e-3, atol=0)
+    assert made.terms(made.network, 0, range(2, 6))["seed"] == 0
+
+
+@pytest.mark.parametrize("schedule", [Schedule.of(SD, "noise"), Schedule.cosine(9)], ids=["noise", "clean"])
+def test_the_gradient_of_l1_matches_finite_differences(schedule):
+    clean, condition = randn(2, 2, 2, 3, 3), randn(4, 1, 1, 1)
+
+    def loss(kernel):
+        def network(noisy, t, condition):
+            return Output(torch.conv2d(noisy + condition, kernel, padding=1).tanh() * (1 + t[0] / 999))
+
+        return losses.seed_consistency(bind(network, condition), schedule, clean, 4)
+
+    assert torch.autograd.gradcheck(loss, (0.1 * randn(2, 2, 3, 3)).requires_grad_())
+
+
+def test_the_subspace_term_compares_the_features_of_a_pair():
+    made, batch = task(subspace=1, subspace_layers=["middle.0"])
+    seen = []
+    hook = made.network.middle[0].register_forward_hook(lambda layer, inputs, output: seen.append(output))
+    list(each_world(made, batch))
+    hook.remove()
+    expected = torch.stack([((a - b) ** 2).mean() for a, b in zip(seen[::2], seen[1::2], strict=True)])
+    torch.testing.assert_close(made.one_pass(made.network, batch)["subspace"], expected, rtol=1e-3, atol=0)
+
+
+def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms():
+    made, batch = task(PLAIN | {"twin": 1})
+    palette = made.backbone.palette / 127.5 - 1
+
+    def oracle(noisy, t, condition, twin, swapped=True):
+        truth = twin.latent.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if swapped else twin.latent
+        probed = truth.flatten(2).mT.take_along_dim(twin.probes[..., None], 1)
+        colours = -1e4 * (probed[:, :, None] - palette).abs().sum(-1)
+        return Output(truth, 40.0 * (truth != twin.latent).any(1, keepdim=True) - 20, colours)
+
+    right = made.one_pass(oracle, batch)
+    copying = made.one_pass(lambda *inputs: oracle(*inputs, swapped=False), batch)
+    for name in "twin_picture", "twin_mask", "twin_colours":
+        assert (right[name] >= 0).all()
+        assert (right[name] < 0.06 * copying[name]).all()
+    assert right["twin_mask"].max() < 1e-6
+    assert not right["denoising"].any()
+
+
+def test_probes_cover_what_changes_and_name_its_true_colour():
+    made, batch = task(PLAIN | {"twin": 1})
+    probes = probe(batch, made.backbone.palette)
+    pixels = np.take_along_axis(batch.pictures.reshape(6, 2, -1, 3), probes.places.numpy()[..., None], 2)
+    assert (made.backbone.palette[probes.colours].numpy() == pixels).all()
+    assert set(batch.changed[0].flatten().nonzero()[:, 0].tolist()) <= set(probes.places[0, 1].tolist())
+
+
+def test_a_term_of_weight_0_is_not_computed():
+    made, _ = task(structure=0)
+    passes = []
+    made.network.register_forward_hook(lambda *_: passes.append(1))
+    assert (list(made.terms(made.network, 0, range(6))), len(passes)) == (["denoising"], 1)
+
+
+def test_an_epoch_takes_each_contrast_once_and_keeps_its_worlds_together():
+    pairs = Pairs(SOURCE, 3, 4)
+    drawn = [pairs(step, place).worlds for step in range(3, 6) for place in range(4)]
+    expected = [SOURCE[index].worlds for index in range(12)]
+    found, wanted = (
+        sorted(a.picture.tobytes() + b.picture.tobytes() for a, b in worlds) for worlds in (drawn, expected)
+    )
+    assert found == wanted
+
+
+def test_effects_are_withheld_from_the_condition_and_causes_are_not():
+    _, batch = task(PLAIN | {"twin": 1, "causes_only": 1})
+    withheld = {name for name, code in zip(SOURCE.causal.names, batch.condition[0, 1], strict=True) if code < 0}
+    assert withheld == SOURCE.causal.descendants(["player_form"])
+    assert (batch.condition[:, 0] >= 0).all()
