@@ -1,0 +1,111 @@
+"""`mvalign blame`: which of a world model's mistakes cost the return?"""
+
+import contextlib
+import importlib
+import inspect
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mvalign import files, terminal
+from mvalign.cli import plugins
+from mvalign.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from mvalign.diagnostics.blame import Attribution
+
+_PAPER = "mvalign.diagnostics.blame.examples"
+EXAMPLES = {
+    "ring": (f"{_PAPER}.ring", "ring"),
+    "ring-joint": (f"{_PAPER}.ring", "ring_joint"),
+    "pong": (f"{_PAPER}.pong", "pong"),
+    "platformer-poison": (f"{_PAPER}.platformer", "poison"),
+    "platformer-wind": (f"{_PAPER}.platformer", "wind"),
+    "battle": ("mvalign.examples.battle_blame", "battle"),
+}
+PRINTED = 20
+
+
+def command(
+    function: Annotated[
+        str | None, typer.Argument(help="Your own module:function, which returns a Hybrid or (value, horizon).")
+    ] = None,
+    example: Annotated[str | None, typer.Option(help=f"One of {', '.join(EXAMPLES)}.")] = None,
+    steps: Annotated[int | None, typer.Option("--steps", "--horizon", help="Length of the example's episode.")] = None,
+    faults: Annotated[int | None, typer.Option(help="Errors to plant in the rings, or blackouts in Pong.")] = None,
+    method: Annotated[str, typer.Option(help="bisect, recursive, recursive-published or flat.")] = "bisect",
+    budget: Annotated[int | None, typer.Option(help="Stop after this many rollouts, with the answer so far.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="Returns this close count as equal.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the example's episode, and for methods that sample.")] = 0,
+    out: Annotated[Path, typer.Option(help="Folder for report.html and blame.json.")] = Path("runs/blame"),
+    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Name the steps whose modelling errors explain the gap between a world model's return and the real one."""
+    if (function is None) == (example is None):
+        raise InputError(f"Give either module:function or --example NAME. The examples are {', '.join(EXAMPLES)}.")
+    from mvalign.diagnostics import blame
+    from mvalign.diagnostics.blame.attribution import check_options
+    from mvalign.reporting.tracking import Tracker, check_mode
+
+    check_options(method, budget, tolerance)
+    check_mode(wandb)
+    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
+        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    sizes = {name: size for name, size in {"steps": steps, "faults": faults}.items() if size is not None}
+    options: dict[str, Any] = {"budget": budget, "tolerance": tolerance, "seed": seed}
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+        world, about = _example(example, seed, sizes) if example is not None else (_own(str(function), sizes), "")
+        hybrid = world if isinstance(world, blame.Hybrid) else None
+        result = hybrid.attribute(method, **options) if hybrid else blame.attribute(*world, method=method, **options)
+        files.write_text(out / "blame.json", json.dumps(result.to_dict(), indent=2) + "\n")
+        page = blame.report(result, hybrid, about=about)
+        path = page.write(out / "report.html")
+    if as_json:
+        print(json.dumps({**result.to_dict(), "report": str(path)}))
+    else:
+        _print(result, page.subtitle, path)
+    config = {"world": example or function, "horizon": result.horizon, "method": method, **options}
+    with Tracker(out, "blame", mode=wandb, config=config) as tracker:
+        tracker.page(page)
+
+
+def _example(name: str, seed: int, sizes: dict[str, int]) -> Any:
+    if name.lower().startswith("coinrun"):
+        raise InputError("CoinRun's variants run on a platformer of our own: platformer-poison and platformer-wind.")
+    if name not in EXAMPLES:
+        raise unknown("example", name, EXAMPLES)
+    module, function = EXAMPLES[name]
+    build = getattr(importlib.import_module(module), function)
+    for flag in sizes.keys() - inspect.signature(build).parameters.keys():
+        raise InputError(f"The example {name} takes no --{flag}.")
+    return build(seed=seed, **sizes)
+
+
+def _own(function: str, sizes: dict[str, int]) -> Any:
+    from mvalign.diagnostics.blame import Hybrid
+
+    for flag in sizes:
+        raise InputError(f"--{flag} is for the examples. Your function sets its own.")
+    world = plugins.call(function)
+    if not (isinstance(world, Hybrid) or (isinstance(world, tuple) and len(world) == 2 and callable(world[0]))):
+        raise InputError(f"{function} must return a Hybrid or (value, horizon), not a {type(world).__name__}.")
+    return world
+
+
+def _print(result: "Attribution", verdict: str, path: Path) -> None:
+    from mvalign.reporting.page import shown
+
+    terminal.out.print(verdict, style="bold")
+    for step in sorted(result.ranked()[:PRINTED]):
+        terminal.out.print(f"  step {step:>{len(shown(result.horizon))},}   phi {shown(result.phi[step])}")
+    if len(result.phi) > PRINTED:
+        terminal.out.print(f"  and {len(result.phi) - PRINTED:,} smaller, in blame.json")
+    for start, stop, phi in result.suspects[:PRINTED]:
+        terminal.out.print(f"  somewhere in steps {start:,} to {stop - 1:,}   phi {shown(phi)}")
+    for note in result.notes:
+        terminal.out.print(note, style="yellow")
+    terminal.out.print(f"{result.rollouts:,} rollouts ({result.method}). Report: {path}")

@@ -1,0 +1,63 @@
+"""Copying and comparing the states, observations and actions of a user's world, whatever their types."""
+
+import copy
+import pickle
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_ATOMS = frozenset({int, float, bool, str, bytes, type(None), np.int64, np.int32, np.float64, np.float32, np.bool_})
+
+
+def snapshot(thing: Any) -> Any:
+    """A copy that later changes to `thing` do not reach."""
+    kind = type(thing)
+    if kind in _ATOMS or (kind is tuple and _ATOMS.issuperset(map(type, thing))):
+        return thing
+    if kind is np.ndarray and thing.dtype != object:
+        return thing.copy()
+    return copy.deepcopy(thing)
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality by content."""
+    if first is second:
+        return True
+    kind = type(first)
+    if kind in _ATOMS and type(second) in _ATOMS:
+        return bool(first == second or (first != first and second != second))
+    if kind is type(second) is tuple and _ATOMS.issuperset(map(type, first + second)) and first == second:
+        return True  # The common case, without a call for each member.
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return _same_arrays(first, second)
+    if isinstance(first, (tuple, list, deque)) and isinstance(second, (tuple, list, deque)):
+        return len(first) == len(second) and all(map(same, first, second))
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
+    return _same_objects(first, second)
+
+
+def _same_arrays(first: Any, second: Any) -> bool:
+    try:
+        first, second = np.asarray(first), np.asarray(second)
+    except ValueError:
+        return False
+    if first.dtype == object or second.dtype == object:
+        return same(first.tolist(), second.tolist())
+    return bool(np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f"))
+
+
+def _same_objects(first: Any, second: Any) -> bool:
+    if type(first).__eq__ is not object.__eq__:
+        try:
+            equal = first == second
+            return bool(equal.all() if hasattr(equal, "all") else equal)
+        except (ValueError, RuntimeError):  # A dataclass of arrays, or tensors of two shapes.
+            pass
+    if type(first) is not type(second):
+        return False
+    if getattr(first, "__dict__", None):
+        return same(vars(first), vars(second))
+    return pickle.dumps(first) == pickle.dumps(second)
