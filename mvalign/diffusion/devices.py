@@ -15,3 +15,10 @@ def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def precision_on(device: torch.device, asked: str) -> str:
+    """fp32, bf16 or fp16: what was asked for, or for `auto` the quickest that the device has."""
+    if asked != "auto":
+        return asked
+    return "bf16" if has_fast_bf16(device) else "fp16" if device.type == "cuda" else "fp32"

@@ -1,0 +1,127 @@
+"""Loading a checkpoint's parts and putting them together, for training or for editing."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import diffusers
+import torch
+import transformers
+from safetensors import SafetensorError
+from torch import nn
+
+from mvalign.causal import CausalModel
+from mvalign.diffusion.devices import precision_on
+from mvalign.diffusion.schedule import Prediction, Schedule
+from mvalign.diffusion.stable import lora
+from mvalign.diffusion.stable.backbone import Network, Stable
+from mvalign.diffusion.stable.base import Base, Notes
+from mvalign.diffusion.stable.cache import Cache
+from mvalign.diffusion.stable.export import ddim_config
+from mvalign.diffusion.stable.layout import PREDICTIONS
+from mvalign.diffusion.stable.text import Captions, TextEncoder
+from mvalign.errors import InputError
+from mvalign.files import cache_folder
+
+if TYPE_CHECKING:
+    from mvalign.diffusion.training.config import Config
+    from mvalign.diffusion.training.data import TrainingData
+
+log = logging.getLogger(__name__)
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def for_training(base: Base, config: "Config", data: "TrainingData", device: torch.device) -> Stable:
+    options, unet = config.stable, _part(base, "unet")
+    if options.lora_rank:
+        lora.attach(unet, options.lora_rank, DTYPES[precision_on(device, config.precision)])
+    for layer in unet.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p = 0.0  # It would draw from a generator that no checkpoint holds.
+    size = base.layout.size_for(data.native_size or data.train.size, config.data.resolution)
+    captions = Captions(options.captions, data.train.causal)
+    stable = _assembled(base, Network(unet), captions, size, device)
+    stable.lora_rank = options.lora_rank
+    if options.checkpointing is not False:
+        unet.enable_gradient_checkpointing()
+    stable.vae.enable_gradient_checkpointing()
+    if config.data.folder or config.data.contrasts:  # Fresh contrasts never come again.
+        stable.latents = Cache(cache_folder("latents", base.digest("vae")))
+        stable.text.cache = Cache(cache_folder("captions", base.digest("text_encoder", "tokenizer")))
+    if options.captions == "column":
+        captions.learn_column(data.train)
+    stable.text.report_cuts(data.train, captions)
+    trained = sum(parameter.numel() for parameter in unet.parameters() if parameter.requires_grad) / 1e6
+    how = f"LoRA of rank {options.lora_rank}" if options.lora_rank else "the whole UNet"
+    log.info(
+        "Fine-tuning %s: %s, %.1f million weights, %d x %d pixels, on %s.", config.base, how, trained, *size, device
+    )
+    return stable
+
+
+def for_editing(base: Base, notes: Notes, folder: Path, causal: CausalModel, device: torch.device) -> Stable:
+    """On CUDA the UNet runs in fp16. The VAE, where half precision overflows, never does."""
+    unet, dtype = _part(base, "unet"), torch.float16 if device.type == "cuda" else torch.float32
+    if notes.base:
+        lora.merge(unet, folder)
+    network = Network(unet, dtype).to(dtype)
+    return _assembled(
+        base, network, Captions(notes.captions, causal, notes.column), notes.size or base.layout.size, device
+    )
+
+
+def _assembled(base: Base, network: Network, captions: Captions, size: tuple[int, int], device: torch.device) -> Stable:
+    vae, encoder = (_part(base, part).requires_grad_(False).eval().to(device) for part in ("vae", "text_encoder"))
+    with _reported(base, "tokenizer"):
+        tokenizer = transformers.CLIPTokenizer.from_pretrained(base.folder / "tokenizer", local_files_only=True)
+    if not encoder.config.vocab_size / 2 < len(tokenizer) <= encoder.config.vocab_size:
+        raise InputError(
+            f"The tokenizer of {base.name} has {len(tokenizer)} tokens, which its text encoder does not fit."
+        )
+    with _reported(base, "scheduler"):
+        scheduler = diffusers.DDIMScheduler(**ddim_config(base.layout))
+    prediction = cast(Prediction, PREDICTIONS[scheduler.config.prediction_type])
+    schedule = Schedule.of(scheduler.alphas_cumprod.float(), prediction)
+    if prediction == "noise" and schedule.levels.min() <= 0:
+        raise InputError(
+            f"{base.name} predicts noise, yet its schedule ends in noise alone. Is it a v-prediction model?"
+        )
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return Stable(base, network, vae, TextEncoder(tokenizer, encoder, Cache()), captions, schedule, size, Cache())
+
+
+def _part(base: Base, part: str) -> Any:
+    """In fp32, however it is stored."""
+    options = {"variant": base.weights(part)[1], "use_safetensors": True, "local_files_only": True}
+    with _reported(base, part):
+        if part == "text_encoder":
+            kind, options = transformers.CLIPTextModel, options | {"dtype": torch.float32}
+        else:
+            kind = diffusers.UNet2DConditionModel if part == "unet" else diffusers.AutoencoderKL
+        model, found = kind.from_pretrained(base.folder / part, output_loading_info=True, **options)
+        if found["missing_keys"]:  # Both libraries would make them up.
+            raise ValueError(f"its weights lack {sorted(found['missing_keys'])[0]}")
+    return model
+
+
+@contextmanager
+def _reported(base: Base, part: str) -> Iterator[None]:
+    """Our error in place of the libraries' progress bars, warnings and tracebacks."""
+    logs = diffusers.utils.logging, transformers.utils.logging
+    before = [(library, library.get_verbosity(), library.is_progress_bar_enabled()) for library in logs]
+    for library in logs:
+        library.set_verbosity_error()
+        library.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, TypeError, KeyError, IndexError, SafetensorError) as error:
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+        raise InputError(f"The {part} of {base.name} is damaged or does not fit its config ({reason}).") from None
+    finally:
+        for library, verbosity, bars in before:
+            library.set_verbosity(verbosity)
+            if bars:
+                library.enable_progress_bar()
