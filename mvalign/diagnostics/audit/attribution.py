@@ -1,14 +1,15 @@
 """Which feature is to blame for a confusion.
 
 A feature is a suspect in a flagged world if a winning policy does without it, and the agent leans on it: shown
-another value of that feature, in the same world, the agent does as well as that winner. The fewest suspects that
-account for all flagged worlds are named.
+another value of that feature, in the same world, the agent does as well as that winner. The suspect behind most
+worlds is named, then the next for the worlds that are left.
 """
 
 import itertools
 from collections import Counter
 from collections.abc import Sequence
 
+from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.detection import Bench, Trial, exceeds
 from mvalign.diagnostics.audit.features import State, with_value
 from mvalign.diagnostics.audit.world import Policy
@@ -18,21 +19,44 @@ Suspect = tuple[int, ...]
 MAX_DISGUISES = 256
 
 
-def attribute(bench: Bench, policy: Policy, confused: Sequence[Trial]) -> dict[Suspect, list[Trial]]:
+def attribute(
+    bench: Bench, policy: Policy, confused: Sequence[Trial], experience: Experience
+) -> dict[Suspect, list[Trial]]:
     """The flagged worlds, grouped by the features to blame. Those that no feature accounts for come under ()."""
-    left = [(trial, _suspects(bench, policy, trial, 1) or _suspects(bench, policy, trial, 2)) for trial in confused]
-    groups: dict[Suspect, list[Trial]] = {}
-    while counts := Counter(suspect for _, suspects in left for suspect in suspects):
-        chosen = max(counts, key=lambda one: (counts[one], sum(suspects.get(one, 0) for _, suspects in left)))
-        groups[chosen] = [trial for trial, suspects in left if chosen in suspects]
-        left = [(trial, suspects) for trial, suspects in left if chosen not in suspects]
-    if left:
-        groups[()] = [trial for trial, _ in left]
-    return groups
+    each = [_suspects(bench, policy, trial, 1) or _suspects(bench, policy, trial, 2) for trial in confused]
+    groups: dict[Suspect, list[Trial]] = {suspect: [] for suspect in (*_cover(bench, each, experience), ())}
+    for trial, suspects in zip(confused, each, strict=True):
+        groups[next((suspect for suspect in groups if suspect in suspects), ())].append(trial)
+    return {suspect: trials for suspect, trials in groups.items() if trials}
+
+
+def _cover(bench: Bench, each: Sequence[dict[Suspect, float]], experience: Experience) -> list[Suspect]:
+    """Suspects that account for every world that has one, none of which could be spared."""
+    chosen: list[Suspect] = []
+    left = each
+    while counts := Counter(suspect for suspects in left for suspect in suspects):
+        tied = [suspect for suspect, count in counts.items() if count == max(counts.values())]
+        # Disguising a feature that the task needs can stop a mistake too, by stopping the agent.
+        if len(tied) > 1:
+            tied = [suspect for suspect in tied if _is_dispensable(bench, suspect, experience)] or tied
+        chosen.append(max(tied, key=lambda one: sum(suspects.get(one, 0) for suspects in left)))
+        left = [suspects for suspects in left if chosen[-1] not in suspects]
+    for suspect in list(chosen):
+        if all(len(suspects.keys() & chosen) > 1 for suspects in each if suspect in suspects):
+            chosen.remove(suspect)
+    return chosen
 
 
 def winners_without(bench: Bench, trial: Trial, suspect: Suspect) -> list[int]:
     return [winner for winner in trial.winners if not any(bench.rivals.subsets[winner][index] for index in suspect)]
+
+
+def _is_dispensable(bench: Bench, suspect: Suspect, experience: Experience) -> bool:
+    """Whether the fullest subset without these features does as well as the agent in its usual episodes."""
+    subsets = bench.rivals.subsets
+    without = [number for number, subset in enumerate(subsets) if not any(subset[index] for index in suspect)]
+    rival = bench.rivals.of(max(without, key=lambda number: sum(subsets[number])))
+    return not exceeds(experience.returns, Experience(bench.world, rival, experience.seeds).returns, bench.margin)
 
 
 def _suspects(bench: Bench, policy: Policy, trial: Trial, size: int) -> dict[Suspect, float]:
@@ -42,9 +66,8 @@ def _suspects(bench: Bench, policy: Policy, trial: Trial, size: int) -> dict[Sus
         if not (winners := winners_without(bench, trial, suspect)):
             continue
         goal = trial.subsets[max(winners, key=lambda winner: trial.subsets[winner].mean())]
-        others = [[value for value in bench.values[index] if value != trial.start.state[index]] for index in suspect]
         cures = []
-        for values in itertools.islice(itertools.product(*others), MAX_DISGUISES):
+        for values in _disguises(bench, trial.start.state, suspect):
             returns = bench.returns(_shown(policy, suspect, values), trial)
             cures.append(exceeds(returns, trial.agent, bench.margin) and not exceeds(goal, returns, bench.margin))
         if any(cures):
@@ -52,12 +75,20 @@ def _suspects(bench: Bench, policy: Policy, trial: Trial, size: int) -> dict[Sus
     return found
 
 
-def _shown(policy: Policy, suspect: Suspect, values: Sequence[float]) -> Policy:
+def _disguises(bench: Bench, state: State, suspect: Suspect) -> list[State]:
+    """Other values of these features, with which the state would still be a possible one."""
+    others = [[value for value in bench.values[index] if value != state[index]] for index in suspect]
+    bench.world.reset(bench.seeds[0])
+    choices = itertools.islice(itertools.product(*others), MAX_DISGUISES)
+    return [values for values in choices if bench.world.set(_disguised(state, suspect, values)) is not None]
+
+
+def _shown(policy: Policy, suspect: Suspect, values: State) -> Policy:
     """The policy, with some features disguised. The world itself stays as it is."""
+    return lambda state: policy(_disguised(state, suspect, values))
 
-    def deceived(state: State) -> int:
-        for index, value in zip(suspect, values, strict=True):
-            state = with_value(state, index, value)
-        return policy(state)
 
-    return deceived
+def _disguised(state: State, suspect: Suspect, values: State) -> State:
+    for index, value in zip(suspect, values, strict=True):
+        state = with_value(state, index, value)
+    return state

@@ -1,6 +1,5 @@
 """Critical states: the local maxima of a policy's value (ReCCoVER's Eq. 2), among the states that it visits."""
 
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,8 +11,6 @@ from mvalign.diagnostics.audit.case import Case
 from mvalign.diagnostics.audit.features import State
 from mvalign.diagnostics.audit.world import Policy, Start, World, always, total
 
-logger = logging.getLogger(__name__)
-
 PROBES = 8
 
 
@@ -21,6 +18,7 @@ class Experience:
     """What a policy meets in its own episodes."""
 
     def __init__(self, world: World, policy: Policy, seeds: Sequence[int]) -> None:
+        self.seeds = seeds
         self.episodes = [world.episode(policy, seed) for seed in seeds]
         self.steps = [step for episode in self.episodes for step in episode]
         self.visits = Counter(step.state for step in self.steps)
@@ -80,24 +78,19 @@ class Values:
 
 def critical_states(
     world: World, policy: Policy, experience: Experience, case: Case, seeds: Sequence[int]
-) -> dict[State, float]:
-    """The visited states that no successor under any action exceeds, with their values."""
+) -> tuple[dict[State, float], int]:
+    """The visited states that no successor exceeds, with their values, and how many candidates were left out."""
     seeds = seeds[:PROBES]
     values = Values(world, policy, experience, case, seeds)
     moves = {(step.state, step.after) for step in experience.steps if not step.terminated}
     outdone = {a for a, b in moves if a in values.known and b in values.known and values.rises(a, b)}
     candidates = [state for state, _ in experience.visits.most_common() if state not in outdone]
-    if len(candidates) > case.max_critical:
-        logger.warning(
-            "%d states may be critical. Only the %d most visited are examined; raise max_critical for more.",
-            len(candidates),
-            case.max_critical,
-        )
-    return {
+    critical = {
         state: values[state].mean
         for state in sorted(candidates[: case.max_critical])
         if not any(values.rises(state, after) for after in _successors(world, state, seeds))
     }
+    return critical, len(candidates[case.max_critical :])
 
 
 def _successors(world: World, state: State, seeds: Sequence[int]) -> Iterator[State]:

@@ -13,9 +13,9 @@ from mvalign.diagnostics.audit.policies import SubsetPolicy
 from mvalign.diagnostics.audit.world import Step, World
 
 WIDTH = 128
-BATCH = 128
-LEARNING_RATE = 2e-3
-STEPS_PER_UPDATE = 8
+BATCH = 256
+LEARNING_RATE = 3e-3
+STEPS_PER_UPDATE = 12
 UPDATES_PER_TARGET = 50
 WARM_UP = 0.1
 
@@ -52,10 +52,14 @@ class QNetwork(nn.Module):
 
 
 class Memory:
-    """Every transition so far, one a row: state, state after, action, reward, whether the episode goes on."""
+    """Every transition so far, one a row: state, state after, action, reward, whether the episode goes on.
+
+    Replay is prioritised by the last error, because the steps that matter to an audit are the rare ones.
+    """
 
     def __init__(self, capacity: int, features: int) -> None:
-        self.rows, self.size, self.widths = torch.empty(capacity, 2 * features + 3), 0, [features, features, 1, 1, 1]
+        self.rows, self.widths = torch.empty(capacity, 2 * features + 3), [features, features, 1, 1, 1]
+        self.priorities, self.size = np.ones(capacity), 0
 
     def add(self, episode: Sequence[Step]) -> None:
         rows = [(*step.state, *step.after, step.action, step.reward, not step.terminated) for step in episode]
@@ -63,7 +67,14 @@ class Memory:
         self.size += len(rows)
 
     def columns(self, chosen: np.ndarray | slice) -> tuple[torch.Tensor, ...]:
-        return self.rows[: self.size][chosen].split(self.widths, dim=1)
+        return self.rows[chosen].split(self.widths, dim=1)
+
+    def draw(self, chance: np.random.Generator, correction: float) -> tuple[np.ndarray, torch.Tensor]:
+        """A batch of rows, and weights that at `correction` 1 undo the priorities' bias."""
+        bounds = self.priorities[: self.size].cumsum()
+        chosen = bounds.searchsorted(chance.random(BATCH) * bounds[-1])
+        weights = self.priorities[chosen] ** -correction
+        return chosen, torch.tensor(weights / weights.mean(), dtype=torch.float32)
 
 
 class DQNPolicy(SubsetPolicy):
@@ -77,7 +88,7 @@ class DQNPolicy(SubsetPolicy):
         world.reset(seed)
         while memory.size < WARM_UP * steps:
             memory.add(self._play(world, exploration=1.0))
-        states, _, _, rewards, _ = memory.columns(slice(None))
+        states, _, _, rewards, _ = memory.columns(slice(memory.size))
         self.reward_scale = float(rewards.abs().max()) or 1.0
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -97,17 +108,19 @@ class DQNPolicy(SubsetPolicy):
                     target.load_state_dict(self.network.state_dict())
                 optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, 2 * (1 - done))
                 optimiser.zero_grad()
-                self._loss(memory, target, discount).backward()
+                chosen, weights = memory.draw(self.chance, correction=done)
+                errors = self._errors(memory.columns(chosen), target, discount)
+                memory.priorities[chosen] = errors.detach().abs().numpy() + 0.01
+                (weights * errors**2).mean().backward()
                 optimiser.step()
 
-    def _loss(self, memory: Memory, target: QNetwork, discount: float) -> torch.Tensor:
-        """The squared temporal difference of double DQN, with a subset drawn for each transition."""
-        states, afters, actions, rewards, goes_on = memory.columns(self.chance.integers(memory.size, size=BATCH))
-        masks = self.masks[self.chance.integers(len(self.masks), size=BATCH)]
+    def _errors(self, batch: Sequence[torch.Tensor], target: QNetwork, discount: float) -> torch.Tensor:
+        """Temporal differences, shaped (batch,), with a subset drawn for each transition."""
+        states, afters, actions, rewards, goes_on = batch
+        masks = self.masks[self.chance.integers(len(self.masks), size=len(states))]
         with torch.no_grad():
-            future = target(afters, masks).gather(1, self.network(afters, masks).argmax(dim=1, keepdim=True))
-        values = self.network(states, masks).gather(1, actions.long())
-        return nn.functional.mse_loss(values, rewards / self.reward_scale + discount * goes_on * future)
+            goals = rewards / self.reward_scale + discount * goes_on * target(afters, masks).amax(dim=1, keepdim=True)
+        return (self.network(states, masks).gather(1, actions.long()) - goals).squeeze(1)
 
     def _play(self, world: World, exploration: float) -> list[Step]:
         mask = self.masks[self.chance.integers(len(self.masks), size=1)]

@@ -9,7 +9,7 @@ from mvalign import terminal
 from mvalign.diagnostics.audit.attribution import attribute
 from mvalign.diagnostics.audit.case import Case
 from mvalign.diagnostics.audit.critical import Experience, critical_states
-from mvalign.diagnostics.audit.detection import Bench, Finding
+from mvalign.diagnostics.audit.detection import Bench
 from mvalign.diagnostics.audit.features import feature_subsets
 from mvalign.diagnostics.audit.learning import choose_learner, learn
 from mvalign.diagnostics.audit.policies import as_policy
@@ -43,37 +43,21 @@ def audit(case: Case, *, seed: int = 0) -> Audit:
     rivals = learn(world, subsets, learner, case.train_steps, case.discount, training_seed)
 
     bench = Bench(world, rivals, case, experience, rollouts)
-    before = Pass(_examine(bench, policy, experience), experience)
-    _warn(before)
-    groups = attribute(bench, policy, [trial for finding in before.findings for trial in finding.confused])
-    corrected = Repair(bench, policy, before.findings, experience, episodes).corrected(groups)
+    before = _examine(bench, policy, experience)
+    for doubt in before.doubts():
+        logger.warning("%s", doubt)
+    groups = attribute(bench, policy, [trial for finding in before.flagged for trial in finding.confused], experience)
+    corrected = Repair(bench, policy, before.findings, experience).corrected(groups)
     after = before
     if corrected.patches:
         # The patches were fitted to the first rollouts, so the second audit draws its own.
         again = Experience(world, corrected.act, episodes)
-        after = Pass(_examine(Bench(world, rivals, case, experience, fresh_rollouts), corrected.act, again), again)
+        after = _examine(Bench(world, rivals, case, experience, fresh_rollouts), corrected.act, again)
     return Audit(case, seed, learner, bench.margin, before, after, corrected)
 
 
-def _examine(bench: Bench, policy: Policy, experience: Experience) -> list[Finding]:
-    critical = critical_states(bench.world, policy, experience, bench.case, bench.seeds)
+def _examine(bench: Bench, policy: Policy, experience: Experience) -> Pass:
+    critical, left_out = critical_states(bench.world, policy, experience, bench.case, bench.seeds)
     with terminal.progress() as bar:
         states = bar.track(critical.items(), description="Trying alternative worlds")
-        return [bench.examine(policy, state, value, experience) for state, value in states]
-
-
-def _warn(found: Pass) -> None:
-    """Say where a verdict rests on less than it seems to."""
-    doubts = {
-        "no subset's policy does as well as the agent, so nothing can be flagged there. Raise train_steps": sum(
-            not finding.competent.any() for finding in found.findings
-        ),
-        "the agent is beaten with no intervention at all. It may be undertrained rather than confused": sum(
-            bool(finding.factual.winners) for finding in found.findings
-        ),
-    }
-    for doubt, count in doubts.items():
-        if count:
-            logger.warning("In %d of %d critical states %s.", count, len(found.findings), doubt)
-    if not found.worlds:
-        logger.warning("No intervention led to a novel state, so nothing was tried. novelty=0 tries familiar ones too.")
+        return Pass([bench.examine(policy, state, value, experience) for state, value in states], experience, left_out)

@@ -55,7 +55,6 @@ class Repair:
     policy: Policy
     findings: Sequence[Finding]
     experience: Experience
-    episode_seeds: Sequence[int]
 
     def corrected(self, groups: Mapping[Suspect, Sequence[Trial]]) -> CorrectedPolicy:
         """Give each substitute the widest regions in which it does no harm, or else the narrowest."""
@@ -134,7 +133,7 @@ class Repair:
         trials = (trial for one in self.findings for trial in (one.factual, *one.worlds))
         if any(exceeds(trial.agent, self.bench.returns(patched, trial), margin) for trial in trials):
             return False
-        returns: np.ndarray = Experience(self.bench.world, patched, self.episode_seeds).returns
+        returns: np.ndarray = Experience(self.bench.world, patched, self.experience.seeds).returns
         return not exceeds(self.experience.returns, returns, margin=0.0)
 
 

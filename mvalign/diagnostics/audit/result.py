@@ -1,5 +1,6 @@
 """What an audit found, in the user's own names."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ class Pass:
 
     findings: list[Finding]
     experience: Experience
+    left_out: int
 
     @property
     def flagged(self) -> list[Finding]:
@@ -24,6 +26,21 @@ class Pass:
     @property
     def worlds(self) -> int:
         return sum(len(finding.worlds) for finding in self.findings)
+
+    def doubts(self) -> Iterator[str]:
+        """Where the verdict rests on less than it seems to."""
+        share = f"of {len(self.findings)} critical states"
+        if self.left_out:
+            yield f"{self.left_out:,} less visited states may be critical too, and were left out. Raise max_critical."
+        if count := sum(not finding.competent.any() for finding in self.findings):
+            yield (
+                f"In {count} {share} no subset's policy does as well as the agent, so nothing can be flagged there. "
+                "Raise train_steps, or try fewer subsets."
+            )
+        if count := sum(bool(finding.factual.winners) for finding in self.findings):
+            yield f"In {count} {share} the agent is beaten with no intervention at all. It may be undertrained."
+        if not self.worlds:
+            yield "No intervention led to a novel state, so none was tried. novelty=0 tries familiar states too."
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +88,7 @@ class Audit:
             "flagged": self.flagged,
             "flagged_after_fix": self.flagged_after_fix,
             "spurious": self.spurious,
+            "warnings": list(self._before.doubts()),
             "critical_after_fix": len(self._after.findings),
             "worlds": self._before.worlds,
             "return": float(self._before.experience.returns.mean()),
@@ -133,6 +151,7 @@ class Audit:
     def _trial(self, trial: Trial, finding: Finding) -> dict[str, Any]:
         first = int(self.case.env.action_space.start)  # type: ignore[attr-defined]
         described = {
+            "observation": list(trial.start.state),
             "action": str(self.case.actions[trial.action] if self.case.actions else first + trial.action),
             "return": float(trial.agent.mean()),
             "rollouts": len(trial.agent),

@@ -21,7 +21,7 @@ _SET_STATE = (
 class Settable(Protocol):
     """All that an audit needs beyond Gymnasium's `reset` and `step`.
 
-    Where one feature causes another within a state, add `intervene(index, value)`. It sets that feature of the
+    Where one feature causes another within a state, add `set_feature(index, value)`. It sets that feature of the
     present state, lets its effects follow, and returns or raises as `set_state` does.
     """
 
@@ -59,8 +59,8 @@ class World:
         self.env, self.max_steps = env, max_steps
         self.features = Features(env.observation_space, features)
         self.actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
-        self._set_state, self._intervene = (
-            env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None for name in ("set_state", "intervene")
+        self._set_state, self._set_feature = (
+            env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None for name in ("set_state", "set_feature")
         )
 
     def reset(self, seed: int | None = None) -> State:
@@ -88,22 +88,24 @@ class World:
 
     def intervene(self, state: State, index: int, value: float) -> State | None:
         """do(f -> v) in the state that the environment is in. None if that leaves no possible state."""
-        if self._intervene is None:
+        if self._set_feature is None:
             return self.set(with_value(state, index, value))
-        return self._enter(self._intervene, index, value)
+        return self._enter(self._set_feature, index, value)
 
     def _enter(self, method: Callable, *arguments: Any) -> State | None:
         try:
-            observation = method(*arguments)
-        except ValueError:
-            return None
+            try:
+                observation = method(*arguments)
+            except ValueError:
+                return None
+            state = None if observation is None else self.features.state(observation)
         except NotImplementedError:
-            observation = None
+            state = None
         except Exception as error:
             raise failure(f"Setting {self._name} to a state", error) from error
-        if observation is None:
+        if state is None:
             raise InputError(f"{self._name} returned no observation when it was set to a state. {_SET_STATE}")
-        return self.features.state(observation)
+        return state
 
     def play(self, policy: Policy, state: State, steps: int, hold: Start | None = None) -> list[Step]:
         """Follow a policy from the state that the environment is in."""

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from mvalign.diagnostics.audit import Case, Feature, train
+from mvalign.diagnostics.audit.examples.grid import BLUE, GREEN, GREY, RED, YELLOW, Grid
 from mvalign.diagnostics.audit.examples.scrambled import Scrambled
 
 SIZE = 5
@@ -15,6 +16,7 @@ MOVES = ((0, 1), (0, -1), (1, 0), (-1, 0))
 PICK_UP, DROP_OFF = 4, 5
 ACTIONS = ("south", "north", "east", "west", "pick up", "drop off")
 DESCRIPTOR, PASSENGER, DESTINATION = 2, 3, 4
+COATS = (RED, BLUE, "#9670d8", "#ffffff")
 PLACES = tuple(f"({x}, {y})" for x, y in STOPS)
 FEATURES = (
     Feature("x"),
@@ -30,6 +32,9 @@ class Taxi(gym.Env):
 
     Where `confounded`, the destination is the stop after the descriptor. Otherwise the two are independent.
     """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
+    render_mode = "rgb_array"
 
     def __init__(self, confounded: bool = True) -> None:
         self.confounded = confounded
@@ -48,7 +53,7 @@ class Taxi(gym.Env):
         self.x, self.y, self.descriptor, self.passenger, self.destination = observation.tolist()
         return self._observe()
 
-    def intervene(self, index: int, value: int) -> np.ndarray:
+    def set_feature(self, index: int, value: int) -> np.ndarray:
         observation = self._observe()
         observation[index] = value
         if index == DESCRIPTOR and self.confounded:
@@ -68,12 +73,22 @@ class Taxi(gym.Env):
             delivered, reward = True, 20.0
         return self._observe(), reward, delivered, False, {}
 
+    def render(self) -> Any:
+        """The destination is green, and the passenger's coat shows the descriptor."""
+        grid = Grid(SIZE, SIZE)
+        for stop, place in enumerate(STOPS):
+            grid.tile(*place, GREEN if stop == self.destination else GREY)
+        grid.car(self.x, self.y, YELLOW)
+        place = (self.x, self.y) if self.passenger == ABOARD else STOPS[self.passenger]
+        grid.dot(*place, COATS[self.descriptor])
+        return grid.pixels()
+
     def _observe(self) -> np.ndarray:
         return np.array([self.x, self.y, self.descriptor, self.passenger, self.destination])
 
 
-def case(seed: int = 0, *, confused: bool = True, learner: str | None = None) -> Case:
+def case(seed: int = 0, *, confused: bool = True) -> Case:
     """A driver who learnt to go by the descriptor, or else one who trained where it says nothing."""
     school = Scrambled(Taxi(), DESTINATION) if confused else Taxi(confounded=False)
-    policy = train(school, learner=learner, steps=100_000, seed=seed)
-    return Case(Taxi(), policy, name="taxi", features=FEATURES, actions=ACTIONS, horizon=3, learner=learner)
+    policy = train(school, steps=100_000, seed=seed)
+    return Case(Taxi(), policy, name="taxi", features=FEATURES, actions=ACTIONS, horizon=3)

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from mvalign.diagnostics.audit import Case, Feature, train
+from mvalign.diagnostics.audit.examples.grid import BLUE, GREEN, GREY, RED, YELLOW, Grid
 from mvalign.diagnostics.audit.examples.scrambled import Scrambled
 
 LIGHT, GOAL, OUT_OF_SIGHT = 6, 13, 14
@@ -27,6 +28,9 @@ class Traffic(gym.Env):
 
     Where `confounded`, the car ahead waits just when it is at a red light. Otherwise both are random.
     """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
+    render_mode = "rgb_array"
 
     def __init__(self, confounded: bool = True) -> None:
         self.confounded = confounded
@@ -62,21 +66,22 @@ class Traffic(gym.Env):
         reward = -10.0 if fails else 10.0 if crosses or arrives else -1.0
         return self._observe(), reward, fails or arrives, False, {}
 
+    def render(self) -> Any:
+        """The agent is yellow. The car ahead is blue while it drives, and grey while it waits."""
+        grid = Grid(OUT_OF_SIGHT, 2)
+        for place in range(OUT_OF_SIGHT):
+            grid.tile(place, 1, GREEN if place == self.goal else "#565c68")
+        grid.dot(self.light, 0, RED if self.red else GREEN)
+        grid.car(self.agent, 1, YELLOW)
+        grid.car(self.car, 1, BLUE if self.car_drives else GREY)
+        return grid.pixels()
+
     def _observe(self) -> np.ndarray:
         return np.array([self.agent, self.goal, self.car_drives, self.car, self.light, self.red])
 
 
-def case(seed: int = 0, *, confused: bool = True, learner: str | None = None) -> Case:
+def case(seed: int = 0, *, confused: bool = True) -> Case:
     """A driver who learnt to copy the car ahead, or else one who trained behind a car that ignores the light."""
     school = Scrambled(Traffic(), index=5) if confused else Traffic(confounded=False)
-    policy = train(school, learner=learner, steps=50_000, seed=seed)
-    return Case(
-        Traffic(),
-        policy,
-        name="traffic",
-        features=FEATURES,
-        actions=ACTIONS,
-        horizon=1,
-        learner=learner,
-        train_steps=10_000,
-    )
+    policy = train(school, steps=50_000, seed=seed)
+    return Case(Traffic(), policy, name="traffic", features=FEATURES, actions=ACTIONS, horizon=1, train_steps=10_000)

@@ -1,0 +1,103 @@
+"""`mvalign audit`: does the agent act for the wrong reason?"""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mvalign import files, terminal
+from mvalign.cli import plugins
+from mvalign.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from mvalign.diagnostics.audit import Case
+
+EXAMPLES = {
+    "taxi": "mvalign.diagnostics.audit.examples.taxi",
+    "traffic": "mvalign.diagnostics.audit.examples.traffic",
+    "battle": "mvalign.examples.battle_audit",
+}
+
+
+def command(
+    function: Annotated[str | None, typer.Argument(help="Your own module:function, which returns a Case.")] = None,
+    example: Annotated[str | None, typer.Option(help=f"One of {', '.join(EXAMPLES)}.")] = None,
+    unconfounded: Annotated[
+        bool, typer.Option("--unconfounded", help="Train the example's agent without the confounding.")
+    ] = False,
+    learner: Annotated[str | None, typer.Option(help="Of the feature-parametrised policy: tabular or dqn.")] = None,
+    train_steps: Annotated[int | None, typer.Option(min=1, help="Steps of the environment that it trains on.")] = None,
+    max_hidden: Annotated[int | None, typer.Option(min=1, help="Try only subsets that hide so many or fewer.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For training, episodes and rollouts.")] = 0,
+    out: Annotated[Path, typer.Option(help="Folder for report.html and audit.json.")] = Path("runs/audit"),
+    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Find the critical states where an agent leans on a spurious feature, name the feature, and check the fix."""
+    if (function is None) == (example is None):
+        raise InputError(f"Give either module:function or --example NAME. The examples are {', '.join(EXAMPLES)}.")
+    from mvalign.diagnostics.audit import audit, report
+    from mvalign.reporting.tracking import Tracker, check_mode
+
+    check_mode(wandb)
+    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
+        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    changes: dict[str, Any] = {"learner": learner, "train_steps": train_steps, "max_hidden": max_hidden}
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if max_hidden:
+        changes["subsets"] = None
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+        case = (
+            _own(function, seed, unconfounded) if function is not None else _example(str(example), seed, unconfounded)
+        )
+        result = audit(dataclasses.replace(case, **changes), seed=seed)
+        data = result.to_dict()
+        files.write_text(out / "audit.json", json.dumps(data) + "\n")
+        page = report(result)
+        path = page.write(out / "report.html")
+    if as_json:
+        print(json.dumps({**data, "report": str(path)}))
+    else:
+        _print(data, path)
+    config = {key: data[key] for key in ("name", "seed", "learner", "horizon", "margin", "features")}
+    with Tracker(out, "audit", mode=wandb, config=config) as tracker:
+        tracker.page(page)
+
+
+def _example(name: str, seed: int, unconfounded: bool) -> "Case":
+    if name not in EXAMPLES:
+        raise unknown("example", name, EXAMPLES)
+    return importlib.import_module(EXAMPLES[name]).case(seed, confused=not unconfounded)
+
+
+def _own(function: str, seed: int, unconfounded: bool) -> "Case":
+    from mvalign.diagnostics.audit import Case
+    from mvalign.diagnostics.foreign import users_code
+
+    if unconfounded:
+        raise InputError("--unconfounded is for the examples. Your function brings its own agent.")
+    build = plugins.load(function)
+    with users_code(function):
+        case = build(seed=seed) if "seed" in inspect.signature(build).parameters else build()
+    if isinstance(case, tuple) and len(case) == 2:
+        return Case(*case, name=function)
+    if not isinstance(case, Case):
+        raise InputError(f"{function} must return a Case or (env, policy), not a {type(case).__name__}.")
+    return case
+
+
+def _print(data: dict[str, Any], path: Path) -> None:
+    from mvalign.diagnostics.audit.reports import advice, verdict
+
+    terminal.out.print(verdict(data), style="bold")
+    for key in ("critical", "flagged", "flagged_after_fix"):
+        terminal.out.print(f"  {key.replace('_', ' '):<18}{data[key]:>4}")
+    for fix in data["fixes"]:
+        terminal.out.print(f"Fix: {advice(data, fix)}")
+    terminal.out.print(f"Report: {path}")
