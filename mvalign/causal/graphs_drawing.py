@@ -28,7 +28,8 @@ def svg(graph: nx.DiGraph, title: str) -> str:
     layered, layers = _layered(graph)
     _untangle(layered, layers)
     rows = _rows(layered, layers)
-    spans, left = {}, float(_MARGIN)
+    spans: dict[Hashable, tuple[float, float]] = {}
+    left = float(_MARGIN)
     for layer in layers:
         width = max(widths.get(node, 0) for node in layer)
         spans |= dict.fromkeys(layer, (left, left + width))
@@ -56,7 +57,7 @@ def _label(node: str, attributes: dict) -> tuple[str, str]:
 
 
 def _key(graph: nx.DiGraph) -> str:
-    do = next((do for _, do in graph.nodes(data="do") if do), {})
+    do: dict[str, str] = next((do for _, do in graph.nodes(data="do") if do), {})
     latents = {node[0] for node, latent in graph.nodes(data="exogenous") if latent}
     notes = [f"' under do({', '.join(f'{name} = {value}' for name, value in do.items())})"] if do else []
     meanings = {"N": "N hidden common cause", "U": "U shared noise"}

@@ -33,7 +33,7 @@ class Snapshot(NamedTuple):
     """Of the generator that seeds later battles."""
 
 
-class BattleEnv(gymnasium.Env[Observation, int]):
+class BattleEnv(gymnasium.Env[Observation, np.int64]):
     """The agent is the player, and a step is a turn. The reward is +1 for a wound dealt and -1 for one taken.
 
     `obs_type` is "state" or "pixels", and either shows the last turn. `do` holds at the start of every battle.
@@ -69,7 +69,7 @@ class BattleEnv(gymnasium.Env[Observation, int]):
         super().reset(seed=seed)
         return self._enter(Battle.begin(int(self.np_random.integers(2**62)), do))
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
+    def step(self, action: int | np.int64) -> tuple[Observation, float, bool, bool, Info]:
         if not 0 <= operator.index(action) < len(ACTIONS):
             raise InputError(f"An action is a number from 0 to {len(ACTIONS) - 1}, not {action}.")
         before = self.battle

@@ -74,7 +74,8 @@ class _Job:
                     ):
                         return False
             with Image.open(self.out / picture_name(0, 0)) as first:
-                return np.array_equal(first, self.source[0].worlds[0].picture) and (self.out / "causal.json").is_file()
+                same_pixels = np.array_equal(np.asarray(first), self.source[0].worlds[0].picture)
+            return same_pixels and (self.out / "causal.json").is_file()
         except (OSError, ValueError, csv.Error):
             return False
 
