@@ -1,8 +1,8 @@
-"""`accelerate launch train/finetune.py` takes what `mvalign train` takes."""
+"""`accelerate launch train/finetune.py` takes what `mvalign train` takes, and by default what the GPU can hold."""
 
 import sys
 
 from mvalign.cli.main import main
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    main(["train", "--by-memory", *sys.argv[1:]])

@@ -1,5 +1,6 @@
 """`mvalign train`"""
 
+import logging
 import os
 import shlex
 import time
@@ -12,7 +13,9 @@ from mvalign import terminal
 
 
 def command(
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Config keys.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Config keys; --dry-run lists them.")
+    ] = None,
     config: Annotated[Path | None, typer.Option(help="A YAML file, or the name of one that ships.")] = None,
     base: Annotated[str | None, typer.Option(help="A Stable Diffusion checkpoint: hub id or folder.")] = None,
     data: Annotated[str | None, typer.Option(help="A contrast folder. By default the game draws contrasts.")] = None,
@@ -21,26 +24,47 @@ def command(
     minutes: Annotated[float | None, typer.Option(help="How long the whole command may take.")] = None,
     seed: Annotated[int | None, typer.Option(help="Of the weights, the batches and the noise.")] = None,
     bins: Annotated[list[str] | None, typer.Option(help="COLUMN=COUNT or COLUMN=EDGE,EDGE,...; repeatable.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the config and what it would cost.")] = False,
+    by_memory: Annotated[
+        bool, typer.Option("--by-memory", help="Without --config or --base, take OpenJourney if the GPU holds it.")
+    ] = False,
 ) -> None:
-    """Train an editor. The same command again resumes."""
-    started = time.monotonic()
+    """Train an editor: by default, the pocket backbone for ten minutes. The same command again resumes."""
+    started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
+    if not first:
+        logging.getLogger("mvalign").setLevel(logging.ERROR)
     from mvalign.contrasts.bins import parse_bins
+    from mvalign.diffusion.training.config import Config
     from mvalign.diffusion.training.config_file import load_config
 
     values = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
-    chosen = load_config(config, overrides or (), values | {"data.bins": parse_bins(bins) if bins else None})
+    given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
+    chosen = load_config(config, *given)
+    if by_memory and not (config or chosen.base) and chosen.pocket == Config().pocket:
+        from mvalign.diffusion.training.choice import choose
 
+        chosen = load_config(choose(out), *given)
+
+    from mvalign.diffusion.training.preflight import check_config, check_sources
     from mvalign.diffusion.training.workspace import check_place
     from mvalign.examples.battle_data import training_data
 
+    check_config(chosen)
+    if dry_run:
+        from mvalign.diffusion.training.dry_run import dry_run as estimate
+
+        if first:
+            terminal.out.print(estimate(chosen, training_data(chosen)))
+        return
     check_place(out, chosen)
+    check_sources(chosen)
     contrasts = training_data(chosen)
 
+    from mvalign.diffusion.training.example import leave_example
     from mvalign.diffusion.training.run import train
 
     train(chosen, out, contrasts, started)
-    if os.environ.get("RANK", "0") == "0":
-        from mvalign.diffusion.training.example import leave_example
-
+    if first:
+        arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0)
         terminal.out.print(f"The model is in {out}. Try it:")
-        terminal.out.print(shlex.join(["mvalign", "edit", "--model", str(out), *leave_example(contrasts, out)]))
+        terminal.out.print(shlex.join(["mvalign", "edit", "--model", str(out), *arguments]))

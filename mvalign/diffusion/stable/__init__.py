@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from mvalign.causal import CausalModel
     from mvalign.diffusion.stable.backbone import Stable
+    from mvalign.diffusion.stable.base import Base
     from mvalign.diffusion.training.config import Config
     from mvalign.diffusion.training.data import TrainingData
 
@@ -22,12 +23,12 @@ def check_installed() -> None:
     require("stable", "Stable Diffusion", "diffusers", "transformers", "peft")
 
 
-def create(config: "Config", data: "TrainingData", device: "torch.device") -> "Stable":
+def create(config: "Config", data: "TrainingData", device: "torch.device", base: "Base | None" = None) -> "Stable":
     """The config's base, ready to be fine-tuned on this data."""
     from mvalign.diffusion.stable.base import Base
 
     check_installed()
-    base = Base.find(str(config.base))
+    base = base or Base.find(str(config.base))
     from mvalign.diffusion.stable.assembly import for_training
 
     return for_training(base, config, data, device)

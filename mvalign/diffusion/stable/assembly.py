@@ -13,12 +13,13 @@ from safetensors import SafetensorError
 from torch import nn
 
 from mvalign.causal import CausalModel
-from mvalign.diffusion.devices import precision_on
+from mvalign.diffusion.devices import free_memory, precision_on
 from mvalign.diffusion.schedule import Prediction, Schedule
 from mvalign.diffusion.stable import lora
 from mvalign.diffusion.stable.backbone import Network, Stable
 from mvalign.diffusion.stable.base import Base, Notes
 from mvalign.diffusion.stable.cache import Cache
+from mvalign.diffusion.stable.cost import Cost
 from mvalign.diffusion.stable.export import ddim_config
 from mvalign.diffusion.stable.layout import PREDICTIONS
 from mvalign.diffusion.stable.text import Captions, TextEncoder
@@ -35,9 +36,10 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def for_training(base: Base, config: "Config", data: "TrainingData", device: torch.device) -> Stable:
-    options, unet = config.stable, _part(base, "unet")
+    options, precision, free = config.stable, precision_on(device, config.precision), free_memory(device)
+    unet = _part(base, "unet")
     if options.lora_rank:
-        lora.attach(unet, options.lora_rank, DTYPES[precision_on(device, config.precision)])
+        lora.attach(unet, options.lora_rank, DTYPES[precision])
     for layer in unet.modules():
         if isinstance(layer, nn.Dropout):
             layer.p = 0.0  # It would draw from a generator that no checkpoint holds.
@@ -45,7 +47,7 @@ def for_training(base: Base, config: "Config", data: "TrainingData", device: tor
     captions = Captions(options.captions, data.train.causal)
     stable = _assembled(base, Network(unet), captions, size, device)
     stable.lora_rank = options.lora_rank
-    if options.checkpointing is not False:
+    if Cost.of(config, base, size, precision != "fp32").checkpoints(free):
         unet.enable_gradient_checkpointing()
     stable.vae.enable_gradient_checkpointing()
     if config.data.folder or config.data.contrasts:  # Fresh contrasts never come again.
@@ -54,11 +56,9 @@ def for_training(base: Base, config: "Config", data: "TrainingData", device: tor
     if options.captions == "column":
         captions.learn_column(data.train)
     stable.text.report_cuts(data.train, captions)
-    trained = sum(parameter.numel() for parameter in unet.parameters() if parameter.requires_grad) / 1e6
+    trained = f"{sum(parameter.numel() for parameter in unet.parameters() if parameter.requires_grad):,}"
     how = f"LoRA of rank {options.lora_rank}" if options.lora_rank else "the whole UNet"
-    log.info(
-        "Fine-tuning %s: %s, %.1f million weights, %d x %d pixels, on %s.", config.base, how, trained, *size, device
-    )
+    log.info("Fine-tuning %s: %s, %s weights, %d x %d pixels, on %s.", config.base, how, trained, *size, device)
     return stable
 
 
@@ -89,7 +89,10 @@ def _assembled(base: Base, network: Network, captions: Captions, size: tuple[int
         raise InputError(
             f"{base.name} predicts noise, yet its schedule ends in noise alone. Is it a v-prediction model?"
         )
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.to(device).modules():
+        # The strides of a 1 x 1 kernel are ambiguous, and DDP would warn of them at length.
+        if isinstance(layer, nn.Conv2d) and layer.kernel_size != (1, 1):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
     return Stable(base, network, vae, TextEncoder(tokenizer, encoder, Cache()), captions, schedule, size, Cache())
 
 

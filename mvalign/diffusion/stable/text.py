@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,7 +70,7 @@ class TextEncoder:
 
     def __call__(self, captions: Sequence[str]) -> Tensor:
         """(batch, token, width). Each is encoded alone, so that its batch cannot change its rounding."""
-        found = {text: self.cache.get(text.encode(), lambda text=text: self._encode(text)) for text in set(captions)}  # type: ignore[misc]
+        found = {text: self.cache.get(text.encode(), partial(self._encode, text)) for text in dict.fromkeys(captions)}
         return torch.stack([found[text].to(self.model.device) for text in captions]).float()
 
     def lost(self, text: str) -> str:
@@ -94,4 +95,5 @@ class TextEncoder:
             self.warns = False
             log.warning("The caption is cut at CLIP's %d tokens, and loses %r.", self.limit, end[:100])
         tokens = self.tokenizer(text, padding="max_length", max_length=self.limit, truncation=True, return_tensors="pt")
-        return self.model(tokens.input_ids.to(self.model.device))[0][0]
+        states = self.model(tokens.input_ids.to(self.model.device))[0][0]
+        return states.half() if self.cache.folder else states  # 118 kB a caption.

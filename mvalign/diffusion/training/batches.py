@@ -56,6 +56,8 @@ class Batch:
     """Tensors lead with (pair, world), or with (pair,) where both worlds share them."""
 
     pairs: Sequence[Pair]
+    prompts: Sequence[Prompt]
+    """Two a pair."""
     pictures: Pixels
     clean: Tensor
     condition: Tensor
@@ -90,7 +92,8 @@ def collate(pairs: Sequence[Pair], backbone: Backbone, causal: CausalModel, draw
     changed = (np.abs(pictures[:, 0].astype(np.int16) - pictures[:, 1]) > tolerance).any(-1)
     shared = noise, np.array(timesteps), changed, np.array([pair.parallel for pair in pairs]), np.array(twins)
     condition = backbone.condition(prompts).unflatten(0, (-1, 2))
-    return Batch(pairs, pictures, clean, condition, *(torch.from_numpy(array).to(clean.device) for array in shared))
+    tensors = (torch.from_numpy(array).to(clean.device) for array in shared)
+    return Batch(pairs, prompts, pictures, clean, condition, *tensors)
 
 
 def _prompts(pair: Pair, causal: CausalModel, causes_only: bool, twin: bool) -> list[Prompt]:

@@ -40,9 +40,11 @@ class Progress:
             with safe_open(path, "pt") as file:
                 record = json.loads(file.metadata()["mvalign"])
                 check_format(path, record["format"], FORMAT)
+                if missing := {f"weights/{name}" for name in self.weights} - set(file.keys()):
+                    raise KeyError(min(missing))
                 for key in file.keys():  # noqa: SIM118
                     self._restore(file.get_tensor(key), *key.split("/"))
-        except (SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        except (SafetensorError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged ({error}). Delete it to resume from the one before.") from None
         self.step = record["step"]
         if self.scaler and record["scaler"]:
@@ -66,6 +68,12 @@ def saved(folder: Path, task: str) -> list[Path]:
 
 def keep(progress: Progress, folder: Path, task: str, count: int) -> None:
     """Save, and only then drop the oldest."""
-    progress.save(folder / f"{task}-{progress.step:09}.safetensors")
+    try:
+        progress.save(folder / f"{task}-{progress.step:09}.safetensors")
+    except OSError as error:
+        last = "".join(
+            f" {path.name} is whole, and the same command resumes from it." for path in saved(folder, task)[-1:]
+        )
+        raise InputError(f"Step {progress.step} was not saved. {error}. Is the disk full?{last}") from None
     for path in saved(folder, task)[:-count]:
         path.unlink()

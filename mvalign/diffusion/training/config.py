@@ -1,5 +1,6 @@
 """The one typed config: the YAML keys, the overrides, the wandb config and the model folder's record."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from mvalign.diffusion.pocket.architecture import Architecture, ReaderArchitecture
+from mvalign.errors import InputError
 
 OPENJOURNEY = "prompthero/openjourney-v4"
 MAX_SIDE = 2048
@@ -53,10 +55,13 @@ class PocketConfig(Section):
 
 class StableConfig(Section):
     captions: Literal["terse", "prose", "key_value", "column"] = "terse"
-    lora_rank: NonNegativeInt = 0
+    """Our style, one of the paper's two, or the table's caption column."""
+    lora_rank: int = Field(0, ge=0, le=1024)
     """0 fine-tunes the whole UNet."""
-    checkpointing: bool = True
-    """Recompute activations, to save memory."""
+    checkpointing: bool | None = None
+    """Recompute activations, to save memory. By default, unless they fit with room to spare."""
+    clip: str | None = None
+    """The text term's CLIP: a weights file, an open_clip folder or a hub id. By default OpenAI's ViT-B/32."""
 
 
 class LossConfig(Section):
@@ -128,6 +133,8 @@ class ReaderConfig(Section):
 class EditConfig(Section):
     """The defaults of edits with this model."""
 
+    method: Literal["twin", "replay", "ddim"] | None = None
+    """By default the best that the model supports."""
     twin_steps: int = Field(1, ge=1, le=1000)
     replay_steps: int = Field(12, ge=1, le=1000)
     ddim_steps: int = Field(50, ge=1, le=1000)
@@ -152,7 +159,9 @@ STABLE_DEFAULTS: dict[str, Any] = {
     "loss": {"structure_noisiest": 0.5, "structure_gamma": 0, "subspace_layers": ["mid_block"]},
     "optimizer": {"lr": 1e-5, "schedule": "cosine"},
     "edit": {"guidance": 3.0},
+    "log": {"checkpoint_every": 1000},
 }
+LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-4}, "log": {"checkpoint_every": 250}}
 
 
 class Config(Section):
@@ -186,7 +195,17 @@ class Config(Section):
             raise ValueError(f"give only one of {' and '.join(lengths)}")
         if not given.get("base"):
             return given if lengths else given | {"minutes": 10}
-        return merged(STABLE_DEFAULTS, given if lengths else given | {"epochs": 50})
+        stable = dict(given["stable"]) if isinstance(given.get("stable"), dict | StableConfig) else {}
+        defaults = merged(STABLE_DEFAULTS, LORA_DEFAULTS) if str(stable.get("lora_rank", 0)) != "0" else STABLE_DEFAULTS
+        if stable.get("captions") == "column":  # The table has no caption for half a state.
+            defaults = merged(defaults, {"draw": {"causes_only": 0}})
+        return merged(defaults, given if lengths else given | {"epochs": 50})
+
+    def steps_for(self, contrasts: int, pairs: int) -> int | None:
+        """With this many pairs a step. None where the clock decides."""
+        if self.epochs and contrasts > 10**9:
+            raise InputError("Fresh contrasts have no epochs. Give data.contrasts, or steps.")
+        return math.ceil(self.epochs * contrasts / pairs) if self.epochs else self.steps
 
 
 LENGTHS = ("steps", "epochs", "minutes")

@@ -10,6 +10,7 @@ from typing import Any
 
 from mvalign import terminal
 from mvalign.contrasts.pictures import save_picture
+from mvalign.files import write_text
 from mvalign.reporting.tracking import Tracker
 
 log = logging.getLogger(__name__)
@@ -18,14 +19,30 @@ QUIET_SECONDS = 30
 
 
 class Journal:
-    def __init__(self, out: Path, tracker: Tracker) -> None:
-        self.out, self.tracker, self.last_line = out, tracker, time.monotonic()
+    def __init__(self, out: Path, tracker: Tracker, every: int) -> None:
+        self.out, self.tracker, self.every = out, tracker, every
+        self.file, self.last_line = out / "log.jsonl", time.monotonic()
 
     def step(self, task: str, step: int, steps: int | None, terms: Mapping[str, float], pace: float) -> None:
-        self._record(step, {f"{task}/{name}": value for name, value in {**terms, "seconds_a_step": pace}.items()})
+        if step % self.every == 0 or step == steps:
+            self._record(step, {f"{task}/{name}": value for name, value in {**terms, "seconds_a_step": pace}.items()})
         if steps and not terminal.err.is_terminal and time.monotonic() > self.last_line + QUIET_SECONDS:
             self.last_line, left = time.monotonic(), timedelta(seconds=round((steps - step) * pace))
             log.info("%s: step %d of %d, loss %.4f, %s left", task, step, steps, terms["loss"], left)
+
+    def rewind(self, task: str, step: int) -> None:
+        """Forget the steps that will be taken again, and a line that a crash broke off."""
+
+        def stays(line: str) -> bool:
+            try:
+                row = json.loads(line)
+                return row["step"] <= step or not any(key.startswith(task) for key in row)
+            except (ValueError, KeyError, TypeError):
+                return False
+
+        if self.file.exists():
+            lines = self.file.read_text(encoding="utf-8", errors="replace").splitlines()
+            write_text(self.file, "".join(f"{line}\n" for line in lines if stays(line)))
 
     def review(self, task: str, step: int, found: Mapping[str, Any]) -> None:
         figures = {name: value for name, value in found.items() if name != "preview"}
@@ -37,6 +54,6 @@ class Journal:
             self.tracker.log({"preview": found["preview"]}, step=step)
 
     def _record(self, step: int, figures: dict[str, float]) -> None:
-        with (self.out / "log.jsonl").open("a", encoding="utf-8") as file:
+        with self.file.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"step": step, **figures}) + "\n")
         self.tracker.log(figures, step=step)

@@ -2,14 +2,12 @@
 
 import logging
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import torch
 from accelerate import Accelerator
@@ -19,10 +17,13 @@ from mvalign import terminal
 from mvalign.diffusion.training import checkpoints
 from mvalign.diffusion.training.checkpoints import Progress
 from mvalign.diffusion.training.config import Config, OptimizerConfig
+from mvalign.diffusion.training.interrupts import Abandoned, Interrupts
 from mvalign.diffusion.training.journal import Journal
 from mvalign.errors import InputError
 
 log = logging.getLogger(__name__)
+
+SMALLEST_SCALE = 2**-4
 
 
 class Task(Protocol):
@@ -64,7 +65,7 @@ def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
 class Loop:
     def __init__(self, task: Task, accelerator: Accelerator, config: Config, out: Path, journal: Journal) -> None:
         self.task, self.accelerator, self.config, self.journal = task, accelerator, config.log, journal
-        self.folder = out / "checkpoints"
+        self.folder, self.interrupts, self.saved = out / "checkpoints", Interrupts(out), 0
         weights: dict[str, Tensor] = {name: p for name, p in task.network.named_parameters() if p.requires_grad}
         average = {name: p.detach().clone() for name, p in weights.items()} if task.settings.ema else {}
         optimizer = task.optimizer()
@@ -76,54 +77,82 @@ class Loop:
     def run(self, length: Length) -> None:
         """Train to the end, from the last checkpoint if there is one, and leave the final weights in the network."""
         progress, name = self.progress, self.task.name
-        for path in checkpoints.saved(self.folder, name)[-1:]:
-            progress.load(path)
-            log.info("%s: resuming from step %d", name, progress.step)
-        if length.steps is not None and length.steps < progress.step:
-            raise InputError(f"The {name} has {progress.step} steps already. Ask for more, or use another --out.")
+        self._resume(length.steps)
         self.task.network.train()
         durations: list[float] = []
-        with terminal.progress(show=self.accelerator.is_main_process) as bar, deferred_interrupt() as interrupted:
+        with terminal.progress(show=self.accelerator.is_main_process) as bar, self.interrupts:
             job = bar.add_task(name, total=length.steps, completed=progress.step)
             while progress.step != length.steps:
                 start = time.monotonic()
-                terms, stop = self._step(length.steps, interrupted.is_set())
+                try:
+                    terms = self._step(length.steps)
+                except Abandoned:
+                    self._stop()
                 durations = [*durations[-49:], time.monotonic() - start]
                 if length.steps is None:
                     self._calibrate(length, durations)
                 bar.update(job, total=length.steps, completed=progress.step, description=f"{name} {terms['loss']:.4f}")
-                self._after_step(terms, length.steps, sum(durations) / len(durations), stop)
+                if self.accelerator.is_main_process:
+                    self._after_step(terms, length.steps, sum(durations) / len(durations))
+                if self._agreed(self.interrupts.asked):
+                    self._stop()
         with torch.no_grad():
             for key, value in progress.average.items():
                 progress.weights[key].copy_(value)
         self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval()
+        progress.optimizer.state.clear()
         self.accelerator.free_memory()
 
-    def _step(self, steps: int | None, interrupted: bool) -> tuple[dict[str, float], bool]:
+    def _resume(self, steps: int | None) -> None:
+        progress, name = self.progress, self.task.name
+        for path in checkpoints.saved(self.folder, name)[-1:]:
+            progress.load(path)
+            if steps is not None and steps < progress.step:
+                raise InputError(f"The {name} has {progress.step} steps already. Ask for more, or use another --out.")
+            log.info("%s: resuming from step %d", name, progress.step)
+        self.saved = progress.step
+        if self.accelerator.is_main_process:
+            self.journal.rewind(name, progress.step)
+
+    def _step(self, steps: int | None) -> dict[str, float]:
         task, accelerator, progress = self.task, self.accelerator, self.progress
+        with self.interrupts.abandoning(accelerator.num_processes == 1):
+            totals = self._gradients()
+        terms = dict(zip(task.weights, accelerator.reduce(totals, "sum").tolist(), strict=True))
+        norm = float(accelerator.clip_grad_norm_(progress.weights.values(), task.settings.clip))
+        # fp16 skips an overflow and halves its scale, which only helps while there is a scale left.
+        self._check(terms, 0 if accelerator.scaler and accelerator.scaler.get_scale() > SMALLEST_SCALE else norm)
+        self._update(rate(progress.step, steps, task.settings))
+        return {"loss": sum(task.weights[name] * value for name, value in terms.items()), **terms}
+
+    def _gradients(self) -> Tensor:
+        """Accumulate them, and return this process's share of each term."""
+        task, accelerator = self.task, self.accelerator
         totals = torch.zeros(len(task.weights), device=accelerator.device)
         for part in range(task.accumulation):
             start = (part * accelerator.num_processes + accelerator.process_index) * task.batch
             with accelerator.no_sync(self.model) if part < task.accumulation - 1 else nullcontext():
-                found = task.terms(self.network, progress.step, range(start, start + task.batch))
+                found = task.terms(self.network, self.progress.step, range(start, start + task.batch))
                 values = torch.stack([found[name] for name in task.weights])
                 # The processes' gradients are averaged, and each has computed its share of a sum.
                 accelerator.backward(values @ values.new_tensor([*task.weights.values()]) * accelerator.num_processes)
             totals += values.detach()
-        *sums, stop = accelerator.reduce(torch.cat([totals, totals.new_tensor([interrupted])]), "sum").tolist()
-        terms = dict(zip(task.weights, sums, strict=True))
-        norm = float(accelerator.clip_grad_norm_(progress.weights.values(), task.settings.clip))
-        self._check(terms if accelerator.scaler else terms | {"gradient": norm})  # fp16 skips overflows by design.
-        self._update(rate(progress.step, steps, task.settings))
-        return {"loss": sum(task.weights[name] * value for name, value in terms.items()), **terms}, stop > 0
+        return totals
 
-    def _check(self, terms: Mapping[str, float]) -> None:
-        if broken := [name for name, value in terms.items() if not math.isfinite(value)]:
-            what = "The gradient" if broken == ["gradient"] else f"The {broken[0]} term of the loss"
+    def _check(self, terms: Mapping[str, float], norm: float) -> None:
+        broken = [name for name, value in terms.items() if not math.isfinite(value)]
+        if broken or not math.isfinite(norm):
+            what = f"The loss ({', '.join(broken)})" if broken else f"The gradient of the loss ({', '.join(terms)})"
             raise InputError(
-                f"{what} is not finite at step {self.progress.step + 1}; the checkpoints are unharmed. "
-                "Try a lower optimizer.lr, a lower weight, or precision=fp32."
+                f"{what} is not finite at step {self.progress.step + 1}, which was not taken. "
+                "Try a lower optimizer.lr, a lower weight, or precision=fp32, in a new --out."
             )
+
+    def _agreed(self, number: int) -> int:
+        """The sum over the processes."""
+        if self.accelerator.num_processes == 1:
+            return int(number)
+        return int(self.accelerator.reduce(torch.tensor([int(number)], device=self.accelerator.device), "sum"))
 
     def _update(self, factor: float) -> None:
         progress = self.progress
@@ -143,45 +172,31 @@ class Loop:
         ready = len(durations) >= max(self.task.settings.warmup, 3) or sum(durations) > left / 8
         # Reviews and checkpoints take their share too.
         steps = self.progress.step + max(1, int(0.94 * left * len(paces) / sum(paces)))
-        proposal = torch.tensor([steps * (ready and self.accelerator.is_main_process)], device=self.accelerator.device)
-        if agreed := int(self.accelerator.reduce(proposal, "sum")):
+        if agreed := self._agreed(steps * (ready and self.accelerator.is_main_process)):
             length.steps = agreed
             length.store(agreed)
             log.info("%s: the time allows %d steps", self.task.name, agreed)
 
-    def _after_step(self, terms: dict[str, float], steps: int | None, pace: float, stop: bool) -> None:
+    def _after_step(self, terms: dict[str, float], steps: int | None, pace: float) -> None:
         step, config, name = self.progress.step, self.config, self.task.name
-        if self.accelerator.is_main_process:
-            if step % config.every == 0 or step == steps:
-                self.journal.step(name, step, steps, terms, pace)
-            if stop or step % config.checkpoint_every == 0 or step == steps:
-                checkpoints.keep(self.progress, self.folder, name, config.keep)
-            if not stop and config.review_every and (step % config.review_every == 0 or step == steps):
-                self.task.network.eval()
+        self.journal.step(name, step, steps, terms, pace)
+        if step % config.checkpoint_every == 0 or step == steps:
+            self._save()
+        if config.review_every and (step % config.review_every == 0 or step == steps):
+            self.task.network.eval()
+            with suppress(Abandoned), self.interrupts.abandoning(True):
                 self.journal.review(name, step, self.task.review())
-                self.task.network.train()
-        if stop:
-            log.info("Stopped, and saved at step %d. The same command resumes.", step)
-            self.accelerator.wait_for_everyone()
-            raise KeyboardInterrupt
+            self.task.network.train()
 
+    def _save(self) -> None:
+        if self.saved != self.progress.step:
+            checkpoints.keep(self.progress, self.folder, self.task.name, self.config.keep)
+            self.saved = self.progress.step
 
-@contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C, or a scheduler's SIGTERM, sets the event so that the step can finish. A second Ctrl-C is not deferred."""
-    event, first = threading.Event(), math.inf
-
-    def defer(number: int, _frame: object) -> None:
-        nonlocal first
-        first = min(first, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() > first + 1:  # A launcher passes the first one on as well.
-            raise KeyboardInterrupt
-        event.set()
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, defer) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
-    try:
-        yield event
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    def _stop(self) -> NoReturn:
+        if self.accelerator.is_main_process:
+            self._save()
+            self.interrupts.file.unlink(missing_ok=True)
+        log.info("Stopped, and saved at step %d. The same command resumes.", self.progress.step)
+        self.accelerator.wait_for_everyone()
+        raise KeyboardInterrupt

@@ -16,6 +16,7 @@ from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.data import TrainingData
 from mvalign.diffusion.training.preview import preview
 from mvalign.diffusion.training.probes import Probes, probe
+from mvalign.diffusion.training.text_term import TextTerm
 from mvalign.errors import InputError, unknown
 
 VALIDATION_PAIRS = 64
@@ -29,7 +30,10 @@ class Denoising:
 
     name = "denoiser"
 
-    def __init__(self, backbone: Backbone, data: TrainingData, config: Config, processes: int = 1) -> None:
+    def __init__(
+        self, backbone: Backbone, data: TrainingData, config: Config, processes: int = 1, text: TextTerm | None = None
+    ) -> None:
+        self.text = text
         self.backbone, self.data, self.config, self.network = backbone, data, config, backbone.network
         self.batch, self.accumulation, self.settings = config.batch, config.accumulation, config.optimizer
         self.pairs = Pairs(data.train, config.seed, config.batch * config.accumulation * processes)
@@ -43,7 +47,8 @@ class Denoising:
             raise InputError("Every term of the loss has weight 0. Give loss.denoising one.")
         if loss.structure and self.structure_weights.isnan().any():
             raise InputError(f"No timestep has an SNR under loss.structure_max_snr={loss.structure_max_snr}. Raise it.")
-        modules = dict(self.network.named_modules())
+        named = getattr(self.network, "unet", self.network).named_modules()
+        modules = {name: module for name, module in named if not isinstance(module, nn.ModuleList | nn.ModuleDict)}
         for name in set(loss.subspace_layers) - set(modules) if loss.subspace else ():
             raise unknown("layer in loss.subspace_layers", name, filter(None, modules))
         self.layers = [modules[name] for name in loss.subspace_layers] if loss.subspace else []
@@ -75,6 +80,8 @@ class Denoising:
             _, noise = schedule.split(output.value, noisy, batch.t)
             weight = self.structure_weights.to(noise.device)[batch.t] * aligned
             terms["structure"] = losses.structure_alignment(noise, weight, self._region(batch))
+        if self.text:
+            terms["text"] = self.text(schedule.split(output.value, noisy, batch.t)[0], batch)
         if "subspace" in wanted:
             terms["subspace"] = losses.subspace_consistency(f.unflatten(0, (-1, 2)) for f in features) * aligned
         return terms | (self._twin_terms(batch, output, probes) if "twin_mask" in wanted else {})

@@ -13,10 +13,8 @@ from mvalign.diffusion.training.config import EditConfig
 
 def preview(backbone: Backbone, source: ContrastSource, config: EditConfig) -> Image.Image:
     """Factual, edit and truth. A lone picture is edited towards the state of the next, which stands for the truth."""
-    if backbone.twins:
-        settings, count = Settings("twin", config.twin_steps), 8
-    else:
-        settings, count = Settings("replay", config.replay_steps, config.guidance), 4
+    method, count = config.method or ("twin" if backbone.twins else "replay"), 8 if backbone.twins else 4
+    settings = Settings(method, getattr(config, f"{method}_steps"), 1.0 if method == "twin" else config.guidance)
     columns = []
     for index in range(min(len(source), count)):
         factual, truth = (*source[index].worlds, source[(index + 1) % len(source)].worlds[0])[:2]

@@ -2,30 +2,33 @@
 
 import logging
 import math
+import shutil
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator
 
-from mvalign.diffusion import model_folder
+from mvalign.diffusion import model_folder, stable
 from mvalign.diffusion.backbone import Backbone
-from mvalign.diffusion.devices import best_device, has_fast_bf16
+from mvalign.diffusion.clip import load_clip
 from mvalign.diffusion.familiarity import Familiarity
 from mvalign.diffusion.model_folder import Model, Record
 from mvalign.diffusion.pocket.architecture import Architecture, ReaderArchitecture, patch_for
 from mvalign.diffusion.pocket.backbone import Pocket
 from mvalign.diffusion.reader import Reader
-from mvalign.diffusion.training import workspace
+from mvalign.diffusion.stable.base import Base
+from mvalign.diffusion.stable.cost import GIB, Cost
+from mvalign.diffusion.training import preflight, workspace
 from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.data import ENDLESS, Survey, TrainingData
+from mvalign.diffusion.training.data import Survey, TrainingData
 from mvalign.diffusion.training.journal import Journal
+from mvalign.diffusion.training.launch import launched
 from mvalign.diffusion.training.loop import Length, Loop, Task
 from mvalign.diffusion.training.objective import Denoising
 from mvalign.diffusion.training.reading import Reading
+from mvalign.diffusion.training.text_term import TextTerm
 from mvalign.errors import InputError
 from mvalign.reporting.tracking import Tracker
 
@@ -40,43 +43,45 @@ SAVING_SECONDS = 5
 def train(config: Config, out: Path | str, data: TrainingData | None = None, started: float | None = None) -> Path:
     """Train or resume, and write the model folder `out`. `config.minutes` count from `started`, a monotonic time."""
     out, started = Path(out), started or time.monotonic()
+    preflight.check_config(config)
     workspace.check_place(out, config)
     if data is None:
         if not config.data.folder:
             raise InputError("There is nothing to train on. Give data.folder, or a TrainingData.")
         data = TrainingData.from_folder(config.data.folder, config.data.bins)
-    with _accelerator(config) as accelerator, ExitStack() as stack:
+    preflight.check_data(config, data)
+    with launched(config) as accelerator, ExitStack() as stack:
         main = accelerator.is_main_process
         if main:
             stack.enter_context(workspace.held(out))
         run = workspace.Run.open(out, config, data.train.fingerprint, accelerator.num_processes)
         with accelerator.main_process_first():  # It fills the caches.
-            backbone, familiarity = _backbone(config, data, accelerator.device)
-            denoising = Denoising(backbone, data.at(backbone.size), config, accelerator.num_processes)
-        steps = _steps(config, len(data.train), denoising.pairs.total)
+            denoising, familiarity = _denoising(config, data, accelerator, run, out)
+        backbone, steps = denoising.backbone, config.steps_for(len(data.train), denoising.pairs.total)
         if main:
             run.write(out)
         tracker = Tracker(out, "train", mode=config.log.wandb if main else "off", config=run.config, run_id=run.id)
-        journal = Journal(out, stack.enter_context(tracker))
+        journal = Journal(out, stack.enter_context(tracker), config.log.every)
 
-        def fit(task: Task, steps: int | None, share: float) -> None:
+        def fit(task: Task, steps: int | None, deadline: float) -> None:
             def store(found: int) -> None:
                 run.steps[task.name] = found
                 if main:
                     run.write(out)
 
-            deadline = started + 60 * share * (config.minutes or math.inf) - SAVING_SECONDS
-            length = Length(steps or run.steps.get(task.name), deadline, store)
+            length = Length(steps or run.steps.get(task.name), deadline - SAVING_SECONDS, store)
             Loop(task, accelerator, config, out, journal).run(length)
             store(length.steps or 0)
 
         reads = bool(data.train.causal.names) and config.reader.steps != 0
-        fit(denoising, steps, 1 - READER_SHARE * reads)
+        seconds = 60 * (config.minutes or math.inf)
+        fit(denoising, steps, started + (1 - READER_SHARE * reads) * seconds)
         reader = _reader(config, data, accelerator.device) if reads else None
         if reader:
             reading = Reading(reader, data.at(reader.size), config.reader, config.seed, accelerator.num_processes)
             usual = steps and max(min(steps, READER_STEPS), run.steps.get(reading.name, 0))
-            fit(reading, config.reader.steps or usual, 1)
+            deadline = min(started + seconds, time.monotonic() + 2 * READER_SHARE * seconds)  # Also after a resume.
+            fit(reading, config.reader.steps or usual, deadline)
         if main:
             record = _record(config, run, data, familiarity)
             model_folder.save(Model(backbone, data.train.causal, reader, record, out), data.digests, config.pocket.half)
@@ -84,32 +89,37 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
     return out
 
 
-@contextmanager
-def _accelerator(config: Config) -> Iterator[Accelerator]:
-    precision, device = config.precision, best_device()
-    if precision == "auto":
-        precision = "bf16" if has_fast_bf16(device) else "fp16" if device.type == "cuda" else "fp32"
-    if precision == "fp16" and device.type == "cpu":
-        raise InputError("precision=fp16 needs a GPU. On a processor, use bf16 or fp32.")
-    # Processes may make different numbers of passes (only one inverts a pair), so a pass must not communicate.
-    handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
-    try:
-        yield Accelerator(mixed_precision="no" if precision == "fp32" else precision, kwargs_handlers=handlers)
-    finally:
-        AcceleratorState._reset_state()  # Or the next run in this process could not choose its own precision.
-
-
-def _backbone(config: Config, data: TrainingData, device: torch.device) -> tuple[Backbone, Familiarity]:
-    torch.manual_seed(config.seed)
+def _denoising(
+    config: Config, data: TrainingData, accelerator: Accelerator, run: workspace.Run, out: Path
+) -> tuple[Denoising, Familiarity]:
+    device, text = accelerator.device, None
+    backbone: Backbone
     if config.base:
-        from mvalign.diffusion import stable
+        base = Base.find(config.base)
+        run.check_base(base.fingerprint, out)
+        _check_disk(Cost.of(config, base, base.layout.size, half=True).disk(), out)
+        torch.manual_seed(config.seed)
+        backbone = made = stable.create(config, data, device, base)
+        familiarity = Survey.of(data.at(backbone.size).train, 0).familiarity
+        if config.loss.text:
+            text = TextTerm(backbone, made.captions, load_clip(config.stable.clip, device))
+    else:
+        backbone, familiarity = pocket_for(config, data, device)
+    if config.edit.method == "twin" and not backbone.twins:
+        raise InputError("edit.method=twin needs the pocket backbone, trained on pairs. Use replay or ddim.")
+    return Denoising(backbone, data.at(backbone.size), config, accelerator.num_processes, text), familiarity
 
-        backbone = stable.create(config, data, device)
-        return backbone, Survey.of(data.at(backbone.size).train, 0).familiarity
-    if not data.train.causal.names:
-        raise InputError("These pictures have captions and no variables, so they need Stable Diffusion. Give --base.")
-    if config.loss.text:
-        raise InputError("loss.text compares a picture with its caption, so it needs Stable Diffusion. Give --base.")
+
+def _check_disk(needed: float, out: Path) -> None:
+    if out.exists():
+        room = shutil.disk_usage(out).free + sum(path.stat().st_size for path in out.rglob("*.safetensors"))
+        if room < needed * GIB:
+            words = "The checkpoints and the model will take about %.0f GiB, and %s has room for %.0f. Try log.keep=1."
+            log.warning(words, needed, out, room / GIB)
+
+
+def pocket_for(config: Config, data: TrainingData, device: torch.device) -> tuple[Pocket, Familiarity]:
+    torch.manual_seed(config.seed)
     size = data.size_within(config.data.resolution or SMALL_SIDE)
     twins = data.paired and config.draw.twin > 0 and config.loss.twin > 0
     survey = Survey.of(data.at(size).train, config.pocket.palette * twins)
@@ -132,12 +142,6 @@ def _reader(config: Config, data: TrainingData, device: torch.device) -> Reader:
     torch.manual_seed(config.seed)
     size = data.size_within(SMALL_SIDE)
     return Reader(config.reader.architecture or ReaderArchitecture(patch_for(size)), size, data.train.causal).to(device)
-
-
-def _steps(config: Config, contrasts: int, batch: int) -> int | None:
-    if config.epochs and contrasts >= ENDLESS:
-        raise InputError("Fresh contrasts have no epochs. Give data.contrasts, or steps.")
-    return math.ceil(config.epochs * contrasts / batch) if config.epochs else config.steps
 
 
 def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity: Familiarity) -> Record:

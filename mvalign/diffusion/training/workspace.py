@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from mvalign.diffusion.training.config import LENGTHS, Config
 from mvalign.diffusion.training.config_file import flattened
+from mvalign.diffusion.training.interrupts import STOP
 from mvalign.errors import InputError
 from mvalign.files import PARTIAL, check_format, read_json, write_text
 
 FORMAT = 1
 RUN, LOCK = "run.json", ".lock"
-FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "data.folder", "reader.steps")
-"""What may differ when a run resumes. The data may move: its content is compared."""
+FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "data.folder", "reader.steps", "stable.checkpointing")
+"""What may differ when a run resumes. The data and a local base may move: their content is compared."""
 
 
 def check_place(out: Path, config: Config) -> None:
@@ -37,14 +39,14 @@ def check_place(out: Path, config: Config) -> None:
 
 @contextmanager
 def held(out: Path) -> Iterator[None]:
-    """One run at a time. The system lets go of the lock when its process dies."""
+    """One run at a time. The system lets go of the lock when its process dies, and the next clears its scratch."""
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another run is training in {out}. Wait for it, or choose another --out.") from None
     with lock:
-        for leftover in out.rglob(f"{PARTIAL}*"):
+        for leftover in (*out.rglob(f"{PARTIAL}*"), *out.glob("*/.tmp??????"), *out.glob(".tmp??????"), out / STOP):
             if leftover.is_file():
                 leftover.unlink()
         yield
@@ -58,6 +60,8 @@ class Run:
     steps: dict[str, int] = field(default_factory=dict)
     """Of each task, once they are known."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    base: str = ""
+    """The fingerprint of the checkpoint that it started from."""
 
     @staticmethod
     def read(out: Path) -> "Run":
@@ -71,7 +75,7 @@ class Run:
     @staticmethod
     def open(out: Path, config: Config, fingerprint: str, processes: int) -> "Run":
         """The run that `out` holds if this is the same one, or a new run if it has no checkpoint to lose."""
-        if not _has_checkpoints(out):
+        if not has_progress(out):
             return Run(config.model_dump(mode="json"), fingerprint, processes)
         run = Run.read(out)
         if run.fingerprint != fingerprint:
@@ -83,10 +87,13 @@ class Run:
         return run
 
     def check_config(self, config: Config, out: Path) -> None:
-        if not _has_checkpoints(out):
+        if not has_progress(out):
             return
-        # Through the config, so that a key that is newer than the run has its default.
-        before, now = (dict(flattened(c.model_dump(mode="json"))) for c in (Config.model_validate(self.config), config))
+        if not any((out / "checkpoints").glob("denoiser-*.safetensors")):
+            raise InputError(f"{out} holds a finished model and no checkpoint to go on from. Choose another --out.")
+        before, now = (dict(flattened(c.model_dump(mode="json"))) for c in (self.settings(out), config))
+        if self.base and config.base and Path(config.base).is_dir():
+            now["base"] = before["base"]
         free = tuple(f"{key}." for key in FREE_KEYS if key != "minutes" or not config.minutes)
         for key in before | now:
             if before.get(key) != now.get(key) and not f"{key}.".startswith(free):
@@ -95,9 +102,21 @@ class Run:
                     "Choose another --out; only more --steps extend a run."
                 )
 
+    def settings(self, out: Path) -> Config:
+        """A key that is newer than the run has its default."""
+        try:
+            return Config.model_validate(self.config)
+        except (ValidationError, AttributeError):
+            raise InputError(f"The config in {out / RUN} is damaged, or from a newer mvalign.") from None
+
+    def check_base(self, fingerprint: str, out: Path) -> None:
+        if self.base not in ("", fingerprint):
+            raise InputError(f"{out} holds a run on another base. Choose another --out.")
+        self.base = fingerprint
+
     def write(self, out: Path) -> None:
         write_text(out / RUN, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
 
 
-def _has_checkpoints(out: Path) -> bool:
+def has_progress(out: Path) -> bool:
     return (out / "mvalign.json").exists() or any((out / "checkpoints").glob("[!.]*.safetensors"))
