@@ -1,0 +1,132 @@
+"""`mvalign eval`"""
+
+import contextlib
+import json
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mvalign import terminal
+from mvalign.cli import plugins
+from mvalign.errors import InputError
+from mvalign.evaluation.options import Options
+
+if TYPE_CHECKING:
+    from mvalign.diffusion.editor import Editor
+    from mvalign.evaluation import Testbed
+    from mvalign.reporting.page import Table
+
+SPARE = 200
+"""With --variable, most of the game's contrasts are passed over."""
+
+
+def command(
+    model: Annotated[
+        list[str] | None, typer.Option(help="A model folder, a hub id, or `shipped`, the default. Repeatable.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="A contrast folder. By default, 200 from the game.")] = None,
+    out: Annotated[Path, typer.Option(help="Folder for metrics.json, edits.csv and report.html.")] = Path("runs/eval"),
+    method: Annotated[
+        list[str] | None, typer.Option(help="twin, replay, ddim or all. By default the model's best. Repeatable.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="How many contrasts to score.")] = None,
+    edits: Annotated[
+        list[Path] | None, typer.Option(help="A folder of any tool's edits of --data. Repeatable.")
+    ] = None,
+    editor: Annotated[
+        list[str] | None, typer.Option(help="Your own module:function(picture, factual, target). Repeatable.")
+    ] = None,
+    variable: Annotated[str | None, typer.Option(help="Score only visible edits of this variable.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Of each method.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="For replay and ddim.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="No masking: every pixel comes from the model.")] = False,
+    sample: Annotated[int, typer.Option(help="How many edits Table 4 takes; 0 for none.")] = Options.sample,
+    paper: Annotated[bool, typer.Option("--paper", help="Show the published values beside ours.")] = False,
+    clip: Annotated[str | None, typer.Option(help="CLIP's weights: a path, a hub id, or off.")] = None,
+    dino: Annotated[str | None, typer.Option(help="DINOv2's weights: a folder, a hub id, or off.")] = None,
+    judge_steps: Annotated[int | None, typer.Option(help="Of the judge's training; 0 for no judge.")] = None,
+    batch: Annotated[int | None, typer.Option("--batch", "--batch-size", help="Edits at a time.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the game's contrasts and the methods' noise.")] = 0,
+    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
+) -> None:
+    """Score edits against the true counterfactual, and write a report."""
+    from mvalign.reporting.tracking import check_mode
+
+    options = Options(method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed)
+    check_mode(wandb)
+    _check_places(data, edits or [], out)
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+        functions = [plugins.load(spec) for spec in editor or ()]
+        from mvalign.diffusion.editor import Editor
+
+        names = model or ([] if edits or functions else ["shipped"])
+        models = [Editor.load(None if name == "shipped" and not Path(name).exists() else name) for name in names]
+        testbed, options = _testbed(data, models, options)
+
+        from mvalign.evaluation import evaluate
+
+        result = evaluate([*models, *functions, *(edits or ())], testbed, **asdict(options))
+        report = result.write(out, paper=paper, wandb=wandb)
+    if as_json:
+        print(json.dumps({**result.metrics, "report": str(report)}))
+    else:
+        _print(result.metrics, paper, report)
+
+
+def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
+    if edits and not data:
+        raise InputError("--edits needs --data, the contrasts that were edited. `mvalign generate` writes some.")
+    for flag, folder in [("--data", data), *(("--edits", folder) for folder in edits)]:
+        if folder and not folder.is_dir():
+            raise InputError(f"{flag} needs a folder, and there is none at {folder}.")
+        if folder and out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"--out {out} lies in {folder}, which is only read. Choose a folder outside it.")
+    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
+        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+
+
+def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tuple["Testbed", Options]:
+    from mvalign.evaluation import Testbed
+    from mvalign.examples import battle_eval
+
+    if data:
+        return battle_eval.recognised(Testbed.of_folder(data, models), options.limit), options
+    count, size = options.limit or battle_eval.CONTRASTS, max([64, *(max(editor.size) for editor in models)])
+    testbed = battle_eval.battle(count, size, options.seed, spare=SPARE if options.variable else 1)
+    return testbed, replace(options, limit=count)
+
+
+def _print(metrics: dict[str, Any], paper: bool, report: Path) -> None:
+    from mvalign.evaluation import tables
+
+    terminal.out.print(tables.subject(metrics), style="bold")
+    for table in tables.headline(metrics, paper):
+        _print_table(table)
+    terminal.out.print()
+    for name, reader in metrics["readers"].items():
+        terminal.out.print(f"The reader of {name} gets {reader['accuracy']:.1%} of the values right.")
+    if metrics["judge"]:
+        terminal.out.print(f"The judge gets {metrics['judge']['accuracy']:.1%} of the values right on true pictures.")
+    if metrics["table4"]:
+        terminal.out.print(f"Table 4 covers the first {metrics['table4']['edits']:,} edits; --sample takes more.")
+    for what, why in metrics["not_computed"].items():
+        terminal.out.print(f"{what}: not computed. {why}", style="dim")
+    for warning in metrics["warnings"]:
+        terminal.out.print(warning, style="yellow")
+    terminal.out.print(f"Report: {report}")
+
+
+def _print_table(table: "Table") -> None:
+    """In plain columns, so that no figure is cut short in a narrow terminal."""
+    from mvalign.reporting.page import shown
+
+    lines = [list(table.columns), *([shown(cell) for cell in row] for row in table.rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    terminal.out.print(f"\n{table.title}", style="bold")
+    for number, (first, *rest) in enumerate(lines):
+        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
+        terminal.out.print("  ".join(cells), style=None if number else "dim")

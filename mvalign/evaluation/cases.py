@@ -1,0 +1,213 @@
+"""The questions that editors are asked: which contrasts, and each edit that a contrast holds."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mvalign.causal import CausalModel, State, counterfactuals
+from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
+from mvalign.contrasts.digests import contrast_digest
+from mvalign.contrasts.folder import ContrastFolder
+from mvalign.contrasts.scaling import Size, fit
+from mvalign.diffusion.backbone import Prompt
+from mvalign.diffusion.editor import Editor
+from mvalign.diffusion.training.data import LOSSY_TOLERANCE
+from mvalign.errors import InputError
+from mvalign.evaluation.notes import Notes, counted
+from mvalign.evaluation.options import Options
+
+
+@dataclass(frozen=True)
+class Testbed:
+    """Contrasts to score on, and what only their maker can add."""
+
+    __test__ = False
+
+    source: ContrastSource
+    name: str = "contrasts"
+    lessons: ContrastSource | None = None
+    """What the judge trains on. By default, a folder's training split, less what is scored."""
+    trials: Sequence[ContrastSource] = ()
+    """Instances of the causal statements. By default, those among the scored edits."""
+    render: Callable[[str, State], Pixels] | None = None
+    """Draws any state in the scene of the contrast with this id, for the oracle."""
+
+    @staticmethod
+    def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":
+        """Numeric columns are cut into the ranges that the models trained on."""
+        variables = (variable for editor in editors for variable in editor.causal.variables.values())
+        bins = {variable.name: list(variable.edges) for variable in variables if variable.edges}
+        return Testbed(ContrastFolder.open(path, bins or None), str(path))
+
+
+@dataclass(frozen=True)
+class Case:
+    """One edit: a factual picture, what is asked of it, and the true answer if there is one."""
+
+    contrast: str
+    picture: Pixels
+    factual: Prompt
+    target: Prompt
+    do: State
+    truth: Pixels | None
+    names: tuple[str, ...] = ()
+    """What a file with this edit may be called, the likeliest first."""
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.do.items()) or self.target.caption or "no change"
+
+
+def edits_of(contrast: Contrast, size: Size, files: Sequence[str] = ()) -> Iterator[Case]:
+    """From the first world to each of the others."""
+    pictures = fit(np.stack([world.picture for world in contrast.worlds]), size)
+    first = contrast.worlds[0]
+    for place, world in enumerate(contrast.worlds[1:], 1):
+        names = [files[place]] if files else []
+        names += [contrast.id, *files[:1]] if len(contrast.worlds) == 2 else [f"{contrast.id}_{place}"]
+        prompts = Prompt(first.state, first.caption), Prompt(world.state, world.caption)
+        yield Case(contrast.id, pictures[0], *prompts, _intervention(first, world), pictures[place], tuple(names))
+
+
+def _intervention(first: World, second: World) -> State:
+    said = {*first.intervened, *second.intervened}
+    return {k: v for k, v in second.state.items() if (k in said if said else first.state.get(k) != v)}
+
+
+def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, seed: Sequence[int]) -> Case:
+    """For a lone picture: `name` set to another value, with its likeliest effects and no truth."""
+    (world,), random = contrast.worlds, np.random.default_rng(seed)
+    do = {name: str(random.choice([value for value in causal[name].values if value != world.state[name]]))}
+    target = next(counterfactuals(causal, world.state, do)).state
+    return Case(contrast.id, fit(world.picture, size), Prompt(world.state), Prompt(target), do, None)
+
+
+class Cases:
+    """The edits to score, read as they are needed so that memory does not grow with the data."""
+
+    def __init__(self, testbed: Testbed, editors: Sequence[Editor], size: Size, options: Options, notes: Notes) -> None:
+        self.source, self.causal, self.name = testbed.source, testbed.source.causal, testbed.name
+        self.editors, self.size, self.options, self.notes = editors, size, options, notes
+        self.folder = self.source if isinstance(self.source, ContrastFolder) else None
+        self.tolerance = LOSSY_TOLERANCE if self.folder and self.folder.lossy else 0
+        self.variable = self.causal[options.variable].name if options.variable else None
+        self.trained_on = {editor: editor.model.trained_on() for editor in editors}
+        self.indices = self._chosen()
+        self.paired = self._paired()
+        self.leaks: Counter[Editor] = Counter()
+
+    def __len__(self) -> int:
+        """At most this many contrasts."""
+        return min(len(self.indices), self.options.limit or len(self.indices))
+
+    def __iter__(self) -> Iterator[Case]:
+        return itertools.chain.from_iterable(self.by_contrast())
+
+    def by_contrast(self) -> Iterator[list[Case]]:
+        """A pass that reaches the end says what it left out, and what a model had trained on."""
+        leaks, left_out, count = Counter[Editor](), Counter[str](), 0
+        for index in self.indices:
+            contrast = self.source[index]
+            if cases := [case for case in self._cases(index, contrast, left_out) if self._wanted(case, left_out)]:
+                leaks.update(self._trainees(index, contrast))
+                yield cases
+                if (count := count + 1) == self.options.limit:
+                    break
+        reasons = [f"{counted(number, 'edit')} left out: {reason}." for reason, number in left_out.items()]
+        if not count:
+            about = f" that sets {self.variable} alone and visibly" if self.variable else ""
+            raise InputError(" ".join([f"{self.name} has no edit to score{about}.", *reasons[:2]]))
+        for reason in reasons:
+            self.notes.warn(reason)
+        self.leaks = leaks
+        for editor, number in leaks.items():
+            self.notes.warn(
+                f"{editor.name} trained on {number:,} of these {counted(count, 'contrast')}, so its scores flatter it."
+            )
+
+    def unscored(self) -> ContrastFolder | None:
+        """A folder's training split, less the contrasts that may be scored."""
+        if not self.folder:
+            return None
+        scored, train = {self.folder.indices[index] for index in self.indices}, self.folder.split("train")
+        return train.subset(index for index, place in enumerate(train.indices) if place not in scored)
+
+    def _chosen(self) -> Sequence[int]:
+        """The test split where there is one, and else what no model trained on, and else everything."""
+        everything = range(len(self.source))
+        if not self.folder:
+            return everything
+        if self.folder.has_split_column:
+            if test := set(self.folder.split("test").indices):
+                return [index for index in everything if self.folder.indices[index] in test]
+            self.notes.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
+        seen = set().union(*self.trained_on.values())
+        return [index for index in everything if self._digests[index] not in seen] or everything
+
+    def _paired(self) -> bool:
+        if not len(self.source):
+            raise InputError(f"{self.name} has no contrasts.")
+        paired = self.folder.subset(self.indices).paired if self.folder else len(self.source[0].worlds) > 1
+        if not (paired or self._settable):
+            raise InputError(f"{self.name} has neither pairs nor variables that vary, so there is no edit to ask for.")
+        return paired
+
+    @cached_property
+    def _digests(self) -> list[str]:
+        return self.folder.digests() if self.folder else []
+
+    @cached_property
+    def _settable(self) -> list[str]:
+        names = [self.variable] if self.variable else self.causal.names
+        return [name for name in names if len(self.causal[name].values) > 1]
+
+    def _trainees(self, index: int, contrast: Contrast) -> list[Editor]:
+        digest = self._digests[index] if self.folder else any(self.trained_on.values()) and contrast_digest(contrast)
+        # A model that trained on fresh contrasts lists none, but knows their source.
+        same = "" if self.folder else self.source.fingerprint
+        return [
+            e for e, seen in self.trained_on.items() if digest in seen or (same and same == e.model.record.fingerprint)
+        ]
+
+    def _cases(self, index: int, contrast: Contrast, left_out: Counter[str]) -> Iterator[Case]:
+        if len(contrast.worlds) > 1:
+            yield from edits_of(contrast, self.size, self.folder.file_names(index) if self.folder else ())
+        elif self.paired:
+            left_out["a lone picture has no true counterfactual"] += 1
+        else:
+            name = self._settable[index % len(self._settable)]
+            yield _imagined(contrast, self.size, self.causal, name, [self.options.seed, index])
+
+    def _wanted(self, case: Case, left_out: Counter[str]) -> bool:
+        if self.variable and (list(case.do) != [self.variable] or np.array_equal(case.picture, case.truth)):  # type: ignore[arg-type]
+            return False
+        if editor := next((editor for editor in self.editors if not knows(editor, case)), None):
+            left_out[f"{editor.name} never trained on one of the values"] += 1
+        return editor is None
+
+
+def spelt(editor: Editor, state: Mapping[str, str]) -> State:
+    """The part of a state that a model has, in its spelling. A model with no variables takes any, as a caption."""
+    if not editor.causal.names:
+        return dict(state)
+    return editor.resolve({name: value for name, value in state.items() if name in editor.causal.variables})
+
+
+def knows(editor: Editor, case: Case) -> bool:
+    try:
+        spelt(editor, case.factual.state)
+        spelt(editor, case.target.state)
+    except InputError:
+        return False
+    return True
+
+
+def batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
+    iterator = iter(cases)
+    while batch := list(itertools.islice(iterator, size)):
+        yield batch

@@ -1,0 +1,160 @@
+"""An evaluation from start to finish."""
+
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from mvalign import terminal
+from mvalign.contrasts.contrast import ContrastSource
+from mvalign.contrasts.scaling import Size
+from mvalign.diffusion.devices import best_device
+from mvalign.diffusion.editor import Editor
+from mvalign.errors import InputError
+from mvalign.evaluation import contenders, metrics
+from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows
+from mvalign.evaluation.contenders import Contender, Entry, FinishedEdits
+from mvalign.evaluation.judge import Judge, judge_for
+from mvalign.evaluation.mechanics import Mechanics
+from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.options import Options
+from mvalign.evaluation.result import Evaluation
+from mvalign.evaluation.scoring import Scoring
+from mvalign.evaluation.table4 import Table4
+
+log = logging.getLogger(__name__)
+
+BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
+FEWEST_LESSONS = 8
+
+
+def evaluate(
+    editors: Entry | Sequence[Entry] | Mapping[str, Entry],
+    data: Testbed | ContrastSource | str | os.PathLike[str],
+    **options: Any,
+) -> Evaluation:
+    """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`."""
+    chosen, notes, entries = Options(**options), Notes(), contenders.named(editors)
+    if not entries:
+        raise InputError("There is nothing to score. Give an Editor, a function or a folder of edits.")
+    models = list(dict.fromkeys(entry for _, entry in entries if isinstance(entry, Editor)))
+    if not models and (chosen.methods or chosen.steps or chosen.raw or chosen.guidance is not None):
+        raise InputError("--method, --steps, --guidance and --raw are for a model. Add --model, or leave them out.")
+    entered, testbed = contenders.contenders(entries, chosen, notes), _testbed(data, models)
+    for model in models:
+        _check_variables(model, testbed, notes)
+    cases = Cases(testbed, models, _size(testbed.source, entered), chosen, notes)
+    _check_edits(entered, cases)
+    return _run(testbed, cases, entered + contenders.references(models, cases.paired), chosen, notes)
+
+
+def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Options, notes: Notes) -> Evaluation:
+    device = next(cases.editors[0].backbone.network.parameters()).device if cases.editors else best_device()
+    largest = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
+    batch = options.batch or min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
+    next(iter(cases))  # With nothing to score, this says so before the slow parts.
+    table = Table4(cases.causal, everyone, options, device, notes) if options.sample else None
+    judge = _judge(testbed, cases, options, device, notes)
+    scoring = Scoring(testbed, cases, everyone, judge)
+    _feed("Scoring the edits", scoring.add, cases, len(cases), batch)
+    if table:
+        _feed("Table 4", table.add, itertools.islice(cases, options.sample), min(options.sample, len(cases)), batch)
+    else:
+        notes.not_computed["Table 4"] = "--sample is 0."
+    mechanics = _mechanics(testbed, cases, everyone, judge, batch, notes)
+    figures = {
+        **metrics.scores(scoring, cases, notes),
+        "mechanics": mechanics,
+        "table4": metrics.table4(table) if table else {},
+        "data": metrics.data(scoring, cases),
+        "settings": {
+            c.name: {"model": c.editor.name, **asdict(c.settings)} for c in everyone if c.editor and c.settings
+        },
+    }
+    galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
+    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(notes)}, dict(scoring.rows), galleries)
+
+
+def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], total: int, batch: int) -> None:
+    if not terminal.err.is_terminal:
+        log.info("%s...", title)
+    with terminal.progress() as bar:
+        job = bar.add_task(title, total=total)
+        for group in batches(cases, batch):
+            add(group)
+            bar.advance(job, len({case.contrast for case in group}))
+
+
+def _testbed(data: Testbed | ContrastSource | str | os.PathLike[str], models: Sequence[Editor]) -> Testbed:
+    if isinstance(data, str | os.PathLike):
+        return Testbed.of_folder(data, models)
+    return data if isinstance(data, Testbed) else Testbed(data, str(getattr(data, "path", "contrasts")))
+
+
+def _check_variables(model: Editor, testbed: Testbed, notes: Notes) -> None:
+    ours, theirs = model.causal.names, testbed.source.causal.names
+    if missing := [name for name in ours if name not in theirs]:
+        raise InputError(
+            f"{model.name} needs variables that {testbed.name} lacks: {_some(missing)}. "
+            "Give --data like the model's own, or a --model that trained on such data."
+        )
+    if ours and (extra := [name for name in theirs if name not in ours]):
+        notes.warn(f"{model.name} has no {_some(extra)}, so it cannot follow a change there.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def _size(source: ContrastSource, entered: Sequence[Contender]) -> Size:
+    """The data's size; but enlarged pixel art is scored at its own, unless some editor could draw finer than that."""
+    native = getattr(source, "native_size", source.size)
+    coarse = all(c.editor and c.editor.size[0] <= native[0] and c.editor.size[1] <= native[1] for c in entered)
+    return native if coarse else source.size
+
+
+def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
+    """A missing file is found before the judge trains. Scoring only those present would reward leaving some out."""
+    if folders := [contender.look_up for contender in entered if isinstance(contender.look_up, FinishedEdits)]:
+        owners: dict[object, tuple[str, ...]] = {}
+        for case in cases:
+            for path in (folder.find(case) for folder in dict.fromkeys(folders)):
+                if (names := owners.setdefault(path, case.names)) != case.names:
+                    raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
+
+
+def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.device, notes: Notes) -> Judge | None:
+    lessons = testbed.lessons or cases.unscored()
+    if not cases.causal.names:
+        reason = "The data has no variables for a judge to read."
+    elif options.judge_steps == 0:
+        reason = "They need a judge, and --judge-steps is 0."
+    elif lessons is None or len(lessons) < FEWEST_LESSONS:
+        reason = f"A judge needs {FEWEST_LESSONS} or more contrasts in a training split, apart from those scored."
+    else:
+        return judge_for(lessons, options.judge_steps, device)
+    notes.not_computed["Effectiveness and mechanics"] = reason
+    return None
+
+
+def _mechanics(
+    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge | None, batch: int, notes: Notes
+) -> dict[str, Any]:
+    if not judge:
+        return {}
+    if not cases.causal.statements:
+        notes.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
+        return {}
+    contrasts = (source[index] for source in testbed.trials for index in range(len(source)))
+    trials = (case for contrast in contrasts for case in edits_of(contrast, cases.size))
+    known = (case for case in trials if all(knows(editor, case) for editor in cases.editors))
+    mechanics = Mechanics(cases.causal, everyone, judge, notes)
+    total = sum(map(len, testbed.trials)) or len(cases)
+    _feed("Trying the causal statements", mechanics.add, known if testbed.trials else cases, total, batch)
+    if not (results := mechanics.results()):
+        notes.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
+    return results

@@ -1,0 +1,123 @@
+"""How alike two pictures are, or a picture and a caption: PSNR and SSIM by torchmetrics, CLIP and DINOv2."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
+
+from mvalign.contrasts.contrast import Pixels
+from mvalign.diffusion.hub import Repository, is_hub_id
+from mvalign.errors import InputError, require
+from mvalign.evaluation.truth import PSNR_CAP
+
+WINDOW = 11
+DINO, DINO_SIDE = "facebook/dinov2-small", 224
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def unit(picture: Pixels) -> Tensor:
+    """(1, 3, height, width) in [0, 1]."""
+    return torch.from_numpy(np.array(picture)).movedim(-1, 0)[None].contiguous() / 255
+
+
+def psnr(first: Pixels, second: Pixels) -> float:
+    return min(PSNR_CAP, peak_signal_noise_ratio(unit(first).double(), unit(second).double(), data_range=1.0).item())
+
+
+def ssim(first: Pixels, second: Pixels) -> float | None:
+    """Wang et al.'s, over the windows that lie inside the picture; None if none does."""
+    if min(first.shape[:2]) < WINDOW:
+        return None
+    if np.array_equal(first, second):
+        return 1.0
+    # In single precision the variances of a bright, flat region are mostly rounding.
+    pictures = unit(first).double(), unit(second).double()
+    _, everywhere = structural_similarity_index_measure(*pictures, data_range=1.0, return_full_image=True)
+    rim = WINDOW // 2
+    return everywhere[..., rim:-rim, rim:-rim].mean().item()
+
+
+def distance(first: Pixels, second: Pixels) -> float:
+    """The mean absolute difference, out of 255."""
+    return float(np.abs(first.astype(np.int16) - second).mean())
+
+
+def clip_score(picture: Tensor, caption: Tensor) -> float:
+    """Of two unit vectors (Hessel et al., without their factor of 2.5)."""
+    return 100 * max(0.0, cosine(picture, caption))
+
+
+def cosine(first: Tensor, second: Tensor) -> float:
+    return max(-1.0, min(1.0, float(first.double() @ second.double())))
+
+
+class Embeddings:
+    """Unit vectors of pictures, each computed alone and once, until `forget`."""
+
+    def __init__(self, embed: Callable[[Tensor], Tensor]) -> None:
+        self.embed, self.known = embed, dict[bytes, Tensor]()
+
+    @torch.inference_mode()
+    def __call__(self, picture: Pixels) -> Tensor:
+        if (key := picture.tobytes()) not in self.known:
+            self.known[key] = self.embed(unit(picture))[0].cpu()
+        return self.known[key]
+
+    def forget(self) -> None:
+        self.known.clear()
+
+
+class Dino:
+    """DINOv2's class token of the whole picture, stretched to 224 x 224."""
+
+    def __init__(self, model: Any, name: str) -> None:
+        self.model, self.name = model.eval().requires_grad_(False), name
+
+    def pictures(self, pictures: Tensor) -> Tensor:
+        scaled = F.interpolate(pictures.to(self.model.device), DINO_SIDE, mode="bicubic", antialias=True).clamp(0, 1)
+        mean, std = (scaled.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+        return F.normalize(self.model((scaled - mean) / std).pooler_output, dim=-1)
+
+
+def load_dino(name: str | Path | None = None, device: torch.device | str = "cpu") -> Dino:
+    """DINOv2-small, or else `name` or `$MVALIGN_DINO`: a folder or hub id in the layout of transformers."""
+    require("stable", "DINOv2", "transformers")
+    name = str(name or os.environ.get("MVALIGN_DINO") or DINO)
+    folder = _locate(name, ("config.json", "model.safetensors"))
+    from safetensors import SafetensorError
+    from transformers import Dinov2Model
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        model, loading = Dinov2Model.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        )
+    except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
+        raise InputError(f"{name} does not load as DINOv2 ({str(error).splitlines()[0]}).") from None
+    if loading["missing_keys"]:  # transformers would leave them random.
+        raise InputError(f"{name} lacks {len(loading['missing_keys'])} of the weights of DINOv2.")
+    return Dino(model.to(device), name)
+
+
+def _locate(name: str, files: Sequence[str]) -> Path:
+    if all((Path(name) / file).is_file() for file in files):
+        return Path(name)
+    advice = (
+        f"Download {' and '.join(files)} from {DINO} on the Hugging Face hub, and put their folder in MVALIGN_DINO."
+    )
+    if not is_hub_id(name):
+        raise InputError(f"{name} is not a folder with DINOv2's weights. {advice}")
+    try:
+        repository = Repository(name, (files[0],))
+        if all(map(repository.get, files)):
+            return repository.folder
+    except InputError as error:
+        raise InputError(f"DINOv2's weights are missing: {str(error).split(' Check the')[0]} {advice}") from None
+    raise InputError(f"DINOv2's weights are missing. {advice}")

@@ -1,0 +1,61 @@
+"""The game as a testbed: beside contrasts, it has lessons for the judge, instances of each statement and an oracle."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mvalign.contrasts.folder import ContrastFolder
+from mvalign.contrasts.scaling import fit
+from mvalign.diffusion.training.data import ENDLESS
+from mvalign.evaluation.cases import Testbed
+from mvalign.game import BATTLE, GameContrasts, render
+
+CONTRASTS = 200
+JUDGE_SEED, JUDGE_CHANGES = 714, 16
+"""The judge's worlds have many variables set against the rules, so it cannot tell an effect from its causes."""
+
+
+def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int = 1) -> Testbed:
+    """Contrasts of the public stream, which training never draws: `spare` times `count`, if some are passed over."""
+    source = GameContrasts(count * spare, seed, size=size)
+    testbed = Testbed(source, "the battle game")
+    return _furnished(testbed, count, seed, lambda name: source.scene_seed(int(name.rpartition("-")[2])))
+
+
+def recognised(testbed: Testbed, count: int | None = None) -> Testbed:
+    """A folder that `mvalign generate` wrote gets all that the game has. Any other is left as it is."""
+    folder = testbed.source
+    if not (isinstance(folder, ContrastFolder) and _same_rules(folder) and (seeds := _scene_seeds(folder))):
+        return testbed
+    world = folder[0].worlds[0]
+    drawn = render(world.state, seeds[folder.id(0)])
+    if not np.array_equal(drawn, fit(world.picture, drawn.shape[1::-1])):
+        return testbed
+    return _furnished(testbed, min(count or CONTRASTS, len(folder)), 0, seeds.__getitem__)
+
+
+def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], int]) -> Testbed:
+    each = max(1, count // 8)
+    statements = [statement.mechanic for statement in BATTLE.statements]
+    return replace(
+        testbed,
+        lessons=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
+        trials=[GameContrasts(each * statements.count(name), seed, mechanic=name) for name in BATTLE.mechanics],
+        render=lambda name, state: render(state, scene(name)),
+    )
+
+
+def _same_rules(folder: ContrastFolder) -> bool:
+    return folder.causal.to_json() == BATTLE.to_json()
+
+
+def _scene_seeds(folder: ContrastFolder) -> dict[str, int]:
+    """Of every contrast, or none."""
+    try:
+        with (folder.path / "metadata.csv").open(encoding="utf-8", newline="") as table:
+            seeds = {row["contrast"]: int(row["_scene_seed"]) for row in csv.DictReader(table)}
+    except (OSError, KeyError, TypeError, ValueError, csv.Error):
+        return {}
+    return seeds if all(seeds.get(folder.id(index), -1) >= 0 for index in range(len(folder))) else {}
