@@ -45,6 +45,8 @@ class Edit:
     inferred: tuple[str, ...] = ()
     """Factual variables that the picture did not settle."""
     notes: tuple[str, ...] = ()
+    familiar: bool = True
+    """False for a picture that is unlike the training data."""
 
 
 class Editor:
@@ -133,14 +135,14 @@ class Editor:
         seed: int = 0,
     ) -> Settings:
         """These choices, checked, with the model's own defaults for the rest."""
-        method = method or self.methods[0]
+        defaults = self.model.record.config.get("edit", {})
+        method = method or defaults.get("method") or self.methods[0]
         if method not in methods.METHODS:
             raise unknown("method", method, methods.METHODS)
         if method not in self.methods:
             raise InputError(f"{self.name} was not trained for {method}. Use {' or '.join(self.methods)}.")
         if method == "twin" and guidance not in (None, 1):
             raise InputError("twin takes no guidance. Use it with --method replay or ddim.")
-        defaults = self.model.record.config.get("edit", {})
         if guidance is None:
             guidance = 1.0 if method == "twin" else defaults.get("guidance", 3.0)
         if not (math.isfinite(guidance) and guidance >= 0 and 0 <= seed < 2**63):
@@ -194,9 +196,10 @@ class Editor:
 
     def _edit(self, picture: Picture, pixels: Pixels, factual: Prompt, target: Prompt, settings: Settings) -> Edit:
         familiarity = self.model.record.familiarity
-        if familiarity and not familiarity.knows(pixels):
+        familiar = not familiarity or familiarity.knows(pixels)
+        if not familiar:
             log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
         if factual == target and not settings.raw:
-            return Edit(picture.image.copy(), np.zeros(picture.size[::-1], bool))
+            return Edit(picture.image.copy(), np.zeros(picture.size[::-1], bool), familiar=familiar)
         drawn = self.draw(pixels[None], [factual], [target], settings)
-        return Edit(*picture.restored(drawn.pictures[0], drawn.masks[0]))
+        return Edit(*picture.restored(drawn.pictures[0], drawn.masks[0]), familiar=familiar)

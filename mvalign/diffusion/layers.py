@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 M = TypeVar("M", bound=nn.Module)
+BRANCH = 0.3
+"""What a block adds is scaled down, or it would soon drown the picture's detail."""
 
 
 def zeroed(module: M) -> M:
@@ -25,6 +27,11 @@ def pad_to(x: Tensor, multiple: int) -> Tensor:
     if height % multiple or width % multiple:
         x = F.pad(x, (0, -width % multiple, 0, -height % multiple), mode="replicate")
     return x.contiguous(memory_format=torch.channels_last)
+
+
+def sharpened(x: Tensor) -> Tensor:
+    """Edges louder than flat colour, which would otherwise take up most of the first layer's range."""
+    return 5 * x - 3.5 * F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
 
 
 class Positions(nn.Module):
@@ -52,7 +59,7 @@ class Block(nn.Module):
         if self.modulation:
             scale, shift = self.modulation(context)[..., None, None].chunk(2, 1)
             inner = torch.addcmul(shift, inner, scale + 1)
-        return x + self.second(F.silu(inner))
+        return torch.add(x, self.second(F.silu(inner)), alpha=BRANCH)
 
 
 class Glance(nn.Module):

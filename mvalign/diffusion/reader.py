@@ -15,7 +15,7 @@ from mvalign.causal import CausalModel, State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
 from mvalign.diffusion.backbone import to_tensor
-from mvalign.diffusion.layers import Block, Glance, Positions, pad_to
+from mvalign.diffusion.layers import Block, Glance, Positions, pad_to, sharpened
 from mvalign.diffusion.pocket.architecture import ReaderArchitecture
 from mvalign.diffusion.weights import save_network, stored_network
 
@@ -45,7 +45,7 @@ class Reader(nn.Module):
         patch, (fine, coarse), blocks = architecture.patch, architecture.channels, architecture.blocks
         columns, rows = (math.ceil(side / (2 * patch)) for side in size)
         self.counts = [len(variable.values) for variable in causal.variables.values()]
-        self.stem = nn.Conv2d(3, fine, patch + 2, patch, 1)
+        self.gather = nn.Conv2d(3, fine, patch + 2, patch, 1)
         self.body = nn.Sequential(
             nn.SiLU(),
             Positions(fine, 2 * rows, 2 * columns),
@@ -62,7 +62,7 @@ class Reader(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(batch, values of every variable) logits; `counts` splits them."""
-        seen = self.body(self.stem(pad_to(4 * pictures, 2 * self.architecture.patch)))
+        seen = self.body(self.gather(pad_to(2 * sharpened(pictures), 2 * self.architecture.patch)))
         return self.head(seen + self.ponder(seen)).float()
 
     @torch.inference_mode()

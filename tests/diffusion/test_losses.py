@@ -21,7 +21,7 @@ from mvalign.game import GameContrasts
 from tests.support.gaussian import SD, gaussian
 
 SOURCE = GameContrasts(12, size=16, do={"player_form": "golem"})
-PLAIN = {"twin": 0, "unconditional": 0, "causes_only": 0}
+PLAIN = {"twin": 0, "unconditional": 0, "causes_only": 0, "twin_degraded": 0}
 
 
 def randn(*shape):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvalign.diffusion.backbone import Output, Twin
-from mvalign.diffusion.layers import Block, Glance, Positions, normalise, pad_to, spread, zeroed
+from mvalign.diffusion.layers import Block, Glance, Positions, normalise, pad_to, sharpened, spread, zeroed
 from mvalign.diffusion.pocket.architecture import Architecture
 from mvalign.diffusion.pocket.painter import Painter
 
@@ -55,9 +55,9 @@ class PocketNetwork(nn.Module):
         columns, rows = (math.ceil(side / (2 * patch)) for side in size)
         self.patch = patch
         self.context = Context(counts, context)
-        self.stem = nn.Sequential(nn.Conv2d(6, fine, patch, patch), Positions(fine, 2 * rows, 2 * columns))
+        self.gather = nn.Sequential(nn.Conv2d(6, fine, patch + 2, patch, 1), Positions(fine, 2 * rows, 2 * columns))
         self.descend = nn.Sequential(nn.Conv2d(fine, coarse, 2, 2), Positions(coarse, rows, columns))
-        self.glance = nn.Sequential(Glance(coarse, 8, 16), nn.Flatten(), nn.Linear(8 * 16, context))
+        self.glance = nn.Sequential(Glance(coarse, 12, 12), nn.Flatten(), nn.Linear(12 * 12, context))
         self.ascend = nn.Conv2d(coarse, 4 * fine, 1)
         self.down, self.middle, self.up = (
             nn.ModuleList(Block(width, context) for _ in range(count))
@@ -73,10 +73,10 @@ class PocketNetwork(nn.Module):
         factual = twin.latent * twin.shown[:, None, None, None] if twin else torch.zeros_like(noisy)
         # At the last timestep the input is noise alone, and would only disturb the view of the twin.
         fading = torch.where(twin.shown, torch.cos((t + 1) / 2000 * math.pi), 1)[:, None, None, None] if twin else 1
-        pictures = pad_to(torch.cat([noisy * fading, 2 * factual], 1), 2 * self.patch)
+        pictures = pad_to(torch.cat([noisy * fading, sharpened(factual)], 1), 2 * self.patch)
         cells, context = self._cells(pictures, self.context(t, codes, twin))
         drawn, copy, mask = spread(self.head(cells), self.patch)[..., :height, :width].float().split([3, 1, 1], 1)
-        value = drawn + copy * factual
+        value = 0.3 * (drawn + copy * factual)
         if not (twin and self.painter):
             return Output(value, mask)
         if twin.probes is not None:
@@ -84,15 +84,15 @@ class PocketNetwork(nn.Module):
         return Output(self.painter.paint(cells, context, factual, value, mask), mask)
 
     def _cells(self, pictures: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        x, context = self.stem(pictures), F.silu(state)
+        x, context = 2 * self.gather(pictures), F.silu(state)
         for block in self.down:
             x = block(x, context)
         skip, x = x, self.descend(x)
         for index, block in enumerate(self.middle):
             x = block(x, context)
             if index == 0:  # From here on, every cell also knows the picture as a whole.
-                context = F.silu(state + self.glance(x))
-        x = skip + spread(self.ascend(normalise(x)), 2)
+                context = F.silu(state + 2 * self.glance(x))
+        x = skip + 2 * spread(self.ascend(normalise(x)), 2)
         for block in self.up:
             x = block(x, context)
         return normalise(x), context

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from mvalign.diffusion.layers import spread
 
-WIDTH = 96
+WIDTH = 160
 SURE = 0.5
 
 
@@ -37,7 +37,7 @@ class Painter(nn.Module):
         scale, shift = self.whole(context)[:, None].chunk(2, -1)
         features = torch.cat([3 * detail, cell, 4 * around.to(cell.dtype)], -1)
         hidden = torch.addcmul(shift, self.local(features), scale + 1)
-        return self.head(hidden + self.hidden(F.silu(hidden)))
+        return self.head(F.silu(hidden + self.hidden(F.silu(hidden))))
 
     def paint(self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         """`value`, with each changing pixel in its likeliest colour if that is sure, and else in its expected one."""

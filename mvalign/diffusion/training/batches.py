@@ -14,6 +14,7 @@ from mvalign.contrasts.contrast import ContrastSource, Pixels, World
 from mvalign.diffusion.backbone import Backbone, Prompt
 from mvalign.diffusion.training.config import DrawConfig
 from mvalign.diffusion.training.data import ENDLESS
+from mvalign.diffusion.training.degradation import degraded
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Batch:
     """Two a pair."""
     pictures: Pixels
     clean: Tensor
+    seen: Tensor
+    """Each world as its twin sees it."""
     condition: Tensor
     noise: Tensor
     """(pair, 1, channel, y, x)"""
@@ -93,7 +96,11 @@ def collate(pairs: Sequence[Pair], backbone: Backbone, causal: CausalModel, draw
     shared = noise, np.array(timesteps), changed, np.array([pair.parallel for pair in pairs]), np.array(twins)
     condition = backbone.condition(prompts).unflatten(0, (-1, 2))
     tensors = (torch.from_numpy(array).to(clean.device) for array in shared)
-    return Batch(pairs, prompts, pictures, clean, condition, *tensors)
+    seen = clean.clone()
+    for index, pair in enumerate(pairs):
+        if twins[index] and pair.random.random() < draw.twin_degraded:
+            seen[index] = backbone.encode(np.stack([degraded(picture, pair.random) for picture in pictures[index]]))
+    return Batch(pairs, prompts, pictures, clean, seen, condition, *tensors)
 
 
 def _prompts(pair: Pair, causal: CausalModel, causes_only: bool, twin: bool) -> list[Prompt]:

@@ -89,7 +89,7 @@ class LossConfig(Section):
     subspace_layers: tuple[str, ...] = ("middle.0",)
     twin: NonNegativeFloat = 1.0
     """The picture, its mask and its colours, where the factual picture is shown."""
-    twin_area: float = share(0.5)
+    twin_area: float = share(0.7)
     """Each edit's loss is divided by its changed area to this power, so that large edits do not drown small ones."""
 
 
@@ -100,6 +100,8 @@ class DrawConfig(Section):
     """With the factual picture shown."""
     twin_one_step: float = share(0.85)
     """Of those, at the last timestep, where an edit starts."""
+    twin_degraded: float = share(0.05)
+    """Of those, with the factual picture rescaled or recompressed."""
     causes_only: float = share(0.08)
     """With the effects of the intervention withheld from the condition."""
     unconditional: float = share(0.1)
@@ -115,7 +117,7 @@ class OptimizerConfig(Section):
     clip: PositiveFloat = 1.0
     """The largest norm of a gradient."""
     warmup: NonNegativeInt = 40
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    schedule: Literal["linear", "plateau", "cosine", "constant"] = "linear"
     ema: float = Field(0.0, ge=0, lt=1)
     """Decay of the moving average of the weights that is saved as the model; 0 keeps none."""
 

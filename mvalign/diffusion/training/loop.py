@@ -59,7 +59,10 @@ def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
     if step < config.warmup or steps is None:
         return min(1, (step + 1) / max(config.warmup, 1))
     done = (step - config.warmup) / (steps - config.warmup)
-    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[config.schedule]
+    plateau = min(1, (1 - done) / 0.6)  # Full for two fifths of the way, then linear.
+    return {"plateau": plateau, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[
+        config.schedule
+    ]
 
 
 class Loop:

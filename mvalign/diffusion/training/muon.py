@@ -15,7 +15,7 @@ class Muon(torch.optim.AdamW):
     def __init__(self, network: nn.Module, config: OptimizerConfig) -> None:
         kinds = defaultdict(list)
         for name, parameter in network.named_parameters():
-            hidden = parameter.ndim > 1 and not {"stem", "head"} & set(name.split("."))
+            hidden = parameter.ndim > 1 and "head" not in name.split(".")
             kinds["embedding" if name.endswith("embedding") else "matrix" if hidden else "other"].append(parameter)
         groups = [
             {"params": kinds["matrix"], "lr": config.matrix_lr, "weight_decay": config.weight_decay},

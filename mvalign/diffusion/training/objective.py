@@ -114,7 +114,7 @@ class Denoising:
     def _forward(self, network: Network, batch: Batch, noisy: Tensor, probes: Probes | None) -> Output:
         inputs: list[Any] = [noisy.flatten(0, 1), batch.t.repeat_interleave(2), batch.condition.flatten(0, 1)]
         if self.backbone.twins:
-            others = batch.clean.flip(1).flatten(0, 1), batch.condition.flip(1).flatten(0, 1)
+            others = batch.seen.flip(1).flatten(0, 1), batch.condition.flip(1).flatten(0, 1)
             inputs.append(
                 Twin(*others, batch.twin.repeat_interleave(2), probes.places.flatten(0, 1) if probes else None)
             )

@@ -1,21 +1,19 @@
 """Training the reader."""
 
-import io
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvalign.contrasts.contrast import Pixels, World
-from mvalign.contrasts.pictures import fit
 from mvalign.diffusion.backbone import to_tensor
 from mvalign.diffusion.reader import Reader
 from mvalign.diffusion.training.batches import Pairs
 from mvalign.diffusion.training.config import ReaderConfig
 from mvalign.diffusion.training.data import TrainingData
+from mvalign.diffusion.training.degradation import degraded
 from mvalign.diffusion.training.muon import Muon
 
 VALIDATION_CONTRASTS = 128
@@ -62,16 +60,3 @@ class Reading:
         codes = torch.from_numpy(np.stack([self.network.causal.encode(world.state) for world in worlds])).to(device)
         logits = network(to_tensor(np.stack(pictures), device))
         return list(zip(logits.split(self.network.counts, 1), codes.T, strict=True))
-
-
-def degraded(picture: Pixels, random: np.random.Generator) -> Pixels:
-    """The picture as it may come back from a chat or a slide: rescaled, recompressed, or both."""
-    image, kind = Image.fromarray(picture), random.integers(3)
-    size = image.size
-    if kind > 0:
-        scale = random.uniform(1.2, 2.5)
-        image = image.resize((round(size[0] * scale), round(size[1] * scale)), int(random.integers(4)))
-    if kind < 2:
-        image.save(file := io.BytesIO(), "JPEG", quality=int(random.integers(75, 96)))
-        image = Image.open(file)
-    return fit(np.asarray(image), size)

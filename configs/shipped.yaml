@@ -1,0 +1,26 @@
+# The shipped model: mvalign train --config shipped --out runs/battle
+steps: 16000
+batch: 16
+compile: true
+data:
+  changes: 3
+pocket:
+  architecture: {patch: 4, channels: [80, 144], blocks: [1, 3, 2], context: 256, detail: 16}
+  half: true
+loss:
+  denoising: 6
+  structure: 4
+draw:
+  twin: 0.9
+  twin_one_step: 0.94
+  causes_only: 0.05
+optimizer:
+  matrix_lr: 0.014
+  weight_decay: 0.03
+  schedule: plateau
+reader:
+  steps: 0
+log:
+  wandb: "off"
+  every: 5
+  review_every: 1000
