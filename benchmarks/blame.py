@@ -54,7 +54,7 @@ def kernel_shap(value: Value, horizon: int, seed: int, samples: int) -> list[int
 
 
 def factual_shap(value: Value, horizon: int, seed: int, samples: int) -> list[int]:
-    """The paper's weaker baseline (appendix B): each rollout draws its errors afresh, and a true step is spared them."""
+    """The paper's weaker baseline (appendix B): each rollout draws new errors, at the steps left false."""
     rng = np.random.default_rng([seed, 1])
 
     def redrawn(mask: Mask) -> float:
@@ -69,7 +69,8 @@ def lime(value: Value, horizon: int, seed: int, samples: int) -> list[int]:
 
     both = np.array([np.zeros(horizon), np.ones(horizon)])
     options = {"categorical_features": range(horizon), "discretize_continuous": False, "random_state": seed}
-    explainer = LimeTabularExplainer(both, mode="regression", **options)
+    # Its default for so few features, forward selection, takes a hundred times as long.
+    explainer = LimeTabularExplainer(both, mode="regression", feature_selection="highest_weights", **options)
     explanation = explainer.explain_instance(both[1], in_batches(value), num_features=FAULTS, num_samples=samples)
     return [step for step, _ in explanation.local_exp[1]]
 
@@ -104,7 +105,7 @@ def peers(seeds: int) -> None:
         "flat, 200": partial(ours, method="flat", budget=200),
         "flat, 5000": partial(ours, method="flat", budget=5000),
         **{f"shap, {n}": partial(kernel_shap, samples=n) for n in (100, 200, 1000)},
-        **{f"lime, {n}": partial(lime, samples=n) for n in (200, 1000)},
+        **{f"lime, {n}": partial(lime, samples=n) for n in (100, 200, 1000)},
         "shap on factual rollouts, 1000": partial(factual_shap, samples=1000),
     }
     warnings.simplefilter("ignore")

@@ -123,6 +123,16 @@ def test_slippery_ice_is_blamed_where_it_slipped():
     assert rollouts(np.isin(range(8), list(result.phi))) == 1
 
 
+def test_an_agent_with_predict_is_a_policy():
+    class Agent:
+        def predict(self, observation, deterministic=False):
+            assert deterministic
+            return np.array(2), None
+
+    lakes = (gymnasium.make("FrozenLake-v1", desc=["SFG"], is_slippery=False) for _ in range(2))
+    assert Hybrid(*lakes, Agent()).attribute().real == 1
+
+
 def test_a_state_that_holds_the_generator_replays():
     class Saving(Drift):
         def snapshot(self):

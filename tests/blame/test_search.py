@@ -117,6 +117,17 @@ def test_faults_of_both_signs_are_told_apart():
     assert attribute(Planted(*lone(10, cost=3), *lone(900, cost=-1)), 1000).phi == {10: -3, 900: 1}
 
 
+@given(st.lists(st.integers(0, 3), min_size=32, max_size=32), st.sampled_from([2, 1024]))
+def test_in_any_game_the_blamed_steps_matter_and_repairing_them_closes_the_gap(returns, samples):
+    def value(mask):
+        return returns[mask @ 2 ** np.arange(5)]
+
+    result = attribute(value, 5, samples=samples)
+    assert value(np.isin(range(5), list(result.phi))) == result.model
+    assert result.unexplained == 0
+    assert all(shapley.marginals(np.array(returns), step).any() for step in result.phi)
+
+
 @pytest.mark.parametrize("method", ["bisect", "recursive"])
 def test_more_faults_than_can_be_enumerated_are_valued_by_permutations(method):
     value = Planted(*lone(*range(3, 200, 14)), ((50, 150), 2, 1.0))

@@ -133,7 +133,8 @@ def _steps(candidates: Iterable[int], horizon: int) -> Steps:
 
 
 def _conclude(game: Game, method: str, findings: Findings) -> Attribution:
-    phi = {step: share for step, share in sorted(findings.phi.items()) if abs(share) > game.rounding}
+    shares = sorted(findings.phi.items())
+    phi = {step: share for step, share in shares if abs(share) > game.rounding or findings.keep_zeros}
     unexplained = game.gap - math.fsum(phi.values())
     unexplained = unexplained if abs(unexplained) > game.rounding else 0.0
     notes = list(findings.notes)

@@ -43,6 +43,9 @@ def bisect(game: Game, candidates: Steps | None, samples: int, rng: np.random.Ge
     if findings.out_of_budget:  # A step whose partner is still to be found has no share yet.
         waiting = [step for step in blamed if not game.differ(findings.phi[step], 0)]
         findings.suspects += [Stretch(step, step + 1, search.blamed[step]) for step in waiting]
+    else:  # A share can cancel, or be missed by a sample, although the repair needs its step.
+        sharing, everyone = np.abs(phi) > game.rounding, np.ones(len(blamed), dtype=bool)
+        findings.keep_zeros = not sharing.all() and (game.left < 1 or game.differ(worth(sharing), worth(everyone)))
     return findings
 
 

@@ -121,7 +121,7 @@ class Actor:
 
     def __init__(self, policy: Any, seed: int) -> None:
         if hasattr(policy, "predict"):
-            self._choose = lambda observation, step: policy.predict(observation, deterministic=True)[0][()]
+            self._choose = lambda observation, step: np.asarray(policy.predict(observation, deterministic=True)[0])[()]
         elif not callable(policy):
             raise InputError(f"The policy must be a function of the observation, not a {type(policy).__name__}.")
         elif _takes_rng(policy):

@@ -32,6 +32,8 @@ class Findings:
     suspects: list[Stretch] = field(default_factory=list)
     out_of_budget: bool = False
     notes: list[str] = field(default_factory=list)
+    keep_zeros: bool = False
+    """Whether steps with no share stay blamed, because the repair fails without them."""
 
 
 class OutOfBudget(Exception):

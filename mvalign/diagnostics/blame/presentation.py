@@ -1,6 +1,5 @@
 """The answer as a report: phi along the timeline, and the model beside reality at each blamed step."""
 
-import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from mvalign.diagnostics.blame.attribution import RANKING, Attribution
 from mvalign.diagnostics.blame.dynamics import Transition
 from mvalign.diagnostics.blame.game import Mask
 from mvalign.diagnostics.blame.hybrid import Fork, Hybrid
-from mvalign.diagnostics.blame.snapshots import same
+from mvalign.diagnostics.blame.snapshots import brief, same
 from mvalign.diagnostics.foreign import users_code
 from mvalign.reporting import plots
 from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text, shown
@@ -135,7 +134,7 @@ def _comparison(step: int, result: Attribution, hybrid: Hybrid) -> Iterator[Bloc
     for where, mask in rollouts.items():
         fork = hybrid.fork(step, mask)
         if fork is not None and not same(fork.real, fork.model):
-            context = f"{where}, the action was {_brief(fork.action)}."
+            context = f"{where}, the action was {brief(fork.action)}."
             yield from _sides(title, context, fork, hybrid)
             return
     yield Text(
@@ -160,17 +159,11 @@ def _differences(name: str, real: Any, model: Any) -> Iterator[list[str]]:
         for key in real:
             yield from _differences(f"{name}: {key}", real[key], model[key])
     elif not same(real, model):
-        yield [name, _brief(real), _brief(model)]
+        yield [name, brief(real), brief(model)]
 
 
 def _outcome(transition: Transition) -> str:
     return f"Reward {shown(transition.reward)}" + (", and the episode ends." if transition.done else ".")
-
-
-def _brief(thing: Any) -> str:
-    if isinstance(thing, np.ndarray):
-        return np.array2string(thing, precision=5, threshold=16)
-    return reprlib.repr(thing.item() if isinstance(thing, np.generic) else thing)
 
 
 def _picture(drawn: Any) -> Image.Image | None:

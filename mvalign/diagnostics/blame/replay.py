@@ -1,13 +1,12 @@
 """Checking that a world replays exactly. Without that, a difference between two rollouts says nothing of the model."""
 
-import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mvalign.diagnostics.blame.dynamics import Actor, Transition, World
-from mvalign.diagnostics.blame.snapshots import same
+from mvalign.diagnostics.blame.snapshots import brief, same
 from mvalign.errors import InputError
 
 SAMPLE = 128
@@ -44,6 +43,6 @@ def check(
 
 def _compare(who: str, step: int, part: str, then: Any, now: Any, advice: str) -> None:
     if not same(then, now):
-        first, second = (" ".join(reprlib.repr(thing).split()) for thing in (then, now))
+        first, second = brief(then), brief(now)
         change = f"was {first} and then {second}" if first != second else "changed"
         raise InputError(f"{who} does not replay exactly: at step {step} its {part} {change}.\n{advice}")

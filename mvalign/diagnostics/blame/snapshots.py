@@ -1,7 +1,8 @@
-"""Copying and comparing the states, observations and actions of a user's world, whatever their types."""
+"""Copying, comparing and printing the states, observations and actions of a user's world, whatever their types."""
 
 import copy
 import pickle
+import reprlib
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -37,6 +38,17 @@ def same(first: Any, second: Any) -> bool:
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
     return _same_objects(first, second)
+
+
+def brief(thing: Any) -> str:
+    """A line or so about it."""
+    if isinstance(thing, np.ndarray):
+        return " ".join(np.array2string(thing, precision=5, threshold=16).split())
+    if type(thing).__repr__ is object.__repr__:
+        return type(thing).__name__
+    printer = reprlib.Repr()
+    printer.maxother = 80
+    return printer.repr(thing.item() if isinstance(thing, np.generic) else thing)
 
 
 def _same_arrays(first: Any, second: Any) -> bool:
