@@ -1,6 +1,8 @@
 """Do checking and loading a contrast folder grow linearly with its rows?
 
-python benchmarks/contrasts.py [--rows 10000 100000] [--side 8]
+python benchmarks/contrasts.py [--rows 10000 100000] [--side 8] [--scratch /dev/shm]
+
+Times are CPU time. A scratch folder in memory keeps the disk and its cache out of them.
 """
 
 import argparse
@@ -60,9 +62,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--side", type=int, default=8, help="of the pictures, in pixels")
+    parser.add_argument("--scratch", help="where to write the folders")
     arguments = parser.parse_args()
     for rows in arguments.rows:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
             os.environ["MVALIGN_CACHE"] = str(Path(scratch, "cache"))
             write(folder := Path(scratch, "data"), rows, arguments.side)
             for name, taken in measure(folder, arguments.side).items():

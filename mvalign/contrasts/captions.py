@@ -2,8 +2,7 @@
 
 from mvalign.causal import CausalModel, State
 from mvalign.contrasts import battle_captions
-from mvalign.contrasts.contrast import World
-from mvalign.errors import InputError, unknown
+from mvalign.errors import unknown
 
 STYLES = ("terse", "prose", "key_value")
 
@@ -20,7 +19,7 @@ def caption(state: State, style: str = "terse", causal: CausalModel | None = Non
         raise unknown("caption style", style, STYLES)
     if not state:
         return ""
-    values = {name: (value,) for name, value in state.items()}
+    values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in state.items()}
     if causal is not None:
         values = {**values, **{variable.name: variable.values for variable in causal.variables.values()}}
     if battle_captions.describes(values):
@@ -32,15 +31,6 @@ def caption(state: State, style: str = "terse", causal: CausalModel | None = Non
         return " ".join(["A picture.", *(_sentence(name, value) for name, value in facts)])
     listed = ", ".join(f"{name} is {value if isinstance(value, str) else str(value).lower()}" for name, value in facts)
     return f"{listed[0].upper()}{listed[1:]}."
-
-
-def world_caption(world: World, style: str = "terse", causal: CausalModel | None = None) -> str:
-    """The caption to train on: the world's own if `style` is "column" or it has no variables, else its state's."""
-    if style != "column" and world.state:
-        return caption(world.state, style, causal)
-    if world.caption is None:
-        raise InputError(f"The table has no caption column. Add one, or choose a style: {', '.join(STYLES)}.")
-    return world.caption
 
 
 def _words(name: str) -> str:

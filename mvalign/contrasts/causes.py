@@ -33,7 +33,7 @@ def differences(
     kinds = defaultdict(list)
     for (first, row), mask in zip(pairs, changed, strict=True):
         kinds[intervened[first], intervened[row], mask.tobytes()].append((first, row))
-    found = defaultdict(list)
+    found: dict[Difference, list[tuple[int, int]]] = defaultdict(list)
     for (one, other, flags), rows in kinds.items():
         if one is not None and other is not None:
             names = frozenset(name for name, flag in zip(columns, flags, strict=True) if flag)

@@ -46,7 +46,7 @@ def import_folder(
     found, result = open_source(source, columns or Columns()), Imported(size)
     with FolderWriter(out, table="metadata.jsonl") as writer, terminal.progress() as bar:
         examples = itertools.islice(found.examples, limit)
-        for example in bar.track(examples, min(found.count, limit or found.count), description="Importing"):
+        for example in bar.track(examples, min(found.total, limit or found.total), description="Importing"):
             if pictures := _decoded(example, result):
                 writer.add(_saved(example, pictures, out, result, with_split=found.has_test_split))
             elif not result.contrasts and len(result.skipped) >= _HOPELESS:

@@ -45,7 +45,7 @@ class Columns:
 
 class Source(NamedTuple):
     examples: Iterator[Example]
-    count: int
+    total: int
     has_test_split: bool = False
 
 

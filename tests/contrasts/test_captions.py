@@ -13,8 +13,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from mvalign import InputError
 from mvalign.causal import CausalModel, Variable
 from mvalign.contrasts.battle_captions import FIGHTER, PHRASES, SCENE
-from mvalign.contrasts.captions import STYLES, caption, world_caption
-from mvalign.contrasts.contrast import World
+from mvalign.contrasts.captions import STYLES, caption
 from mvalign.game.rules import BATTLE
 
 LIMIT, MARKERS = 77, 2
@@ -58,7 +57,7 @@ def test_the_longest_terse_caption_fits(tokens):
     """Words are tokenized one by one, so the longest phrase of each variable makes the longest caption."""
     longest = {name: max(phrases, key=lambda v: len(tokens(phrases[v]))) for name, phrases in PHRASES.items()}
     assert len(longest) == 32
-    assert len(tokens(caption(longest))) + MARKERS <= LIMIT
+    assert len(tokens(caption(longest))) + MARKERS == 51 <= LIMIT
 
 
 def test_no_terse_phrase_starts_another(tokens):
@@ -131,11 +130,6 @@ def test_other_variables_have_a_generic_form():
     assert caption({"background": "forest"}) == "background forest"
 
 
-def test_a_worlds_own_caption_and_bad_styles():
-    assert world_caption(World(None, {}, caption="a cat")) == "a cat"
-    assert world_caption(World(None, {"hat": "red"}, caption="a cat"), "column") == "a cat"
-    assert world_caption(World(None, {"hat": "red"}, caption="a cat")) == "hat red"
-    with pytest.raises(InputError, match="no caption column"):
-        world_caption(World(None, {"hat": "red"}), "column")
+def test_a_misspelt_style_names_the_nearest():
     with pytest.raises(InputError, match="key_value"):
         caption({}, "keyvalue")

@@ -41,7 +41,7 @@ class Case:
     def __post_init__(self) -> None:
         for name in ("episodes", "max_steps", "max_critical", "horizon", "rollouts", "train_steps", "max_hidden"):
             value = getattr(self, name)
-            if not (isinstance(value, numbers.Integral) and value >= 1) and (name, value) != ("max_hidden", None):
+            if not (isinstance(value, numbers.Integral) and int(value) >= 1) and (name, value) != ("max_hidden", None):
                 raise InputError(f"`{name}` must be a whole number, 1 or more, not {value!r}.")
         if not (isinstance(self.discount, numbers.Real) and 0 <= self.discount <= 1):
             raise InputError(f"`discount` must lie between 0 and 1, not {self.discount!r}.")

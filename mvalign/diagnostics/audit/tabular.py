@@ -70,7 +70,7 @@ class Table:
                 np.bincount(groups, chosen) @ np.bincount(groups, lost)
                 for chosen, lost in zip(greedy.T, self._regrets.T, strict=True)
             )
-            weights[index] = regret / max(1, sizes @ (sizes - 1))
+            weights[index] = regret / max(1, int(sizes @ (sizes - 1)))
         return weights + 1e-3 * (weights.max(initial=0) or 1)
 
 
