@@ -1,7 +1,6 @@
 """The `mvalign` program. Command NAME is the function `command` of the module `mvalign.cli.NAME`."""
 
 import importlib
-import importlib.util
 import keyword
 import logging
 import sys
@@ -39,9 +38,8 @@ def _application(first_word: str) -> typer.Typer:
     application.callback()(_root)
     commands = {name: panel for panel, names in PANELS.items() for name in names}
     for name in [first_word] if first_word in commands else commands:
-        path = f"mvalign.cli.{name}{'_' * keyword.iskeyword(name)}"
-        if importlib.util.find_spec(path):
-            application.command(name, rich_help_panel=commands[name])(importlib.import_module(path).command)
+        module = importlib.import_module(f"mvalign.cli.{name}{'_' * keyword.iskeyword(name)}")
+        application.command(name, rich_help_panel=commands[name])(module.command)
     return application
 
 
