@@ -1,11 +1,11 @@
 # The shipped model: mvalign train --config shipped --out runs/battle
-steps: 16000
+steps: 17000
 batch: 16
 compile: true
 data:
   changes: 3
 pocket:
-  architecture: {patch: 4, channels: [80, 144], blocks: [1, 3, 2], context: 256, detail: 16}
+  architecture: {patch: 4, channels: [80, 144], blocks: [1, 3, 2], context: 256, detail: 16, reach: [18, 12]}
   half: true
 loss:
   denoising: 6
@@ -19,8 +19,8 @@ optimizer:
   weight_decay: 0.03
   schedule: plateau
 reader:
-  steps: 0
+  steps: 8000
 log:
   wandb: "off"
-  every: 5
-  review_every: 1000
+  every: 20
+  review_every: 2000

@@ -9,8 +9,9 @@ class Shape:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not all(1 <= number <= 2048 for number in (value if isinstance(value, tuple | list) else [value])):
-                raise ValueError(f"{name} takes numbers from 1 to 2048")
+            least, most = (0, 32) if name == "reach" else (1, 2048)
+            if not all(least <= number <= most for number in (value if isinstance(value, tuple | list) else [value])):
+                raise ValueError(f"{name} takes numbers from {least} to {most}")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Architecture(Shape):
     context: int = 192
     detail: int = 16
     """Channels that each pixel gets from its cell."""
+    reach: tuple[int, int] = (6, 6)
+    """How far across, and up or down, a pixel may copy its colour from."""
 
 
 @dataclass(frozen=True)

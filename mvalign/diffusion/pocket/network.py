@@ -65,7 +65,7 @@ class PocketNetwork(nn.Module):
         )
         self.head = zeroed(nn.Conv2d(fine, 5 * patch**2, 3, padding=1))
         self.head.bias.data.view(-1, 5)[:, 4] = -3  # Most pixels do not change.
-        self.painter = None if palette is None else Painter(palette, fine, patch, architecture.detail, context)
+        self.painter = None if palette is None else Painter(palette, architecture)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, noisy: Tensor, t: Tensor, codes: Tensor, twin: Twin | None = None) -> Output:

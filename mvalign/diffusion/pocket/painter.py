@@ -5,9 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvalign.diffusion.layers import spread
+from mvalign.diffusion.pocket.architecture import Architecture
+from mvalign.diffusion.pocket.pointer import Pointer
 
 WIDTH = 160
 SURE = 0.5
+ABSENT = 2e-3
+"""The share that a colour has where nothing points at it."""
 
 
 class Painter(nn.Module):
@@ -15,15 +19,18 @@ class Painter(nn.Module):
 
     palette: Tensor
 
-    def __init__(self, palette: Tensor, channels: int, patch: int, detail: int, context: int) -> None:
+    def __init__(self, palette: Tensor, architecture: Architecture) -> None:
         super().__init__()
+        channels, patch, detail = architecture.channels[0], architecture.patch, architecture.detail
         self.register_buffer("palette", palette)
         self.patch = patch
         self.detail = nn.Conv2d(channels, detail * patch**2, 1)
         self.local = nn.Linear(detail + channels + 27, WIDTH)
-        self.whole = nn.Linear(context, 2 * WIDTH)
+        self.whole = nn.Linear(architecture.context, 2 * WIDTH)
         self.hidden = nn.Linear(WIDTH, WIDTH)
-        self.head = nn.Linear(WIDTH, len(palette))
+        self.pointer = Pointer(palette, WIDTH, architecture.reach)
+        self.colour_embedding = nn.Parameter(0.5 * torch.randn(len(palette), WIDTH))
+        self.head = nn.Linear(WIDTH, len(palette) + 1)
 
     def forward(self, cells: Tensor, context: Tensor, factual: Tensor, probes: Tensor) -> Tensor:
         """(batch, probes, palette) logits, from a pixel's cell, its factual neighbours and the context."""
@@ -37,7 +44,10 @@ class Painter(nn.Module):
         scale, shift = self.whole(context)[:, None].chunk(2, -1)
         features = torch.cat([3 * detail, cell, 4 * around.to(cell.dtype)], -1)
         hidden = torch.addcmul(shift, self.local(features), scale + 1)
-        return self.head(F.silu(hidden + self.hidden(F.silu(hidden))))
+        shares = self.pointer(F.silu(hidden), factual, y, x)
+        hidden = hidden + shares @ self.colour_embedding
+        found = self.head(F.silu(hidden + self.hidden(F.silu(hidden)))).float()
+        return found[..., :-1] + 2 * found[..., -1:].sigmoid() * torch.log1p(shares / ABSENT)
 
     def paint(self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         """`value`, with each changing pixel in its likeliest colour if that is sure, and else in its expected one."""

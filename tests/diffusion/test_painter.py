@@ -1,0 +1,30 @@
+"""The pocket backbone's choice of colours."""
+
+import numpy as np
+import pytest
+import torch
+
+from mvalign.diffusion.backbone import to_tensor
+from mvalign.diffusion.pocket.pointer import Pointer
+
+PALETTE = torch.tensor([[0, 0, 0], [0, 0, 1], [30, 200, 90], [255, 255, 255]], dtype=torch.uint8)
+PLACES = np.random.default_rng(0).integers(4, size=(2, 5, 7))
+
+
+def pointed(pictures, down, across):
+    """The shares at every pixel, from a pointer that always looks at one offset."""
+    pointer = Pointer(PALETTE, 8, (3, 2))
+    pointer.head.bias.data = 100.0 * (pointer.offsets == torch.tensor([down + 2, across + 3])).all(1)
+    y, x = torch.cartesian_prod(torch.arange(5), torch.arange(7)).T[:, None].expand(2, 2, -1)
+    with torch.no_grad():
+        return pointer(torch.zeros(2, 35, 8), to_tensor(pictures), y, x).unflatten(1, (5, 7)).numpy()
+
+
+@pytest.mark.parametrize(("down", "across"), [(0, 0), (2, -3), (-1, 2)])
+def test_pointing_at_one_offset_shifts_the_picture_and_finds_nothing_outside(down, across):
+    shifted = np.pad(np.eye(4)[PLACES], ((0, 0), (2, 2), (3, 3), (0, 0)))[:, 2 + down :, 3 + across :][:, :5, :7]
+    assert np.allclose(pointed(PALETTE.numpy()[PLACES], down, across), shifted, atol=1e-6)
+
+
+def test_a_colour_off_the_palette_counts_as_a_near_one():
+    assert (pointed(np.full((2, 5, 7, 3), (36, 190, 95), np.uint8), 0, 0).argmax(-1) == 2).all()
