@@ -76,8 +76,10 @@ class CausalModel:
 
     def resolve(self, settings: Mapping[str, object] | None) -> State:
         """Users' names and values in the model's own spelling."""
+        if not (settings is None or hasattr(settings, "items")):
+            raise InputError(f'Give variables and values as a dict, such as {{"shield": 1}}, not {settings!r:.80}.')
         resolved: State = {}
-        for name, given in (settings or {}).items():
+        for name, given in () if settings is None else settings.items():
             variable = self[name]
             value = variable.resolve(given)
             if resolved.setdefault(variable.name, value) != value:

@@ -18,6 +18,10 @@ class Familiarity:
     whitening: list[list[float]]
     reach: float
 
+    def __post_init__(self) -> None:
+        if np.shape(self.whitening) != np.array(self.mean, float).shape * 2 or not self.reach > 0:
+            raise ValueError("the familiarity's mean, whitening and reach do not fit together")
+
     @staticmethod
     def of(pictures: Pixels) -> "Familiarity":
         points = np.stack([_statistics(picture) for picture in pictures])

@@ -18,6 +18,8 @@ from mvalign.files import check_format, read_json, write_text
 
 FORMAT = 1
 RECORD, TRAINED_ON = "mvalign.json", "trained_on.txt"
+SECTIONS = ("data", "edit", "reader", "stable")
+"""Those of the config that editing reads."""
 SHIPPED = Path(__file__).parent.parent / "models" / "battle"
 
 
@@ -88,7 +90,7 @@ def load(name: str | Path | None, device: torch.device) -> Model:
         raise InputError(f"{folder} is not a model folder: it has no {RECORD}.")
     backbone = _load_backbone(folder, record, causal, device)
     backbone.network.eval().requires_grad_(False)
-    has_reader = causal.names and (record.config.get("reader") or {}).get("steps") != 0
+    has_reader = causal.names and record.config.get("reader", {}).get("steps") != 0
     return Model(
         backbone, causal, Reader.load(folder / "reader", causal, device) if has_reader else None, record, folder
     )
@@ -99,8 +101,10 @@ def _read_record(path: Path) -> Record:
     check_format(path, data.get("format"), FORMAT)
     try:
         familiarity = Familiarity(**data["familiarity"]) if data.get("familiarity") else None
-        return Record(data["backbone"], dict(data["config"]), data["fingerprint"], dict(data["values"]), familiarity)
-    except (KeyError, TypeError, ValueError) as error:
+        config = {key: dict(value) if key in SECTIONS else value for key, value in data["config"].items()}
+        values = {name: list(known) for name, known in data["values"].items()}
+        return Record(data["backbone"], config, data["fingerprint"], values, familiarity)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
 
 

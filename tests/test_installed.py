@@ -1,0 +1,60 @@
+"""The package as users get it: from the README's lines, from a wheel, and from a git URL."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*words, **options):
+    done = subprocess.run(words, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(
+    not (shutil.which("make") and (ROOT / ".venv" / ".product").exists()), reason="needs the .venv of `make test`"
+)
+def test_the_readmes_first_lines_run_as_printed(tmp_path):
+    for name in "Makefile", "pyproject.toml", "constraints.txt":
+        shutil.copy2(ROOT / name, tmp_path)
+    (tmp_path / ".venv").symlink_to(ROOT / ".venv")
+    screen = (ROOT / "README.md").read_text(encoding="utf-8").split("\n## ")[0]
+    lines = [line for block in re.findall(r"```bash\n(.*?)```", screen, re.DOTALL) for line in block.splitlines()]
+    assert [line.split("#")[0].strip() for line in lines[:2]] == ["make demo", "make test"]
+    printed = run("bash", "-ec", "\n".join([lines[0], *lines[2:]]), cwd=tmp_path)  # `make test` is running.
+    assert "opponent_has_shield: 0 -> 1" in printed
+    before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
+    assert 0 < (before != after).any(-1).mean() < 0.2
+    assert (tmp_path / "demo" / "demo.png").exists()
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_package_demos_edits_and_trains(route, tmp_path):
+    if route == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
+        source = next((tmp_path / "dist").glob("*.whl"))
+    elif (ROOT / ".git").exists():
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("needs a git checkout")
+    site, alone = tmp_path / "site", ("--no-deps", "--no-index", "--no-build-isolation", "--no-compile")
+    run(sys.executable, "-m", "pip", "install", *alone, "--target", site, source)
+
+    def python(*words):
+        return run(sys.executable, *words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
+
+    assert python("-c", "import mvalign; print(mvalign.__file__)").startswith(str(site))
+    assert {p.name for p in (site / "mvalign" / "configs").iterdir()} == {p.name for p in (ROOT / "configs").iterdir()}
+    assert "landed" in python("-m", "mvalign", "demo")
+    assert "0 -> 1" in python("-m", "mvalign", "edit", "--image", "demo/x.png", "--set", "shield=1")
+    brief = "--steps", "1", "batch=1", "reader.steps=1", "compile=false", "log.review_every=0"
+    assert "mvalign edit --model" in python("-m", "mvalign", "train", "--config", "shipped", *brief)
