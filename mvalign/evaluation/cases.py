@@ -122,12 +122,15 @@ class Cases:
         if not count:
             about = f" that sets {self.variable} alone and visibly" if self.variable else ""
             raise InputError(" ".join([f"{self.name} has no edit to score{about}.", *reasons[:2]]))
+        if self.variable and count < (self.options.limit or 0):
+            reasons.append(f"Only {counted(count, 'contrast')} of {self.name} set {self.variable} alone and visibly.")
         for reason in reasons:
             self.notes.warn(reason)
         self.leaks = leaks
         for editor, number in leaks.items():
             self.notes.warn(
-                f"{editor.name} trained on {number:,} of these {counted(count, 'contrast')}, so its scores flatter it."
+                f"{editor.name} trained on {number:,} of these {counted(count, 'contrast')}, so its scores flatter it. "
+                f"Score it on others, with {'--data' if self.folder else 'another --seed'}."
             )
 
     def unscored(self) -> ContrastFolder | None:
@@ -147,7 +150,10 @@ class Cases:
                 return [index for index in everything if self.folder.indices[index] in test]
             self.notes.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
         seen = set().union(*self.trained_on.values())
-        return [index for index in everything if self._digests[index] not in seen] or everything
+        unseen = [index for index in everything if self._digests[index] not in seen]
+        if 0 < len(unseen) < len(everything):
+            self.notes.warn(f"{counted(len(everything) - len(unseen), 'contrast')} left out: a model trained on them.")
+        return unseen or everything
 
     def _paired(self) -> bool:
         if not len(self.source):
@@ -195,13 +201,14 @@ def spelt(editor: Editor, state: Mapping[str, str]) -> State:
     """The part of a state that a model has, in its spelling. A model with no variables takes any, as a caption."""
     if not editor.causal.names:
         return dict(state)
-    return editor.resolve({name: value for name, value in state.items() if name in editor.causal.variables})
+    return editor.causal.resolve({name: value for name, value in state.items() if name in editor.causal.variables})
 
 
 def knows(editor: Editor, case: Case) -> bool:
+    """Whether it trained on every value of both worlds. What it reads or infers by itself, it draws regardless."""
     try:
-        spelt(editor, case.factual.state)
-        spelt(editor, case.target.state)
+        for prompt in (case.factual, case.target) if editor.causal.names else ():
+            editor.resolve(spelt(editor, prompt.state))
     except InputError:
         return False
     return True

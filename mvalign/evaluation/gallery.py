@@ -16,6 +16,7 @@ SIDE = 256
 
 @dataclass(frozen=True)
 class Example:
+    contrast: str
     label: str
     caption: str | None
     psnr: float | None
@@ -63,4 +64,4 @@ def _example(case: Case, edit: Pixels, psnr: float | None) -> Example:
     images = {name: Image.fromarray(np.array(pixels)) for name, pixels in pictures.items()}
     for image in images.values():
         image.thumbnail((SIDE, SIDE), Image.Resampling.BOX)
-    return Example(case.label, case.target.caption if case.do else None, psnr, images)
+    return Example(case.contrast, case.label, case.target.caption if case.do else None, psnr, images)

@@ -93,7 +93,8 @@ def _examples(examples: Examples) -> Iterator[Block]:
             for place, example in enumerate(chosen, 1):
                 psnr = "" if example.psnr is None else f", {example.psnr:.1f} dB"
                 captions = {
-                    "edit": f"edit{psnr}\n{example.label}",
+                    "factual": f"factual\n{_short(example.contrast)}",
+                    "edit": f"edit{psnr}\n{_short(example.label)}",
                     "truth": f"truth\n{_short(example.caption)}".strip(),
                 }
                 pictures = [(captions.get(role, role), picture) for role, picture in example.pictures.items()]

@@ -1,6 +1,7 @@
 """What an evaluation found, and the files that it leaves."""
 
 import csv
+import html
 import io
 import json
 import os
@@ -52,6 +53,10 @@ class Evaluation:
             flat = {f"{name}/{key}": value for name, found in self.scores.items() for key, value in found.items()}
             tracker.summary({key: value for key, value in flat.items() if value is not None})
         return path
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report, in a frame that keeps their styles apart."""
+        return f'<iframe srcdoc="{html.escape(self.page().html())}" width="100%" height="720" frameborder="0"></iframe>'
 
     def _csv(self) -> str:
         writer = csv.writer(text := io.StringIO())

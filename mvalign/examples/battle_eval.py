@@ -1,6 +1,7 @@
 """The game as a testbed: beside contrasts, it has lessons for the judge, instances of each statement and an oracle."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from mvalign.evaluation.cases import Testbed
 from mvalign.game import BATTLE, GameContrasts, render
 
 CONTRASTS = 200
+CONTRASTS_A_TRIAL = 8
+"""Each statement is tried once for so many contrasts scored."""
 JUDGE_SEED, JUDGE_CHANGES = 714, 16
 """The judge's worlds have many variables set against the rules, so it cannot tell an effect from its causes."""
 
@@ -37,12 +40,13 @@ def recognised(testbed: Testbed, count: int | None = None) -> Testbed:
 
 
 def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], int]) -> Testbed:
-    each = max(1, count // 8)
-    statements = [statement.mechanic for statement in BATTLE.statements]
+    """The trials come from the benchmark's stream: `generate --mechanic` writes the public one, to train on."""
+    statements = Counter(statement.mechanic for statement in BATTLE.statements)
+    each = max(1, count // CONTRASTS_A_TRIAL)
     return replace(
         testbed,
         lessons=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
-        trials=[GameContrasts(each * statements.count(name), seed, mechanic=name) for name in BATTLE.mechanics],
+        trials=[GameContrasts(each * n, seed, mechanic=name, stream="benchmark") for name, n in statements.items()],
         render=lambda name, state: render(state, scene(name)),
     )
 
