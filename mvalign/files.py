@@ -14,13 +14,14 @@ MAX_JSON_BYTES = 64 * 2**20
 
 
 @contextmanager
-def atomic(path: Path, *, durable: bool = False) -> Iterator[Path]:
+def atomic(path: Path, *, durable: bool = False, suffix: bool = True) -> Iterator[Path]:
     """A scratch path with the same suffix, which replaces `path` if the block ends well.
 
-    `durable` also waits for the disk, so that the file survives a power cut.
+    `durable` also waits for the disk, so that the file survives a power cut. Without `suffix`, what a killed
+    process leaves cannot be taken for a file of its kind.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}{'' if suffix else '~'}")
     try:
         yield scratch
         if durable:
@@ -33,7 +34,7 @@ def atomic(path: Path, *, durable: bool = False) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 with Unix line ends, whole or not at all."""
-    with atomic(path) as scratch:
+    with atomic(path, suffix=False) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.errors import InputError
+from mvalign.files import PARTIAL
 
 MAX_BYTES = 512 * 2**20
 MAX_ROWS = 1_000_000
@@ -60,6 +61,8 @@ def find_table(folder: Path) -> Path:
         raise InputError(f"{folder} has both {tables[0].name} and {tables[1].name}. Keep one.")
     if tables:
         return tables[0]
+    if next(folder.glob(f"{PARTIAL}*"), None):
+        raise InputError(f"{folder} is unfinished, and has no table yet. Repeat the command that was writing it.")
     if inner := next(folder.glob("*/metadata.*"), None):
         raise InputError(f"{folder} has no metadata.csv or metadata.jsonl. Did you mean {inner.parent}?")
     sheet = next((path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".xlsx", ".ods")), None)

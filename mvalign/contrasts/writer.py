@@ -18,7 +18,7 @@ from mvalign.errors import InputError
 
 Row = dict[str, str]
 
-_ROWS, _LOCK = f"{files.PARTIAL}rows", f"{files.PARTIAL}lock"
+_ROWS, _LOCK, _JOB = (f"{files.PARTIAL}{name}" for name in ("rows", "lock", "job"))
 _OURS = ("images", "clips", "causal.json")
 
 
@@ -32,7 +32,7 @@ def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | No
     rows = []
     for index, world in enumerate(contrast.worlds):
         name = picture_name(number, index)
-        with files.atomic(folder / name) as scratch:
+        with files.atomic(folder / name, suffix=False) as scratch:
             Image.fromarray(world.picture).save(scratch, "PNG")
         optional = {key: text for key, text in (("split", split), ("caption", world.caption)) if text is not None}
         rows.append({"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)})
@@ -43,11 +43,15 @@ def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | No
 class FolderWriter:
     """A new contrast folder, as a context manager. If the block fails, what was written is removed.
 
-    A folder that has content is refused, unless it is what a killed writer left.
+    A folder that has content is refused, unless it is what a killed writer left. With `job`, a name for just this
+    work, a failure keeps the pictures: the next writer of that job is `resuming`, and any other is refused.
     """
 
-    def __init__(self, folder: Path, causal: CausalModel | None = None, table: str = "metadata.csv") -> None:
-        self.folder, self.causal, self.table = Path(folder), causal, table
+    def __init__(
+        self, folder: Path, causal: CausalModel | None = None, table: str = "metadata.csv", job: str | None = None
+    ) -> None:
+        self.folder, self.causal, self.table, self.job = Path(folder), causal, table, job
+        self.resuming = False
         self.contrasts = self.pictures = 0
         self._columns: list[str] = []
         self._last: str | None = None
@@ -92,11 +96,12 @@ class FolderWriter:
             raise InputError(f"Another process is writing {self.folder}. Choose another folder.") from None
         try:
             self._refuse_content()
-            self._clear()
+            self._prepare()
             try:
                 yield from self._stream()
             except BaseException:
-                self._clear()
+                if self.job is None:
+                    self._clear()
                 raise
         finally:
             lock.release()
@@ -105,12 +110,27 @@ class FolderWriter:
                 if not existed:
                     self.folder.rmdir()  # Succeeds only after a failure, which has emptied it.
 
+    def _prepare(self) -> None:
+        marker = self.folder / _JOB
+        self.resuming = marker.exists()
+        if not self.resuming:
+            self._clear()
+            if self.job is not None:
+                files.write_text(marker, self.job)
+        elif marker.read_text(encoding="utf-8") != self.job:
+            raise InputError(
+                f"{self.folder} holds the unfinished work of another command. Repeat that one, or delete the folder."
+            )
+        for scratch in list(self.folder.rglob(f"{files.PARTIAL}[0-9]*")):
+            scratch.unlink(missing_ok=True)
+
     def _stream(self) -> Iterator[None]:
         with (self.folder / _ROWS).open("w", encoding="utf-8", newline="") as self._file:
             yield
         if self.causal is not None:
             self.causal.save(self.folder / "causal.json")
         (self.folder / _ROWS).replace(self.folder / self.table)
+        (self.folder / _JOB).unlink(missing_ok=True)
 
     def _refuse_content(self) -> None:
         if not self.folder.exists():

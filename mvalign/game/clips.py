@@ -26,7 +26,11 @@ def write_clip(frames: Iterable[NDArray[np.uint8]], path: Path, size: int = 512)
     """Encode 64-pixel frames as H.264 in yuv420p, at 50 frames a second. `size` is even."""
     import av
 
-    with files.atomic(path) as scratch, scratch.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    with (
+        files.atomic(path, suffix=False) as scratch,
+        scratch.open("wb") as file,
+        av.open(file, "w", format="mp4") as container,
+    ):
         stream = container.add_stream("libx264", rate=timeline.FPS, options=dict(ENCODING))
         stream.width, stream.height, stream.pix_fmt = size, size, "yuv420p"
         stream.codec_context.colorspace, stream.codec_context.color_range = _SMPTE_170M, _LIMITED_RANGE

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 _WORTH_A_WORKER = 3
 """Batches: starting a process costs about as much as this many."""
+_MOST_WORKERS = 61
+"""Windows allows no more."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,24 @@ class _Job:
         return rows
 
     def write(self, batch: range) -> list[Row]:
+        """Draw the contrasts that an earlier run did not finish, and return the rows of all."""
+        rows = {index: self.rows(index) for index in batch}
         for index in batch:
+            if all(map(self._has_files, rows[index])):
+                continue
             save_contrast(self.out, index, self.source[index])
             if self.clips:
                 from mvalign.game.clips import save_clips
 
                 save_clips(self.out, self.source, index)
-        return [row for index in batch for row in self.rows(index)]
+        return list(chain.from_iterable(rows.values()))
+
+    def _has_files(self, row: Row) -> bool:
+        """Each appears whole or not at all, though a power cut can leave one empty."""
+        paths = [self.out / row["file_name"]]
+        if self.clips:
+            paths += [clip := self.out / row["_clip"], clip.with_suffix(".json")]
+        return all(path.is_file() and path.stat().st_size for path in paths)
 
     def is_done(self) -> bool:
         """Whether the folder is the finished work of this very job."""
@@ -69,9 +82,7 @@ class _Job:
         try:
             with (self.out / "metadata.csv").open(encoding="utf-8", newline="") as table:
                 for found, row in zip_longest(csv.DictReader(table), wanted):
-                    if found != row or not all(
-                        (self.out / row[key]).is_file() for key in {"file_name", "_clip"} & set(row)
-                    ):
+                    if found != row or not self._has_files(row):
                         return False
             with Image.open(self.out / picture_name(0, 0)) as first:
                 same_pixels = np.array_equal(np.asarray(first), self.source[0].worlds[0].picture)
@@ -85,8 +96,8 @@ def generate(
 ) -> None:
     """Write pictures, captions, `causal.json` and, last, the table. With `clips`, film every world too.
 
-    `out` is new, empty, or left by an interrupted call, whose work is done again. If it already holds just these
-    contrasts, nothing happens. More than one worker needs the usual `if __name__ == "__main__":` in a script.
+    `out` is new, empty, or left by the same call when it was interrupted, which is then continued. If it already holds
+    just these contrasts, nothing happens. In a script, more than one worker needs `if __name__ == "__main__":`.
     """
     job = _Job(source, Path(out), clips, split)
     if not len(source) or workers < 1:
@@ -100,7 +111,10 @@ def generate(
         return
     step = 1 if clips else max(1, min(128, 2**22 // source.size[0] ** 2))
     workers = min(workers, len(source) // (step * (1 if clips else _WORTH_A_WORKER)))
-    with FolderWriter(job.out, source.causal) as writer, terminal.progress() as progress:
+    name = f"{source.fingerprint} {clips=} {split=}"
+    with FolderWriter(job.out, source.causal, job=name) as writer, terminal.progress() as progress:
+        if writer.resuming:
+            logger.info(f"Continuing the unfinished work in {out}.")
         task = progress.add_task("Generating", total=len(source))
         with closing(_in_order(job.write, len(source), step, workers)) as batches:
             for rows in batches:
@@ -121,9 +135,7 @@ def _in_order(
     if workers < 2:
         yield from map(work, batches)
         return
-    pool = ProcessPoolExecutor(
-        min(workers, 61), multiprocessing.get_context("spawn"), _follow_the_parent
-    )  # Windows' limit
+    pool = ProcessPoolExecutor(min(workers, _MOST_WORKERS), multiprocessing.get_context("spawn"), _follow_the_parent)
     pending: deque[Future[list[Row]]] = deque()
     try:
         for batch in batches:

@@ -14,6 +14,7 @@ from PIL import Image
 from mvalign import InputError
 from mvalign.causal import CausalModel, graphs
 from mvalign.contrasts.folder import ContrastFolder
+from mvalign.contrasts.writer import save_contrast
 from mvalign.game import BATTLE, GameContrasts, render
 from mvalign.game import generate as generating
 from mvalign.game.benchmark import BENCHMARKS, write_benchmark
@@ -82,13 +83,37 @@ def test_an_interrupted_run_leaves_nothing_broken_and_the_same_command_finishes(
         assert "Traceback" not in run.communicate(timeout=120)[1]  # The pipe closes when the workers have gone too.
     assert len(workers) >= 2
     assert not (out / "metadata.csv").exists()
-    for path in out.glob("images/0*.png"):
+    for path in out.rglob("*.png"):
         Image.open(path).load()
-    if blow == "SIGKILL":
-        assert cli(*words[:-1], 1).code == 0
-        assert len(table(out)) == 200 == len(contents(out)) - 2
-    else:
-        assert not out.exists()
+    assert "unfinished" in cli("check", out).err
+    assert cli(*words[:-1], 1).code == 0
+    assert len(table(out)) == 200 == len(contents(out)) - 2
+
+
+@pytest.mark.parametrize("clips", [False, True])
+def test_an_interrupted_run_is_continued_by_the_same_call_alone(tmp_path, monkeypatch, clips):
+    if clips:
+        pytest.importorskip("av")
+    source, out, drawn = GameContrasts(3), tmp_path / "set", []
+
+    def save(folder, index, contrast):
+        drawn.append(index)
+        if drawn == [0, 1, 2]:
+            raise KeyboardInterrupt
+        save_contrast(folder, index, contrast)
+
+    generate(source, tmp_path / "whole", clips=clips)
+    monkeypatch.setattr(generating, "save_contrast", save)
+    with pytest.raises(KeyboardInterrupt):
+        generate(source, out, clips=clips)
+    (out / ("clips/battle_000003-0.json" if clips else "images/000001_1.png")).write_bytes(b"")
+    left = contents(out)
+    with pytest.raises(InputError, match="another command"):
+        generate(GameContrasts(3, seed=1), out, clips=clips)
+    assert contents(out) == left
+    generate(source, out, clips=clips)
+    assert drawn[3:] == [1, 2]
+    assert contents(out) == contents(tmp_path / "whole")
 
 
 @pytest.mark.parametrize(
