@@ -13,6 +13,7 @@ import typer
 
 from mvalign import files, terminal
 from mvalign.cli import plugins
+from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ def command(
     max_hidden: Annotated[int | None, typer.Option(min=1, help="Try only subsets that hide so many or fewer.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For training, episodes and rollouts.")] = 0,
     out: Annotated[Path, typer.Option(help="Folder for report.html and audit.json.")] = Path("runs/audit"),
-    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    wandb: WANDB = "auto",
+    as_json: AS_JSON = False,
 ) -> None:
     """Find the critical states where an agent leans on a spurious feature, name the feature, and check the fix."""
     if (function is None) == (example is None):
@@ -46,8 +47,7 @@ def command(
     from mvalign.reporting.tracking import Tracker, check_mode
 
     check_mode(wandb)
-    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    check_out_folder(out)
     changes: dict[str, Any] = {"learner": learner, "train_steps": train_steps, "max_hidden": max_hidden}
     changes = {name: value for name, value in changes.items() if value is not None}
     if max_hidden:

@@ -12,6 +12,7 @@ import typer
 
 from mvalign import files, terminal
 from mvalign.cli import plugins
+from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ def command(
     tolerance: Annotated[float | None, typer.Option(help="Returns this close count as equal.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the example's episode, and for methods that sample.")] = 0,
     out: Annotated[Path, typer.Option(help="Folder for report.html and blame.json.")] = Path("runs/blame"),
-    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    wandb: WANDB = "auto",
+    as_json: AS_JSON = False,
 ) -> None:
     """Name the steps whose modelling errors explain the gap between a world model's return and the real one."""
     if (function is None) == (example is None):
@@ -53,14 +54,13 @@ def command(
 
     check_options(method, budget, tolerance)
     check_mode(wandb)
-    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    check_out_folder(out)
     sizes = {name: size for name, size in {"steps": steps, "faults": faults}.items() if size is not None}
-    options: dict[str, Any] = {"budget": budget, "tolerance": tolerance, "seed": seed}
+    options: dict[str, Any] = {"method": method, "budget": budget, "tolerance": tolerance, "seed": seed}
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         world, about = _example(example, seed, sizes) if example is not None else (_own(str(function), sizes), "")
         hybrid = world if isinstance(world, blame.Hybrid) else None
-        result = hybrid.attribute(method, **options) if hybrid else blame.attribute(*world, method=method, **options)
+        result = hybrid.attribute(**options) if hybrid else blame.attribute(*world, **options)
         files.write_text(out / "blame.json", json.dumps(result.to_dict(), indent=2) + "\n")
         page = blame.report(result, hybrid, about=about)
         path = page.write(out / "report.html")
@@ -68,7 +68,7 @@ def command(
         print(json.dumps({**result.to_dict(), "report": str(path)}))
     else:
         _print(result, page.subtitle, path)
-    config = {"world": example or function, "horizon": result.horizon, "method": method, **options}
+    config = {"world": example or function, "horizon": result.horizon, **options}
     with Tracker(out, "blame", mode=wandb, config=config) as tracker:
         tracker.page(page)
 
@@ -105,7 +105,8 @@ def _print(result: "Attribution", verdict: str, path: Path) -> None:
     if len(result.phi) > PRINTED:
         terminal.out.print(f"  and {len(result.phi) - PRINTED:,} smaller, in blame.json")
     for start, stop, phi in result.suspects[:PRINTED]:
-        terminal.out.print(f"  somewhere in steps {start:,} to {stop - 1:,}   phi {shown(phi)}")
+        where = f"somewhere in steps {start:,} to {stop - 1:,}" if stop - start > 1 else f"suspected: step {start:,}"
+        terminal.out.print(f"  {where}   phi {shown(phi)}")
     for note in result.notes:
         terminal.out.print(note, style="yellow")
     terminal.out.print(f"{result.rollouts:,} rollouts ({result.method}). Report: {path}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import files, terminal
+from mvalign.cli.options import AS_JSON
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def command(
         Path | None, typer.Option(help="Where to write the contact sheet.", show_default="the cache")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help=f"List every problem, not {_SHOWN} of each kind.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AS_JSON = False,
 ) -> None:
     """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
     from mvalign.contrasts.bins import parse_bins

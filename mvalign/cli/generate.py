@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import assignments
+from mvalign.cli.options import assignments, check_out_folder
 from mvalign.errors import InputError
 
 
@@ -36,11 +36,13 @@ def command(
     from mvalign.game.benchmark import write_benchmark
     from mvalign.game.generate import cores, generate
 
+    check_out_folder(out)
     options = {"count": count, "seed": seed, "mechanic": mechanic, "level": level, "size": size, "impact": impact}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     workers = cores() if workers is None else workers
     if benchmark is None:
-        source = GameContrasts(**{"count": 1000, "size": 512} | given, do=assignments("--set", set_))
+        defaults: dict[str, Any] = {"count": 1000, "size": 512}
+        source = GameContrasts(**defaults | given, do=assignments("--set", set_))
         generate(source, out, clips=clips, workers=workers)
     elif extra := [*given, *["set"] * bool(set_), *["clips"] * clips]:
         raise InputError(f"A benchmark is fixed. Leave out --{', --'.join(extra)}.")

@@ -1,17 +1,20 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import assignments
+from mvalign.cli.options import assignments, check_out_folder
+
+if TYPE_CHECKING:
+    from mvalign.causal import CausalModel
 
 
 def command(
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     mechanic: Annotated[str | None, typer.Option(help="One mechanic, such as shield. By default, all.")] = None,
     causal: Annotated[
-        Path | None, typer.Option(help="Your causal.json, or a folder with one. By default, the battle's.")
+        Path | None, typer.Option(help="Your causal.json, or a model or contrast folder. By default, the battle.")
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="VARIABLE", help="Marginalise out all but these. Repeats.")
@@ -21,15 +24,28 @@ def command(
     ] = None,
 ) -> None:
     """Write the causal, marginalised, parallel-world and counterfactual graphs, as JSON and SVG."""
-    from mvalign.causal import CausalModel
     from mvalign.causal.graphs_folder import write_graphs
 
-    if causal is None:
-        from mvalign.game import BATTLE as model
-    else:
-        model = CausalModel.load(causal / "causal.json" if causal.is_dir() else causal)
+    check_out_folder(out)
+    model = _model(causal)
     written = write_graphs(model, out, mechanic, keep=keep or (), do=assignments("--set", set_))
     count = len(written) // 2
     terminal.out.print(f"Wrote {count} graph{'s' * (count != 1)} to {out}, as JSON and SVG.")
     if not (model.mechanics or keep or set_):
         terminal.err.print("This model has no statements. For its other graphs, give --keep VARIABLE or --set K=V.")
+
+
+def _model(path: Path | None) -> "CausalModel":
+    if path is None:
+        from mvalign.game import BATTLE
+
+        return BATTLE
+    from mvalign.causal import CausalModel
+    from mvalign.contrasts.folder import ContrastFolder
+
+    if path.name == "graph.json":  # Edges alone are no model: the table beside them gives the values.
+        return ContrastFolder.open(path.parent).causal
+    if not path.is_dir():
+        return CausalModel.load(path)
+    stated = path / "causal.json"
+    return CausalModel.load(stated) if stated.exists() else ContrastFolder.open(path).causal

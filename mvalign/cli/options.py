@@ -1,6 +1,7 @@
 """Parsing that several commands share."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,14 @@ import typer
 from mvalign.errors import InputError
 
 MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By default the shipped model.")]
+WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
+AS_JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def check_out_folder(out: Path) -> None:
+    """Refuse an `--out` that could not be made, before the long work."""
+    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
+        raise InputError(f"--out needs a folder, and {blocker} is a file.")
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:

@@ -183,6 +183,8 @@ def _read_contrasts(report: Report, table: Table, stated: CausalModel | None) ->
 
 def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> None:
     graph = next((name for name in ("causal.json", "graph.json") if (report.path / name).exists()), None)
+    if graph == "causal.json" and (report.path / "graph.json").exists():
+        report.problems.warn("graph", "graph.json is not used, since causal.json states the causes. Keep one.")
     if graph == "causal.json" and not (stated and stated.variables.keys() <= report.columns.keys()):
         return
     try:

@@ -53,6 +53,11 @@ class ColumnReader:
     def ranges(self, asked: int | Sequence[float]) -> Column | None:
         """A numeric column, in bins."""
         numbers = bins.numbers(self.counts)
+        if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
+            self.problems.error(
+                "bins", f"{self.name} holds no numbers, so it cannot be binned. Leave it out of --bins."
+            )
+            return None
         advice = f"is no number, or could be two, so {self.name} cannot be binned. Write it like 1234.5."
         self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts if cell not in numbers})
         if not numbers:

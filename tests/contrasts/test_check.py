@@ -171,6 +171,7 @@ def test_bins_by_count_are_equally_full_and_map_numbers_later(make_toy):
 
 
 def test_bins_with_ties_and_with_what_is_no_number(toy):
+    assert found(toy.add("town", lambda *_: "Rome"), {"town": 2}) == {("error", "bins", None)}
     toy.add("age", lambda _, index: 1000 * (index >= 22))
     assert check(toy.path, {"age": 4}).counts()["age"] == {"under_1000": 22, "1000_and_over": 2}
     assert found(toy.change(24, age="1,000").change(2, age="old"), {"age": 2}) == {
@@ -218,3 +219,16 @@ def test_users_text_stays_text(toy, cli):
     out = cli("check", toy.path).out
     assert "[red]" in out
     assert "\x1b" not in out
+
+
+def test_a_graph_that_causal_json_overrules_is_pointed_out(toy):
+    check(toy.path).causal.save(toy.path / "causal.json")
+    assert found(toy.graph(("hat", "shield"))) == {("warning", "graph", None)}
+
+
+@pytest.mark.parametrize("name", ["", "graph.json"])
+def test_the_graphs_of_a_folder_with_edges_alone_are_drawn(cli, toy, tmp_path, name):
+    toy.with_wounds().graph(("shield", "hurt"))
+    assert cli("graphs", "--causal", toy.path / name, "--set", "shield=1", "--out", tmp_path / "out").code == 0
+    nodes = json.loads((tmp_path / "out/counterfactual.json").read_text())["nodes"]
+    assert {node.get("variable") for node in nodes} == {None, "shield", "hurt"}

@@ -31,7 +31,7 @@ def save_games(games: list[Game], path: Path) -> None:
 
 def load_games(path: Path) -> list[Game]:
     data = read_json(path)
-    check_format(path, data.get("format"), FORMAT)
+    check_format(path, data.get("format", FORMAT), FORMAT)
     try:
         games = [_game(**entry) for entry in data["games"]]
     except InputError as error:
