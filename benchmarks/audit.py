@@ -29,10 +29,10 @@ def measure(example: str, confused: bool, seeds: int, settings: dict[str, Any]) 
     verdicts: Counter[str] = Counter()
     seconds, before, after = [], [], []
     for seed in range(seeds):
-        start = time.perf_counter()
+        start = time.process_time()
         case = replace(import_module(EXAMPLES[example]).case(seed, confused=confused), **settings)
         result = audit(case, seed=seed)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         verdicts[repr(result)] += 1
         before.append(unconfounded_return(case.env, case.policy))
         after.append(unconfounded_return(case.env, result.corrected) if result.flagged else before[-1])
@@ -40,7 +40,7 @@ def measure(example: str, confused: bool, seeds: int, settings: dict[str, Any]) 
     for verdict, count in verdicts.most_common():
         print(f"  {count} of {seeds} seeds: {verdict}")
     print(f"  return in the unconfounded world: {mean(before):.2f}, and {mean(after):.2f} with the fix")
-    print(f"  seconds to train and audit: {mean(seconds):.1f} on average, {max(seconds):.1f} at most", flush=True)
+    print(f"  CPU seconds to train and audit: {mean(seconds):.1f} on average, {max(seconds):.1f} at most", flush=True)
 
 
 def main() -> None:

@@ -81,8 +81,8 @@ class Tracker:
 
         def start(**options: Any) -> Any:
             project, settings = os.environ.get("WANDB_PROJECT", "mvalign"), wandb.Settings(**_SETTINGS)
-            shared = {"dir": out, "project": project, "job_type": job, "config": config, "reinit": "create_new"}
-            return wandb.init(settings=settings, **shared, **options)
+            options |= {"dir": out, "project": project, "job_type": job, "config": config, "reinit": "create_new"}
+            return wandb.init(settings=settings, **options)
 
         if self.mode != "offline":
             try:

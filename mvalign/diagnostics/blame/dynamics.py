@@ -172,7 +172,9 @@ def _accessors(
         raise InputError(f"{who} has no attribute {missing[0]!r}. For a wrapper's count of steps, pass clock=.")
     if len(places) == 1:
         return lambda: getattr(*places[0]), lambda state: setattr(*places[0], state)
-    return (
-        lambda: tuple(getattr(*place) for place in places),
-        lambda state: [setattr(*place, part) for place, part in zip(places, state, strict=True)],
-    )
+
+    def put_all(state: Any) -> None:
+        for place, part in zip(places, state, strict=True):
+            setattr(*place, part)
+
+    return lambda: tuple(getattr(*place) for place in places), put_all

@@ -67,7 +67,7 @@ class Hybrid:
             raise InputError(f"The environment must be a Gymnasium environment, not a {type(env).__name__}.")
         if isinstance(model, gymnasium.Env) and model.unwrapped is env.unwrapped:
             raise InputError("The model and the environment wrap the same object. Make one environment for each.")
-        if horizon is None and (horizon := env.spec and env.spec.max_episode_steps) is None:
+        if horizon is None and (horizon := getattr(env.spec, "max_episode_steps", None)) is None:
             raise InputError("The environment has no time limit. Give a horizon.")
         state = [state] if isinstance(state, str) else state
         self._prepare(model, policy, horizon, seed, discount, state, clock, draw)

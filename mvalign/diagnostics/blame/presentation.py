@@ -89,7 +89,7 @@ def _timeline(axes: Any, result: Attribution, ranked: list[int], hybrid: Hybrid 
             axes.vlines(steps, 0, phi, color=colour, linewidth=1.5)
             axes.plot(steps, phi, "o", color=colour, markersize=5, label=label)
     for index, (start, stop, share) in enumerate(result.suspects[:LISTED]):
-        label = None if index else "still suspected"
+        label = "" if index else "still suspected"
         axes.fill_between([start, stop], share, color=plots.ORANGE, alpha=0.45, linewidth=1.5, label=label)
     _label(axes, result.horizon, "phi")
 
