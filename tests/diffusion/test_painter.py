@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mvalign.diffusion.backbone import to_tensor
+from mvalign.diffusion.pocket.painter import pooled
 from mvalign.diffusion.pocket.pointer import Pointer
 
 PALETTE = torch.tensor([[0, 0, 0], [0, 0, 1], [30, 200, 90], [255, 255, 255]], dtype=torch.uint8)
@@ -28,3 +29,11 @@ def test_pointing_at_one_offset_shifts_the_picture_and_finds_nothing_outside(dow
 
 def test_a_colour_off_the_palette_counts_as_a_near_one():
     assert (pointed(np.full((2, 5, 7, 3), (36, 190, 95), np.uint8), 0, 0).argmax(-1) == 2).all()
+
+
+def test_a_sure_painter_overrules_a_doubtful_mask_either_way():
+    logits = torch.tensor([[9.0, 0, 0], [0, 9, 0], [0, 9, 0]])
+    verdict, chances = pooled(torch.tensor([1.0, -1, 9]), logits, own=torch.zeros(3, 1, dtype=torch.long))
+    assert (verdict > 0).tolist() == [False, True, True]
+    assert chances.argmax(1).tolist() == [0, 1, 1]
+    assert torch.allclose(chances.sum(1), torch.ones(3))

@@ -81,7 +81,7 @@ class PocketNetwork(nn.Module):
             return Output(value, mask)
         if twin.probes is not None:
             return Output(value, mask, self.painter(cells, context, factual, twin.probes))
-        return Output(self.painter.paint(cells, context, factual, value, mask), mask)
+        return Output(*self.painter.paint(cells, context, factual, value, mask))
 
     def _cells(self, pictures: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         x, context = 2 * self.gather(pictures), F.silu(state)

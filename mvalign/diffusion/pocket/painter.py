@@ -9,6 +9,11 @@ from mvalign.diffusion.pocket.architecture import Architecture
 from mvalign.diffusion.pocket.pointer import Pointer
 
 WIDTH = 160
+AT_ONCE = 1024
+CANDIDATE, CERTAIN = -3.0, 12.0
+"""In log odds: the least for which a pixel is looked at again, and the most that the painter is believed."""
+MASK_SAY, PAINTER_SAY, PRIOR = 0.5, 0.75, -1.3
+"""Fitted on the game's validation stream. The painter trains mostly on changed pixels, which the prior undoes."""
 SURE = 0.5
 ABSENT = 2e-3
 """The share that a colour has where nothing points at it."""
@@ -49,16 +54,35 @@ class Painter(nn.Module):
         found = self.head(F.silu(hidden + self.hidden(F.silu(hidden)))).float()
         return found[..., :-1] + 2 * found[..., -1:].sigmoid() * torch.log1p(shares / ABSENT)
 
-    def paint(self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-        """`value`, with each changing pixel in its likeliest colour if that is sure, and else in its expected one."""
-        painted = value.flatten(2).clone()
-        colours = self.palette / 127.5 - 1
-        for index, changing in enumerate(mask.flatten(1) > 0):
-            one, probes = slice(index, index + 1), changing.nonzero()[:, 0]
-            chances = self(cells[one], context[one], factual[one], probes[None])[0].float().softmax(-1)
-            chance, best = chances.max(-1, keepdim=True)
-            painted[index, :, probes] = torch.where(chance > SURE, colours[best[:, 0]], chances @ colours).T
-        return painted.view_as(value)
+    def paint(
+        self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`value` and `mask`, with a second opinion on each pixel that might change.
+
+        Such a pixel gets its likeliest colour if that is sure, and else its expected one.
+        """
+        painted, verdict = value.flatten(2).clone(), mask.flatten(1).clone()
+        colours, own = self.palette / 127.5 - 1, self.pointer.colours(factual).flatten(1)
+        for index, candidates in enumerate(verdict > CANDIDATE):
+            one = slice(index, index + 1)
+            for probes in candidates.nonzero()[:, 0].split(AT_ONCE):
+                logits = self(cells[one], context[one], factual[one], probes[None])[0]
+                verdict[index, probes], chances = pooled(verdict[index, probes], logits, own[index, probes, None])
+                chance, best = chances.max(-1, keepdim=True)
+                painted[index, :, probes] = torch.where(chance > SURE, colours[best[:, 0]], chances @ colours).T
+        return painted.view_as(value), verdict.view_as(mask)
+
+
+def pooled(mask: Tensor, logits: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+    """The log odds that each pixel changes, and its chance of each colour, from the mask head and the painter.
+
+    The mask head knows where an edit is. Only the painter knows whether the new colour happens to be the `own` one.
+    """
+    others = logits.scatter(1, own, -1e4)
+    odds = (others.logsumexp(1) - logits.gather(1, own)[:, 0]).clamp(-CERTAIN, CERTAIN)
+    verdict = MASK_SAY * mask + PAINTER_SAY * odds + PRIOR
+    changes = verdict.sigmoid()[:, None]
+    return verdict, (changes * others.softmax(1)).scatter(1, own, 1 - changes)
 
 
 def _pick(maps: Tensor, batch: Tensor, y: Tensor, x: Tensor) -> Tensor:
