@@ -1,4 +1,4 @@
-"""What is each term of the loss worth? Five arms, three seeds, equal steps, scored with raw `ddim` and `replay`.
+"""What is each term of the loss worth? Six arms, three seeds, equal steps, scored with raw `ddim` and `replay`.
 
     python benchmarks/ablation.py [--size full|small] [--base MODEL] [--out runs/ablation] [KEY=VALUE ...]
 
@@ -12,19 +12,20 @@ import logging
 import statistics
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mvalign import Editor, InputError
-from mvalign.contrasts.contrast import ContrastSource
+from mvalign.contrasts.contrast import ContrastSource, Pixels
 from mvalign.diffusion.backbone import Prompt
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.config_file import load_config
 from mvalign.diffusion.training.data import ENDLESS, TrainingData, resized
 from mvalign.diffusion.training.run import train
-from mvalign.evaluation import truth
+from mvalign.evaluation import ledger, truth
 from mvalign.files import read_json, write_text
 from mvalign.game import GameContrasts
 
@@ -36,6 +37,7 @@ ARMS = {
     "with L2": L2,
     "with both": L1 | L2,
     "with both and subspace": L1 | L2 | SUBSPACE,
+    "with L2 at 8": {"loss.structure": 8.0},
 }
 SHARED = {
     **dict.fromkeys(L1 | L2 | SUBSPACE, 0),
@@ -45,16 +47,17 @@ SHARED = {
     "log.review_every": 0,
     "log.every": 100,
     "log.keep": 1,
+    "log.checkpoint_every": 500,
     "edit.ddim_steps": 20,
 }
 SIZES: dict[str, dict[str, Any]] = {
     "full": {"steps": 6000},
     "small": {
-        "steps": 1000,
+        "steps": 600,
         "batch": 12,
-        "data.contrasts": 4000,
-        "data.resolution": 32,
-        "data.mechanic": "shield",
+        "data.contrasts": 3600,
+        "draw.unconditional": 0,
+        "draw.causes_only": 0,
         "loss.seed_steps": 2,
         "pocket.architecture": {"patch": 4, "channels": [64, 64], "blocks": [1, 1, 1], "context": 64},
     },
@@ -62,62 +65,75 @@ SIZES: dict[str, dict[str, Any]] = {
 METHODS = ("ddim", "replay")
 
 
-class Drawn(list):
-    """Contrasts that are drawn and scaled once, for all the runs."""
+class CloseUps(list):
+    """The small size's task, which a minute of training can learn: 32 x 32 pixels of the opponent, given a shield."""
 
-    def __init__(self, source: ContrastSource) -> None:
-        super().__init__(source[index] for index in range(len(source)))
-        self.causal, self.size, self.fingerprint = source.causal, source.size, source.fingerprint
+    size = 32, 32
+
+    def __init__(self, count: int, stream: str) -> None:
+        source = GameContrasts(count, do={"shield": 1}, stream=stream)
+        for contrast in map(source.__getitem__, range(count)):
+            worlds = (replace(world, picture=world.picture[26:58, 30:62].copy()) for world in contrast.worlds)
+            self.append(replace(contrast, worlds=tuple(worlds)))
+        self.causal, self.fingerprint = source.causal, f"close-ups of {source.fingerprint}"
 
 
 @functools.cache
-def game(count: int, stream: str, mechanic: str | None, side: int | None) -> ContrastSource:
-    source = GameContrasts(count, mechanic=mechanic, stream=stream)
-    return Drawn(resized(source, (side, side))) if side and side < source.size[0] and count < ENDLESS else source
+def game(size: str, count: int, stream: str, mechanic: str | None) -> ContrastSource:
+    return CloseUps(count, stream) if size == "small" else GameContrasts(count, mechanic=mechanic, stream=stream)
 
 
-def measure(folder: Path, config: Config, contrasts: int) -> dict[str, float]:
-    """Told and raw, on contrasts of the public stream, which training never draws."""
-    editor = Editor.load(folder)
-    source = resized(GameContrasts(contrasts, mechanic=config.data.mechanic), editor.size)
-    scores: dict[str, list[truth.Score]] = {name: [] for name in (*METHODS, "copy")}
-    distances, powers, batch = [], [], 2 if config.base else 50
-    for start in range(0, contrasts, batch):
-        pairs = [source[index].worlds for index in range(start, min(start + batch, contrasts))]
-        pictures = [np.stack([pair[world].picture for pair in pairs]) for world in (0, 1)]
+def removed(factual: Pixels, edit: Pixels, true: Pixels) -> float | None:
+    """The share of the changed pixels' squared error that an edit removes. It lands above three quarters."""
+    changed = (factual != true).any(-1)
+    left, needed = (np.square(picture[changed].astype(int) - true[changed]).sum() for picture in (edit, factual))
+    return float(1 - left / needed) if needed else None
+
+
+def measure(editor: Editor, source: ContrastSource, batch: int) -> dict[str, float]:
+    """The means over the contrasts, told and raw."""
+    rows = []
+    for start in range(0, len(source), batch):
+        pairs = [source[index].worlds for index in range(start, min(start + batch, len(source)))]
+        factual, true = pictures = [np.stack([pair[world].picture for pair in pairs]) for world in (0, 1)]
         prompts = [[Prompt(pair[world].state) for pair in pairs] for world in (0, 1)]
-        scores["copy"] += map(truth.score, pictures[0], *pictures)
-        for method in METHODS:
-            edits = editor.draw(pictures[0], *prompts, editor.settings(method, raw=True)).pictures
-            scores[method] += map(truth.score, pictures[0], edits, pictures[1])
-        first, second = (editor.seeds(*world, config.edit.ddim_steps) for world in zip(pictures, prompts, strict=True))
-        distances += (first - second).square().mean((1, 2, 3)).tolist()
-        powers += ((first.square() + second.square()) / 2).mean((1, 2, 3)).tolist()
-    found = {f"{name} {key}": value or 0.0 for name in scores for key, value in truth.summary(scores[name]).items()}
-    return found | {"distance": statistics.fmean(distances), "power": statistics.fmean(powers)}
+        edits = {name: editor.draw(factual, *prompts, editor.settings(name, raw=True)).pictures for name in METHODS}
+        seeds = [editor.seeds(*world, editor.settings("ddim").steps) for world in zip(pictures, prompts, strict=True)]
+        for index, (first, second) in enumerate(zip(*seeds, strict=True)):
+            row = {"distance": (first - second).square().mean().item(), "power": first.square().mean().item()}
+            for name, drawn in (edits | {"copy": factual}).items():
+                trio = factual[index], drawn[index], true[index]
+                score = truth.score(*trio)
+                row |= {f"{name} psnr": score.psnr, f"{name} landed": score.landed, f"{name} removed": removed(*trio)}
+            rows.append(row)
+    return {key: mean for key in rows[0] if (mean := ledger.mean(rows, key)) is not None}
 
 
-def run(folder: Path, config: Config, contrasts: int) -> dict[str, float]:
+def run(folder: Path, config: Config, size: str, contrasts: int) -> dict[str, float]:
     """Train and score one arm with one seed, or read what that gave before."""
     record = folder.with_suffix(".json")
     asked = {"config": config.model_dump(mode="json"), "contrasts": contrasts}
     before = read_json(record) if record.exists() else {}
     if before.get("asked") == asked:
         return before["figures"]
-    kind = config.data.mechanic, config.data.resolution
-    data = TrainingData(game(config.data.contrasts or ENDLESS, "training", *kind), game(64, "validation", *kind))
+    # Defaults are chosen by these scores, so they come from the validation stream, which `mvalign eval` never draws.
+    held_out = game(size, contrasts, "validation", config.data.mechanic)
+    data = TrainingData(game(size, config.data.contrasts or ENDLESS, "training", config.data.mechanic), held_out)
     resumed, started = folder.exists(), time.process_time()
     train(config, folder, data)
     cost = {} if resumed else {"seconds": time.process_time() - started}  # A resumed run saw only part of its cost.
-    figures = measure(folder, config, contrasts) | cost
+    editor = Editor.load(folder)
+    figures = measure(editor, resized(held_out, editor.size), 2 if config.base else 50) | cost
     write_text(record, json.dumps({"asked": asked, "figures": figures}, indent=2) + "\n")
     return figures
 
 
 COLUMNS = {
     "ddim psnr": ("ddim PSNR", 1, 2),
+    "ddim removed": ("ddim removed, %", 100, 1),
     "ddim landed": ("ddim landed, %", 100, 1),
     "replay psnr": ("replay PSNR", 1, 2),
+    "replay removed": ("replay removed, %", 100, 1),
     "replay landed": ("replay landed, %", 100, 1),
     "distance": ("Exogenous distance", 1, 4),
     "power": ("Seeds' power", 1, 3),
@@ -135,7 +151,7 @@ def table(results: dict[str, list[dict[str, float]]]) -> str:
         return f"{statistics.fmean(values):.{digits}f}{spread}" if values else ""
 
     some = next(iter(results.values()))[0]
-    copy = [{f"{method} {key}": some[f"copy {key}"] for method in METHODS for key in ("psnr", "landed")}]
+    copy = [{f"{method} {key}": some[f"copy {key}"] for method in METHODS for key in ("psnr", "removed", "landed")}]
     rows = [["Loss", *(title for title, _, _ in COLUMNS.values())], ["---"] * (len(COLUMNS) + 1)]
     rows += [[arm, *(cell(runs, key) for key in COLUMNS)] for arm, runs in (results | {"copy the input": copy}).items()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -160,7 +176,9 @@ def main() -> None:
         for arm in results:
             values = SHARED | SIZES[arguments.size] | ARMS[arm] | {"base": arguments.base, "seed": seed}
             config = load_config(None, arguments.overrides, values)
-            results[arm].append(run(out / f"{arm.replace(' ', '-')}-{seed}", config, arguments.contrasts))
+            results[arm].append(
+                run(out / f"{arm.replace(' ', '-')}-{seed}", config, arguments.size, arguments.contrasts)
+            )
             logging.info("Done: %s, seed %d.", arm, seed)
     write_text(out / "table.md", table(results))
     print(table(results), end="")

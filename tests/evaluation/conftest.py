@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mvalign import Editor
+from mvalign.contrasts.contrast import World
+from mvalign.diffusion.training.config_file import load_config
+from mvalign.diffusion.training.run import train
+from mvalign.evaluation import Testbed
+from tests.support import duel
+
+
+@pytest.fixture(autouse=True)
+def no_pretrained_weights(monkeypatch, tmp_path):
+    """Nothing is downloaded, and nothing depends on what the machine has cached."""
+    for name in "MVALIGN_CLIP", "MVALIGN_DINO":
+        monkeypatch.setenv(name, str(tmp_path / "missing"))
+
+
+@pytest.fixture(scope="package")
+def testbed():
+    """Every test shares its judge, which the cache keeps. As in the game, its lessons break the rules."""
+    lessons, random = duel.Duels(range(2000, 2040)), np.random.default_rng(0)
+    for index, contrast in enumerate(lessons):
+        states = map(duel.DUEL.decode, random.integers(2, size=(2, len(duel.DUEL.names))))
+        lessons[index] = replace(contrast, worlds=[World(duel.paint(contrast.worlds[0].picture, s), s) for s in states])
+    return Testbed(duel.Duels(range(1000, 1040)), "duels", lessons=lessons)
+
+
+@pytest.fixture(scope="package")
+def folder(tmp_path_factory):
+    """Forty contrasts, with no split column."""
+    return duel.write(tmp_path_factory.mktemp("duels"), duel.Duels(range(40)))
+
+
+@pytest.fixture(scope="package")
+def model(folder, tmp_path_factory):
+    """A pocket model of `folder`, trained just enough to change pixels."""
+    values = {
+        "data.folder": str(folder),
+        "steps": 40,
+        "batch": 4,
+        "precision": "fp32",
+        "pocket.architecture": {"patch": 4, "channels": [16, 16], "blocks": [1, 1, 1], "context": 16, "detail": 2},
+        "pocket.palette": 0,
+        "draw.twin": 0.6,
+        "optimizer": {"warmup": 2, "lr": 0.02},
+        "reader": {"steps": 10, "batch": 4, "architecture": {"patch": 4, "channels": [8, 8], "blocks": [1, 1]}},
+        "edit": {"ddim_steps": 3, "replay_steps": 2},
+        "log": {"wandb": "off", "review_every": 0},
+    }
+    return train(load_config(None, (), values), tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="package")
+def editor(model):
+    return Editor.load(model)
