@@ -3,6 +3,8 @@
 import sys
 
 from mvalign.cli.main import main
+from mvalign.diffusion.training.shelter import sheltered
 
 if __name__ == "__main__":
-    main(["train", "--by-memory", *sys.argv[1:]])
+    with sheltered():
+        main(["train", "--by-memory", *sys.argv[1:]])

@@ -57,9 +57,8 @@ def _states(editor: Editor, seed: int, do: State, given: State) -> tuple[State, 
     known = {name: editor.values(name) for name in causal.names}
 
     def flaws(worlds: tuple[State, State]) -> tuple[int, bool]:
-        return sum(value not in known[name] for state in worlds for name, value in state.items()), worlds[0] == worlds[
-            1
-        ]
+        strange = sum(value not in known[name] for state in worlds for name, value in state.items())
+        return strange, worlds[0] == worlds[1]
 
     return *min(zip(factuals, map(causal.decode, causal.solve(noise, do)), strict=True), key=flaws), do
 

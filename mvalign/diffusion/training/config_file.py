@@ -14,6 +14,11 @@ from mvalign.errors import InputError, unknown
 
 MAX_BYTES = 100_000
 SHORT_KEYS = {"wandb": "log.wandb", "data": "data.folder", "lr": "optimizer.lr"}
+PASTED = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "Replace its no-break spaces with plain ones.",
+    "```": "Remove the lines with ```.",
+}
 
 
 def presets() -> dict[str, Path]:
@@ -69,7 +74,9 @@ def _parse(text: str | bytes, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: not valid YAML ({error.problem}).") from None
+        content = (error.problem_mark and error.problem_mark.buffer) or ""
+        advice = "".join(f" {fix}" for mark, fix in PASTED.items() if mark in content)
+        raise InputError(f"{source}{line}: not valid YAML ({error.problem}).{advice}") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{source} is not YAML text. Save it as UTF-8.") from None
 
@@ -85,7 +92,7 @@ def _find(path: Path) -> Path:
 def _read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES:,} bytes, too large for a config.")
-    data = _parse(path.read_bytes(), str(path)) or {}
+    data = _parse(path.read_bytes(), str(path))
     if not isinstance(data, dict):
         raise InputError(f"{path} should hold keys and values, such as `steps: 1000`.")
     parts = (

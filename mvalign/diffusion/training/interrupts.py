@@ -1,9 +1,7 @@
 """Requests to stop: Ctrl-C, a scheduler's SIGTERM, or a file called `stop` in the run's folder."""
 
-import math
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,15 +15,15 @@ class Abandoned(BaseException):
 
 
 class Interrupts:
-    """While it is entered, a request waits until the run has saved. A second Ctrl-C does not wait."""
+    """While it is entered, a request waits until the run has saved. So does a second, which would lose the save."""
 
     def __init__(self, out: Path) -> None:
-        self.file, self.first, self.hasty = out / STOP, math.inf, False
+        self.file, self.heard, self.hasty = out / STOP, False, False
         self.handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self.handlers = {number: signal.signal(number, self._heard) for number in (signal.SIGINT, signal.SIGTERM)}
+            self.handlers = {number: signal.signal(number, self._hear) for number in (signal.SIGINT, signal.SIGTERM)}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -34,12 +32,12 @@ class Interrupts:
 
     @property
     def asked(self) -> bool:
-        return self.first < math.inf or self.file.exists()
+        return self.heard or self.file.exists()
 
     @contextmanager
     def abandoning(self, allowed: bool) -> Iterator[None]:
-        """In here a signal raises `Abandoned`, because `accelerate launch` kills what has not ended in five seconds."""
-        if allowed and self.first < math.inf:
+        """In here a signal raises `Abandoned`: a step or a preview may take longer than a launcher will wait."""
+        if allowed and self.heard:
             raise Abandoned
         self.hasty = allowed
         try:
@@ -47,10 +45,8 @@ class Interrupts:
         finally:
             self.hasty = False
 
-    def _heard(self, number: int, _frame: object) -> None:
-        self.first = min(self.first, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() > self.first + 1:  # A launcher passes the first one on as well.
-            raise KeyboardInterrupt
+    def _hear(self, _number: int, _frame: object) -> None:
+        self.heard = True
         if self.hasty:
             self.hasty = False
             raise Abandoned

@@ -59,7 +59,7 @@ def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
     if step < config.warmup or steps is None:
         return min(1, (step + 1) / max(config.warmup, 1))
     done = (step - config.warmup) / (steps - config.warmup)
-    plateau = min(1, (1 - done) / 0.6)  # Full for two fifths of the way, then linear.
+    plateau = 1 - math.sqrt(max(0, 8 * done - 1) / 7)  # Full for an eighth of the way, then falling, steeply at first.
     return {"plateau": plateau, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[
         config.schedule
     ]
@@ -138,7 +138,9 @@ class Loop:
                 found = task.terms(self.network, self.progress.step, range(start, start + task.batch))
                 values = torch.stack([found[name] for name in task.weights])
                 # The processes' gradients are averaged, and each has computed its share of a sum.
-                accelerator.backward(values @ values.new_tensor([*task.weights.values()]) * accelerator.num_processes)
+                loss = values @ values.new_tensor([*task.weights.values()]) * accelerator.num_processes
+                if loss.requires_grad:  # With L1 alone, a pass may hold no pair that counts.
+                    accelerator.backward(loss)
             totals += values.detach()
         return totals
 
@@ -198,6 +200,7 @@ class Loop:
 
     def _stop(self) -> NoReturn:
         if self.accelerator.is_main_process:
+            log.info("Stopping, once step %d is saved.", self.progress.step)
             self._save()
             self.interrupts.file.unlink(missing_ok=True)
         log.info("Stopped, and saved at step %d. The same command resumes.", self.progress.step)

@@ -12,6 +12,8 @@ def check_config(config: Config) -> None:
     if config.base:
         if config.pocket != Config().pocket:
             raise InputError("The pocket keys do not apply to Stable Diffusion. Drop them, or --base.")
+        if config.edit.method == "twin":
+            raise InputError("edit.method=twin needs the pocket backbone. With --base, use replay or ddim.")
     elif config.loss.text:
         raise InputError("loss.text compares a picture with its caption, so it needs Stable Diffusion. Give --base.")
     elif config.stable.lora_rank or config.stable.clip or config.stable.captions != "terse":

@@ -26,8 +26,8 @@ FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "data.folder", "reader.steps", 
 def check_place(out: Path, config: Config) -> None:
     """Refuse an `--out` that overlaps what the run reads, or that holds something else."""
     for kind, other in ("data", config.data.folder), ("base", config.base):
-        if other and Path(other).exists():
-            ours, theirs = out.resolve(), Path(other).resolve()
+        if other and Path(other).expanduser().exists():
+            ours, theirs = out.resolve(), Path(other).expanduser().resolve()
             if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
                 raise InputError(f"--out {out} overlaps the {kind}, {other}. Choose a folder of its own.")
     if out.exists() and not (out / RUN).exists():
@@ -92,7 +92,7 @@ class Run:
         if not any((out / "checkpoints").glob("denoiser-*.safetensors")):
             raise InputError(f"{out} holds a finished model and no checkpoint to go on from. Choose another --out.")
         before, now = (dict(flattened(c.model_dump(mode="json"))) for c in (self.settings(out), config))
-        if self.base and config.base and Path(config.base).is_dir():
+        if self.base and config.base and Path(config.base).expanduser().is_dir():
             now["base"] = before["base"]
         free = tuple(f"{key}." for key in FREE_KEYS if key != "minutes" or not config.minutes)
         for key in before | now:
