@@ -1,0 +1,1 @@
+from tests.support.training import quick_collections  # noqa: F401
