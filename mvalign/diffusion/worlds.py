@@ -32,6 +32,7 @@ def parallel_worlds(
         raise InputError(f"{editor.name} takes variables, not prompts. Use --set, or a Stable Diffusion --model.")
     if not (captions or editor.causal.names):
         raise InputError(f"{editor.name} has no variables. Give a --prompt for each world.")
+    intervened: tuple[str, ...]
     if captions:
         prompts, intervened = [Prompt(caption=caption) for caption in captions], ("caption",)
     else:

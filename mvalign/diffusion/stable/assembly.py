@@ -98,7 +98,7 @@ def _assembled(base: Base, network: Network, captions: Captions, size: tuple[int
 
 def _part(base: Base, part: str) -> Any:
     """In fp32, however it is stored."""
-    options = {"variant": base.weights(part)[1], "use_safetensors": True, "local_files_only": True}
+    options: dict[str, Any] = {"variant": base.weights(part)[1], "use_safetensors": True, "local_files_only": True}
     with _reported(base, part):
         if part == "text_encoder":
             kind, options = transformers.CLIPTextModel, options | {"dtype": torch.float32}

@@ -104,7 +104,8 @@ class Notes:
             width, height = map(int, data["size"])
             if data["captions"] not in (*STYLES, "column") or not 0 < min(width, height) <= max(width, height) <= 4096:
                 raise ValueError("its size or captions")
-            return Notes(**data | {"size": (width, height), "column": dict(data["column"])})
+            data.update(size=(width, height), column=dict(data["column"]))
+            return Notes(**data)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{folder / NOTES} is damaged ({type(error).__name__}: {error}).") from None
 

@@ -42,7 +42,7 @@ class Layout:
             raise InputError(f"{name} has no {file}, so it is not a whole checkpoint in the layout of diffusers.")
 
         _check_index(config(INDEX), name)
-        found = Layout(*(config(f"{part}/config.json") for part in CLASSES), config(SCHEDULER))
+        found = Layout(**{part: config(f"{part}/config.json") for part in CLASSES}, scheduler=config(SCHEDULER))
         found._check(name)
         tokenizer = {file for file in TOKENIZER if files(f"tokenizer/{file}")}
         if "tokenizer.json" not in tokenizer and not {"vocab.json", "merges.txt"} <= tokenizer:

@@ -34,8 +34,8 @@ class Captions:
         if prompt.caption is not None and (self.style == "column" or not prompt.state):
             return prompt.caption
         if self.style != "column" or not prompt.state:
-            return caption(prompt.state, "terse" if self.style == "column" else self.style, self.causal)
-        terse = caption(prompt.state, "terse", self.causal)
+            return caption(dict(prompt.state), "terse" if self.style == "column" else self.style, self.causal)
+        terse = caption(dict(prompt.state), "terse", self.causal)
         if terse not in self.column and not self.warned:
             self.warned = True
             log.warning("No caption in the training table has this state, so it is described as %r.", terse)
@@ -46,7 +46,7 @@ class Captions:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for _, prompt in prompts_of(source):
             if prompt.state and prompt.caption is not None:
-                counts[caption(prompt.state, "terse", self.causal)][prompt.caption] += 1
+                counts[caption(dict(prompt.state), "terse", self.causal)][prompt.caption] += 1
         self.column = {state: count.most_common(1)[0][0] for state, count in counts.items()}
 
 

@@ -22,7 +22,7 @@ MAX_SIDE = 2048
 
 
 def share(default: float) -> Any:
-    return Field(default, ge=0, le=1)
+    return Field(default=default, ge=0, le=1)
 
 
 class Section(BaseModel):
@@ -34,7 +34,7 @@ class DataConfig(Section):
     """A contrast folder. Without one, the game draws the contrasts."""
     bins: dict[str, int | list[float]] = {}
     """Numeric columns to turn into ranges: how many, or their edges."""
-    resolution: int | None = Field(None, ge=8, le=MAX_SIDE)
+    resolution: int | None = Field(default=None, ge=8, le=MAX_SIDE)
     """The longer side of the pictures in training. By default the backbone chooses."""
     contrasts: PositiveInt | None = None
     """How many the game draws. By default, fresh ones for every step."""
@@ -47,7 +47,7 @@ class DataConfig(Section):
 class PocketConfig(Section):
     architecture: Architecture | None = None
     """By default chosen from the size of the pictures."""
-    palette: int = Field(2048, ge=0, le=8192)
+    palette: int = Field(default=2048, ge=0, le=8192)
     """Pictures with at most this many colours between them are painted from a palette."""
     half: bool = False
     """Store the weights as fp16."""
@@ -56,7 +56,7 @@ class PocketConfig(Section):
 class StableConfig(Section):
     captions: Literal["terse", "prose", "key_value", "column"] = "terse"
     """Our style, one of the paper's two, or the table's caption column."""
-    lora_rank: int = Field(0, ge=0, le=1024)
+    lora_rank: int = Field(default=0, ge=0, le=1024)
     """0 fine-tunes the whole UNet."""
     checkpointing: bool | None = None
     """Recompute activations, to save memory. By default, unless they fit with room to spare."""
@@ -72,12 +72,12 @@ class LossConfig(Section):
     """Min-SNR weighting's gamma."""
     seed: NonNegativeFloat = 0.0
     """L1, seed consistency."""
-    seed_steps: int = Field(4, ge=1, le=1000)
+    seed_steps: int = Field(default=4, ge=1, le=1000)
     seed_pairs: PositiveInt = 1
     """Pairs of each batch that are inverted."""
     structure: NonNegativeFloat = 1.0
     """L2, structure alignment."""
-    structure_noisiest: float = Field(1.0, ge=0.001, le=1)
+    structure_noisiest: float = Field(default=1.0, ge=0.001, le=1)
     """L2 covers this share of the timesteps, from the noisy end..."""
     structure_max_snr: PositiveFloat | None = None
     """...or, if given, those with at most this SNR."""
@@ -118,7 +118,7 @@ class OptimizerConfig(Section):
     """The largest norm of a gradient."""
     warmup: NonNegativeInt = 40
     schedule: Literal["linear", "plateau", "cosine", "constant"] = "linear"
-    ema: float = Field(0.0, ge=0, lt=1)
+    ema: float = Field(default=0.0, ge=0, lt=1)
     """Decay of the moving average of the weights that is saved as the model; 0 keeps none."""
 
 
@@ -137,9 +137,9 @@ class EditConfig(Section):
 
     method: Literal["twin", "replay", "ddim"] | None = None
     """By default the best that the model supports."""
-    twin_steps: int = Field(1, ge=1, le=1000)
-    replay_steps: int = Field(12, ge=1, le=1000)
-    ddim_steps: int = Field(50, ge=1, le=1000)
+    twin_steps: int = Field(default=1, ge=1, le=1000)
+    replay_steps: int = Field(default=12, ge=1, le=1000)
+    ddim_steps: int = Field(default=50, ge=1, le=1000)
     guidance: NonNegativeFloat = 1.0
 
 
@@ -169,11 +169,11 @@ LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-4}, "log": {"checkpoint_
 class Config(Section):
     base: str | None = None
     """A Stable Diffusion checkpoint, by hub id or folder. Without one, the pocket backbone trains from scratch."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
-    batch: int = Field(8, ge=1, le=4096)
+    batch: int = Field(default=8, ge=1, le=4096)
     """Pairs in one pass of one process."""
     accumulation: PositiveInt = 1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"

@@ -26,7 +26,8 @@ def denoising(
     if min_snr is None:
         return error
     snr = schedule.snr(t)
-    return error * snr.clamp(max=min_snr) / {"noise": snr, "v": snr + 1, "clean": 1}[schedule.prediction]
+    implied = {"noise": snr, "v": snr + 1, "clean": torch.ones_like(snr)}[schedule.prediction]
+    return error * snr.clamp(max=min_snr) / implied
 
 
 def seed_consistency(denoiser: Denoiser, schedule: Schedule, clean: Tensor, steps: int) -> Tensor:

@@ -146,7 +146,8 @@ def _reader(config: Config, data: TrainingData, device: torch.device) -> Reader:
 
 def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity: Familiarity) -> Record:
     """With the steps that the run took, so that its config repeats it."""
-    stored = config.model_dump(mode="json") | {"steps": run.steps["denoiser"], "epochs": None, "minutes": None}
+    stored = config.model_dump(mode="json")
+    stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None)
     stored["reader"]["steps"] = run.steps.get("reader", 0)
     values = data.values or {name: variable.values for name, variable in data.train.causal.variables.items()}
     kind = "stable" if config.base else "pocket"
