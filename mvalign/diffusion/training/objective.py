@@ -21,7 +21,7 @@ from mvalign.errors import InputError, unknown
 
 VALIDATION_PAIRS = 64
 TYPICAL_AREA = 0.05
-COLOURS, MASK = 0.1, 0.2
+COLOURS, MASK = 0.25, 0.25
 """A twin's cross-entropies against its error on the picture."""
 
 
@@ -45,6 +45,8 @@ class Denoising:
         self.structure_weights = losses.structure_weights(backbone.schedule, loss)
         if not self.weights:
             raise InputError("Every term of the loss has weight 0. Give loss.denoising one.")
+        if processes > 1 and self.weights.keys() <= {"seed", "subspace"}:
+            raise InputError("Several processes need a term that reaches every weight, such as loss.denoising.")
         if loss.structure and self.structure_weights.isnan().any():
             raise InputError(f"No timestep has an SNR under loss.structure_max_snr={loss.structure_max_snr}. Raise it.")
         named = getattr(self.network, "unet", self.network).named_modules()
