@@ -151,7 +151,7 @@ class Mechanics:
             by_mechanic[question.statement.mechanic].append(figures[question.statement.name])
         return {
             **means,
-            "intervals": {key: _around(means[key], np.mean(found, 0)) for key, found in resampled.items() if found},
+            "intervals": {key: _around(key, means[key], np.mean(each, 0)) for key, each in resampled.items() if each},
             "mechanics": {m: {key: ledger.mean(rows, key) for key in resampled} for m, rows in by_mechanic.items()},
             "statements": figures,
         }
@@ -165,7 +165,7 @@ def _figures(question: Question, sums: np.ndarray) -> dict[str, np.ndarray]:
     return {"kl": smoothed_kl(expected, seen), "shown": shown, **obeyed[question.statement.claim]}
 
 
-def _around(centre: float | None, resampled: np.ndarray) -> list[float]:
+def _around(key: str, centre: float | None, resampled: np.ndarray) -> list[float]:
     """A 95% interval. Resampling adds noise and so raises a KL; the interval is moved back by that much."""
     bounds = np.percentile(resampled, [2.5, 97.5]) - resampled.mean() + (centre or 0)
-    return np.maximum(bounds, 0).tolist()
+    return np.clip(bounds, 0, None if key == "kl" else 1).tolist()

@@ -152,7 +152,8 @@ def _variables(metrics: Metrics) -> Iterator[Block]:
     listed = [tables.by_variable(metrics, name) for name in metrics["by_variable"] if name != COPY]
     if any(table.rows for table in listed):
         note = "Few edits make a rough figure. --variable NAME spends a whole evaluation on one variable."
-        yield from (Heading("By variable"), Text(note, "note"), *listed, tables.classifiers(metrics))
+        yield from (Heading("By variable"), Text(note, "note"))
+        yield from (*listed, tables.classifiers(metrics))
 
 
 def _rest(metrics: Metrics) -> Iterator[Block]:

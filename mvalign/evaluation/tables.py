@@ -67,7 +67,7 @@ def modes(metrics: Metrics) -> Table:
 
 
 def by_variable(metrics: Metrics, editor: str) -> Table:
-    keys, copy = ("psnr", "landed", "clean", "kept", "effectiveness"), metrics["by_variable"]["copy"]
+    keys, copy = ("psnr", "landed", "kept", "effectiveness"), metrics["by_variable"]["copy"]
     rows = [
         [name, found["edits"], rounded("psnr", copy[name]["psnr"]), *(rounded(key, found[key]) for key in keys)]
         for name, found in metrics["by_variable"][editor].items()
