@@ -1,5 +1,6 @@
 """Ideas for the pocket backbone, each trained for the same time and scored told on the validation split.
 
+Each is one change to the first, which is the default config with no palette.
 Give it a core to itself. The same command again goes on where it stopped.
 """
 
@@ -17,7 +18,7 @@ from mvalign.diffusion.training.run import SMALL_SIDE, train
 from mvalign.evaluation.truth import score, summary
 from mvalign.examples.battle_data import training_data
 
-SHARED = {"reader.steps": 0, "log.wandb": "off", "log.review_every": 0, "log.keep": 1}
+SHARED = {"pocket.palette": 0, "reader.steps": 0, "log.wandb": "off", "log.review_every": 0, "log.keep": 1}
 GAME_ONLY = {"up to three changes a contrast": {"data.changes": 3}, "500 stored contrasts": {"data.contrasts": 500}}
 
 
@@ -26,9 +27,9 @@ def ideas(usual: Architecture) -> dict[str, dict[str, Any]]:
         return {"pocket.architecture": asdict(replace(usual, **changes))}
 
     return {
-        "the defaults": {},
-        "no copying": network(reach=(0, 0)),
-        "no palette": {"pocket.palette": 0},
+        "regression": {},
+        "a palette": {"pocket.palette": 2048},
+        "a palette, with no copying": {"pocket.palette": 2048} | network(reach=(0, 0)),
         "every changed pixel weighs the same": {"loss.twin_area": 0},
         "a smaller network": network(channels=(48, 80), blocks=(1, 2, 1), context=128),
         "half the learning rate": {"optimizer.matrix_lr": 0.006, "optimizer.lr": 0.001},

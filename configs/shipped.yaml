@@ -6,6 +6,7 @@ data:
   changes: 3
 pocket:
   architecture: {patch: 4, channels: [80, 144], blocks: [1, 3, 2], context: 256, detail: 16, reach: [18, 12]}
+  palette: 2048
   half: true
 loss:
   denoising: 6

@@ -51,8 +51,10 @@ class Painter(nn.Module):
         hidden = torch.addcmul(shift, self.local(features), scale + 1)
         shares = self.pointer(F.silu(hidden), factual, y, x)
         hidden = hidden + shares @ self.colour_embedding
-        found = self.head(F.silu(hidden + self.hidden(F.silu(hidden)))).float()
-        return found[..., :-1] + 2 * found[..., -1:].sigmoid() * torch.log1p(shares / ABSENT)
+        hidden = F.silu(hidden + self.hidden(F.silu(hidden)))
+        # The head's last row is the trust in the pointer. Splitting its output instead would cost two large copies.
+        logits, trust = (F.linear(hidden, self.head.weight[r], self.head.bias[r]) for r in (slice(-1), slice(-1, None)))
+        return torch.addcmul(logits.float(), 2 * trust.float().sigmoid(), (shares + ABSENT).log())
 
     def paint(
         self, cells: Tensor, context: Tensor, factual: Tensor, value: Tensor, mask: Tensor

@@ -30,12 +30,12 @@ class Pointer(nn.Module):
     def forward(self, hidden: Tensor, factual: Tensor, y: Tensor, x: Tensor) -> Tensor:
         """(batch, probes, palette), summing to at most 1: the rest points outside the picture."""
         across, down = self.reach
-        colours = F.pad(self.colours(factual), (across, across, down, down), value=len(self.keys))
+        colours = F.pad(self.colours(factual), (across, across, down, down), value=-1)
         width = colours.shape[-1]
         places = (y * width + x)[..., None] + (self.offsets[:, 0] * width + self.offsets[:, 1])
         found = colours.flatten(1).gather(1, places.flatten(1)).view_as(places)
         attention = self.head(2 * self.aim(hidden)).float().softmax(-1)
-        return attention.new_zeros(*y.shape, len(self.keys) + 1).scatter_add(2, found, attention)[..., :-1]
+        return attention.new_zeros(*y.shape, len(self.keys)).scatter_add_(2, found.relu(), attention * (found >= 0))
 
     def colours(self, pictures: Tensor) -> Tensor:
         """Each pixel's place in the palette, or that of a near colour."""

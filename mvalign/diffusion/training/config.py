@@ -47,8 +47,8 @@ class DataConfig(Section):
 class PocketConfig(Section):
     architecture: Architecture | None = None
     """By default chosen from the size of the pictures."""
-    palette: int = Field(default=2048, ge=0, le=8192)
-    """Pictures with at most this many colours between them are painted from a palette."""
+    palette: int = Field(default=512, ge=0, le=8192)
+    """Pictures with at most this many colours between them are painted from a palette. A large one is slow."""
     half: bool = False
     """Store the weights as fp16."""
 
