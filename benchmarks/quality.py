@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pygame
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from mvalign import Editor
@@ -74,21 +75,24 @@ def variables(editor: Editor, stream: str) -> None:
 
 
 def chains(editor: Editor, stream: str) -> None:
-    """Five edits in a row. The scenery is every pixel that shows the backdrop in all six true frames."""
-    source, random, kept = GameContrasts(EACH, 1, level=1, stream=stream), np.random.default_rng(0), []
+    """Five edits in a row. The scenery is what shows the backdrop in all six true frames, a margin from all else."""
+    source, random, kept = GameContrasts(EACH, 1, level=1, stream=stream), np.random.default_rng(0), defaultdict(list)
     for index in range(len(source)):
         first, seed = source[index].worlds[0], source.scene_seed(index)
-        state, picture, scenery = first.state, first.picture, first.picture == bare(first, seed)
+        state, picture, covered = first.state, first.picture, first.picture != bare(first, seed)
         for name in random.choice([name for name in BATTLE.names if name != "background"], 5):
             value = random.choice([value for value in BATTLE[name].values if value != state[name]])
             edit = editor.edit(picture, set={name: value}, given=state)
             state, picture = edit.counterfactual, np.asarray(edit.image)
-            scenery &= render(state, seed) == first.picture
-        kept.append((picture == first.picture).all(-1)[scenery.all(-1)].mean())
-    whole = np.mean(np.array(kept) == 1)
+            covered |= render(state, seed) != first.picture
+        for margin in 0, 2, 4, 8:
+            near = sliding_window_view(np.pad(covered.any(-1), margin), (2 * margin + 1,) * 2).any((2, 3))
+            kept[margin].append((picture == first.picture).all(-1)[~near].mean())
     print(
-        f"\nAfter five edits, {np.mean(kept):.3%} of the scenery is bit-identical, and all of it in {whole:.0%} of frames."
+        "\n| After five edits, margin | Scenery that is bit-identical | Frames in which all of it is |\n|---|---|---|"
     )
+    for margin, shares in kept.items():
+        print(f"| {margin} pixels | {np.mean(shares):.3%} | {np.mean(np.array(shares) == 1):.1%} |")
 
 
 def bare(world: World, seed: int) -> Pixels:
