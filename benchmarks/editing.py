@@ -100,8 +100,8 @@ def training(compiled: bool) -> None:
     peak = 2 * 2048**3 / min(seconds(torch.mm, matrix, matrix) for _ in range(8))
     rate = counter.get_total_flops() / pace
     print(
-        f"Training{', compiled' * compiled}: {2 * config.batch / pace:.0f} pictures a second, {rate / 1e9:.0f} GFLOP/s, "
-        f"{rate / peak:.0%} of the {peak / 1e9:.0f} GFLOP/s of a {kind} matrix product"
+        f"Training{', compiled' * compiled}: {2 * config.batch / pace:.0f} pictures a second, "
+        f"{rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the {peak / 1e9:.0f} GFLOP/s of a {kind} matrix product"
     )
 
 
