@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pygame
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
@@ -96,7 +95,7 @@ def chains(editor: Editor, stream: str) -> None:
 
 
 def bare(world: World, seed: int) -> Pixels:
-    return pygame.surfarray.array3d(backdrop(seed, world.state["background"])).swapaxes(0, 1)
+    return np.array(backdrop(seed, world.state["background"]).get_view("3")).swapaxes(0, 1)
 
 
 def spoilt(editor: Editor, stream: str) -> None:
@@ -139,13 +138,17 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--stream", choices=["public", "validation"], default="public", help="tune on validation")
     parser.add_argument("--sheet", type=Path, help="also draw the first 16 edits here")
+    parser.add_argument("--variables", action="store_true", help="instead, score each variable by itself")
     arguments = parser.parse_args()
     editor, source = Editor.load(arguments.model), GameContrasts(arguments.count, stream=arguments.stream)
+    if arguments.variables:
+        variables(editor, arguments.stream)
+        return
     if arguments.sheet:
         sheet(editor, source, arguments.sheet)
     modes(editor, source)
-    for part in chains, spoilt, variables:
-        part(editor, arguments.stream)
+    chains(editor, arguments.stream)
+    spoilt(editor, arguments.stream)
 
 
 if __name__ == "__main__":

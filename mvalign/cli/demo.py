@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.errors import InputError
+from mvalign.cli.options import check_out_folder
 
 
 def command(out: Annotated[Path, typer.Option(help="Where the pictures go.")] = Path("demo")) -> None:
     """Edit frames that the shipped model never saw, and score them against the truth."""
-    if out.is_file():
-        raise InputError(f"--out is a folder, and {out} is a file.")
+    check_out_folder(out)
     from rich.table import Column, Table
 
     from mvalign import Editor

@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import MODEL, assignments
+from mvalign.cli.options import AS_JSON, MODEL, assignments
 
 
 def command(
     model: MODEL = None,
     image: Annotated[Path | None, typer.Option(help="Say what the model reads in this picture.")] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact about the picture.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AS_JSON = False,
 ) -> None:
     """List a model's variables, values and aliases, or what it reads in a picture."""
     from mvalign import Editor

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import MODEL, assignments
+from mvalign.cli.options import AS_JSON, MODEL, assignments
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 
 def command(
     image: Annotated[list[str], typer.Option(help="A picture, a folder of them, or a pattern such as 'in/*.png'.")],
-    more: Annotated[
-        list[str] | None, typer.Argument(hidden=True, metavar="")
-    ] = None,  # A pattern that the shell expanded.
+    # The rest of a pattern that the shell expanded.
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="What if? Repeatable.")] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact; the rest is read.")] = None,
     model: MODEL = None,
@@ -31,7 +30,7 @@ def command(
     source_prompt: Annotated[str | None, typer.Option(help="What the picture shows (Stable Diffusion).")] = None,
     prompt: Annotated[str | None, typer.Option(help="What it should show (Stable Diffusion).")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, or a folder. By default x.edited.png.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AS_JSON = False,
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture

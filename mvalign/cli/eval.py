@@ -11,6 +11,7 @@ import typer
 
 from mvalign import terminal
 from mvalign.cli import plugins
+from mvalign.cli.options import WANDB, check_out_folder
 from mvalign.errors import InputError
 from mvalign.evaluation.options import Options
 
@@ -50,7 +51,7 @@ def command(
     judge_steps: Annotated[int | None, typer.Option(help="Of the judge's training; 0 for no judge.")] = None,
     batch: Annotated[int | None, typer.Option("--batch", "--batch-size", help="Edits at a time.")] = None,
     seed: Annotated[int, typer.Option(help="Of the game's contrasts and the methods' noise.")] = 0,
-    wandb: Annotated[str, typer.Option(help="auto, online, offline or off.")] = "auto",
+    wandb: WANDB = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
 ) -> None:
     """Score edits against the true counterfactual, and write a report."""
@@ -85,8 +86,7 @@ def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
             raise InputError(f"{flag} needs a folder, and there is none at {folder}.")
         if folder and out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"--out {out} lies in {folder}, which is only read. Choose a folder outside it.")
-    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    check_out_folder(out)
 
 
 def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tuple["Testbed", Options]:

@@ -58,7 +58,7 @@ class Reader(nn.Module):
         )
         self.ponder = nn.Sequential(nn.Linear(256, 256), nn.SiLU(), nn.Linear(256, 256))
         self.head = nn.Linear(256, sum(self.counts))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(batch, values of every variable) logits; `counts` splits them."""

@@ -64,9 +64,9 @@ class PocketNetwork(nn.Module):
             for width, count in zip((fine, coarse, fine), architecture.blocks, strict=True)
         )
         self.head = zeroed(nn.Conv2d(fine, 5 * patch**2, 3, padding=1))
-        self.head.bias.data.view(-1, 5)[:, 4] = -3  # Most pixels do not change.
+        self.head.get_parameter("bias").data.view(-1, 5)[:, 4] = -3  # Most pixels do not change.
         self.painter = None if palette is None else Painter(palette, architecture)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, noisy: Tensor, t: Tensor, codes: Tensor, twin: Twin | None = None) -> Output:
         height, width = noisy.shape[-2:]

@@ -14,6 +14,8 @@ CANDIDATE, CERTAIN = -3.0, 12.0
 """In log odds: the least for which a pixel is looked at again, and the most that the painter is believed."""
 MASK_SAY, PAINTER_SAY, PRIOR = 0.5, 0.75, -1.3
 """Fitted on the game's validation stream. The painter trains mostly on changed pixels, which the prior undoes."""
+NEEDED = 0.8
+"""The log odds at which a pixel is changed. Above 0, since spoiling an untouched pixel is the worse fault."""
 SURE = 0.5
 ABSENT = 2e-3
 """The share that a colour has where nothing points at it."""
@@ -69,7 +71,8 @@ class Painter(nn.Module):
             one = slice(index, index + 1)
             for probes in candidates.nonzero()[:, 0].split(AT_ONCE):
                 logits = self(cells[one], context[one], factual[one], probes[None])[0]
-                verdict[index, probes], chances = pooled(verdict[index, probes], logits, own[index, probes, None])
+                odds, chances = pooled(verdict[index, probes], logits, own[index, probes, None])
+                verdict[index, probes] = odds - NEEDED
                 chance, best = chances.max(-1, keepdim=True)
                 painted[index, :, probes] = torch.where(chance > SURE, colours[best[:, 0]], chances @ colours).T
         return painted.view_as(value), verdict.view_as(mask)
