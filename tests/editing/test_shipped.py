@@ -77,6 +77,7 @@ def test_five_edits_in_a_row_leave_the_far_scenery_alone(editor):
         for name, value in [*settings, ("shield", 0)]:
             edit = editor.edit(picture, set={name: value})
             picture = np.asarray(edit.image)
+        assert edit.factual["player_weapon"] == "bow"
         assert not np.array_equal(picture, world.picture)
         assert np.array_equal(picture[:8], world.picture[:8])
 
