@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from mvalign import moved
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Edit", "Editor", "InputError"]
+
+moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,48 @@
+"""Modules of earlier releases that have moved. Programs still import them by their old names."""
+
+import importlib
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+CONTRASTS: dict[str, tuple[str, ...]] = {}
+
+EVALUATION: dict[str, tuple[str, ...]] = {}
+
+RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {}
+
+# ---
+
+DIFFUSION: dict[str, tuple[str, ...]] = {}
+
+HOMES = CONTRASTS | EVALUATION | DIFFUSION
+"""An old module -> those that now hold its names. All are relative to `mvalign`."""
+RENAMED = RENAMED_ELSEWHERE
+"""An old module -> its old names -> their new ones."""
+
+
+class OldNames(MetaPathFinder, Loader):
+    """Makes each old module on demand, as a view of its new homes."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        old = name.removeprefix("mvalign.")
+        if old == name or old not in HOMES:
+            return None
+        return ModuleSpec(name, self, is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        old = module.__name__.removeprefix("mvalign.")
+        found: dict[str, Any] = {}
+        for home in reversed(HOMES[old]):
+            found |= vars(importlib.import_module(f"mvalign.{home}"))
+        for before, now in RENAMED.get(old, {}).items():
+            found[before] = found[now]
+        for name, value in found.items():
+            if not name.startswith("__") and not isinstance(value, ModuleType):
+                setattr(module, name, value)
+
+
+def install() -> None:
+    sys.meta_path.append(OldNames())
