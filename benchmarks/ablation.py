@@ -25,7 +25,7 @@ from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.config_file import load_config
 from mvalign.diffusion.training.data import ENDLESS, TrainingData, resized
 from mvalign.diffusion.training.run import train
-from mvalign.evaluation import ledger, truth
+from mvalign.evaluation import estimates, truth
 from mvalign.files import read_json, write_text
 from mvalign.game import GameContrasts
 
@@ -106,7 +106,7 @@ def measure(editor: Editor, source: ContrastSource, batch: int) -> dict[str, flo
                 score = truth.score(*trio)
                 row |= {f"{name} psnr": score.psnr, f"{name} landed": score.landed, f"{name} removed": removed(*trio)}
             rows.append(row)
-    return {key: mean for key in rows[0] if (mean := ledger.mean(rows, key)) is not None}
+    return {key: mean for key in rows[0] if (mean := estimates.mean(rows, key)) is not None}
 
 
 def run(folder: Path, config: Config, size: str, contrasts: int) -> dict[str, float]:

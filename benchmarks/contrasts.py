@@ -16,7 +16,7 @@ from pathlib import Path
 import datasets  # noqa: F401  Its import is paid once, and is not a cost of loading.
 import numpy as np
 
-from mvalign.contrasts.check import check
+from mvalign.contrasts.checking.check import check
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.writer import FolderWriter, save_contrast

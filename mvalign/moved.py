@@ -7,11 +7,29 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-CONTRASTS: dict[str, tuple[str, ...]] = {}
+CONTRASTS: dict[str, tuple[str, ...]] = {
+    "contrasts.bins": ("contrasts.tables.bins",),
+    "contrasts.causes": ("contrasts.checking.causes",),
+    "contrasts.check": ("contrasts.checking.check",),
+    "contrasts.columns": ("contrasts.tables.columns",),
+    "contrasts.digests": ("contrasts.pictures.digests",),
+    "contrasts.layout": ("contrasts.tables.grouping",),
+    "contrasts.scaling": ("contrasts.pictures.scaling",),
+    "contrasts.sheet": ("contrasts.checking.contact_sheet",),
+    "contrasts.sources": ("contrasts.importing.sources",),
+    "contrasts.survey": ("contrasts.checking.picture_files",),
+    "contrasts.table": ("contrasts.tables.parsing",),
+}
 
-EVALUATION: dict[str, tuple[str, ...]] = {}
+EVALUATION: dict[str, tuple[str, ...]] = {
+    "evaluation.ledger": ("evaluation.estimates",),
+    "evaluation.notes": ("evaluation.caveats",),
+}
 
-RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {}
+RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {
+    "contrasts.survey": {"survey": "inspect_pictures", "in_order": "map_with_progress"},
+    "evaluation.notes": {"Notes": "Caveats"},
+}
 
 # ---
 

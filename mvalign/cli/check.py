@@ -11,7 +11,7 @@ from mvalign.cli.options import AS_JSON
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
-    from mvalign.contrasts.check import Report
+    from mvalign.contrasts.checking.check import Report
 
 _SHOWN = 10
 
@@ -28,9 +28,9 @@ def command(
     as_json: AS_JSON = False,
 ) -> None:
     """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
-    from mvalign.contrasts.bins import parse_bins
-    from mvalign.contrasts.check import check
+    from mvalign.contrasts.checking.check import check
     from mvalign.contrasts.pictures import check_picture_path
+    from mvalign.contrasts.tables.bins import parse_bins
 
     if sheet is not None:
         check_picture_path(sheet)
@@ -50,8 +50,8 @@ def command(
 
 
 def _draw(report: "Report", path: Path | None) -> Path | None:
+    from mvalign.contrasts.checking.contact_sheet import contact_sheet
     from mvalign.contrasts.pictures import save_picture
-    from mvalign.contrasts.sheet import contact_sheet
 
     image = contact_sheet(report)
     if image is None:

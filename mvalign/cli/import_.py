@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Convert before-and-after pairs, or captioned pictures, into a contrast folder."""
     from mvalign.contrasts.importing import import_folder
-    from mvalign.contrasts.sources import Columns
+    from mvalign.contrasts.importing.sources import Columns
 
     done = import_folder(source, out, size=_size(size), limit=limit, columns=Columns(before, after, caption))
     width, height = done.size or (0, 0)

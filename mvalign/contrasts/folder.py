@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from mvalign.causal import CausalModel, State
-from mvalign.contrasts.bins import Bins
-from mvalign.contrasts.check import Report, check
+from mvalign.contrasts.checking.check import Report, check
 from mvalign.contrasts.contrast import Contrast, World
-from mvalign.contrasts.layout import SPLITS
+from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.problems import summary
-from mvalign.contrasts.scaling import Size
 from mvalign.contrasts.store import PictureStore, decoded, native_size
+from mvalign.contrasts.tables.bins import Bins
+from mvalign.contrasts.tables.grouping import SPLITS
 from mvalign.errors import InputError, unknown
 
 logger = logging.getLogger(__name__)

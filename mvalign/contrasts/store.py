@@ -12,12 +12,12 @@ import numpy as np
 from filelock import FileLock
 
 from mvalign import files
-from mvalign.contrasts.check import Report
+from mvalign.contrasts.checking.check import Report
+from mvalign.contrasts.checking.picture_files import map_with_progress
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.digests import picture_digest
 from mvalign.contrasts.pictures import open_picture
-from mvalign.contrasts.scaling import Size, enlarged, fit
-from mvalign.contrasts.survey import in_order
+from mvalign.contrasts.pictures.digests import picture_digest
+from mvalign.contrasts.pictures.scaling import Size, enlarged, fit
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,4 +108,4 @@ class PictureStore:
             return fit(decoded(self._report, index), self._stored).tobytes()
 
         large = math.prod(self._report.size or ()) >= 256 * 256
-        return in_order(row, list(range(len(self._report.members))), "Caching pictures", threads=large)
+        return map_with_progress(row, list(range(len(self._report.members))), "Caching pictures", threads=large)

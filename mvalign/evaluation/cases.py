@@ -11,14 +11,14 @@ import numpy as np
 
 from mvalign.causal import CausalModel, State, counterfactuals
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
-from mvalign.contrasts.digests import contrast_digest
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.scaling import Size, fit
+from mvalign.contrasts.pictures.digests import contrast_digest
+from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.diffusion.backbone import Prompt
 from mvalign.diffusion.editor import Editor
 from mvalign.diffusion.training.data import LOSSY_TOLERANCE
 from mvalign.errors import InputError
-from mvalign.evaluation.notes import Notes, counted
+from mvalign.evaluation.caveats import Caveats, counted
 from mvalign.evaluation.options import Options
 
 
@@ -90,9 +90,11 @@ def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, se
 class Cases:
     """The edits to score, read as they are needed so that memory does not grow with the data."""
 
-    def __init__(self, testbed: Testbed, editors: Sequence[Editor], size: Size, options: Options, notes: Notes) -> None:
+    def __init__(
+        self, testbed: Testbed, editors: Sequence[Editor], size: Size, options: Options, caveats: Caveats
+    ) -> None:
         self.source, self.causal, self.name = testbed.source, testbed.source.causal, testbed.name
-        self.editors, self.size, self.options, self.notes = editors, size, options, notes
+        self.editors, self.size, self.options, self.caveats = editors, size, options, caveats
         self.folder = self.source if isinstance(self.source, ContrastFolder) else None
         self.tolerance = LOSSY_TOLERANCE if self.folder and self.folder.lossy else 0
         self.variable = self.causal[options.variable].name if options.variable else None
@@ -125,10 +127,10 @@ class Cases:
         if self.variable and count < (self.options.limit or 0):
             reasons.append(f"Only {counted(count, 'contrast')} of {self.name} set {self.variable} alone and visibly.")
         for reason in reasons:
-            self.notes.warn(reason)
+            self.caveats.warn(reason)
         self.leaks = leaks
         for editor, number in leaks.items():
-            self.notes.warn(
+            self.caveats.warn(
                 f"{editor.name} trained on {number:,} of these {counted(count, 'contrast')}, so its scores flatter it. "
                 f"Score it on others, with {'--data' if self.folder else 'another --seed'}."
             )
@@ -148,11 +150,13 @@ class Cases:
         if self.folder.has_split_column:
             if test := set(self.folder.split("test").indices):
                 return [index for index in everything if self.folder.indices[index] in test]
-            self.notes.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
+            self.caveats.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
         seen = set().union(*self.trained_on.values())
         unseen = [index for index in everything if self._digests[index] not in seen]
         if 0 < len(unseen) < len(everything):
-            self.notes.warn(f"{counted(len(everything) - len(unseen), 'contrast')} left out: a model trained on them.")
+            self.caveats.warn(
+                f"{counted(len(everything) - len(unseen), 'contrast')} left out: a model trained on them."
+            )
         return unseen or everything
 
     def _paired(self) -> bool:

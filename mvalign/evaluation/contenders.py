@@ -14,14 +14,14 @@ from PIL import Image
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
-from mvalign.contrasts.scaling import fit, paste, size_of
+from mvalign.contrasts.pictures.scaling import fit, paste, size_of
 from mvalign.diagnostics.foreign import users_code
 from mvalign.diffusion.backbone import Prompt, to_pixels
 from mvalign.diffusion.editor import Editor
 from mvalign.diffusion.methods import Settings
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, spelt
-from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 
 EditFunction = Callable[[Image.Image, dict[str, str], dict[str, str]], Any]
@@ -60,7 +60,7 @@ def named(entries: Entry | Sequence[Entry] | Mapping[str, Entry]) -> list[tuple[
     return [(None, entry) for entry in (entries if isinstance(entries, list | tuple) else [entries])]  # type: ignore[misc]
 
 
-def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, notes: Notes) -> list[Contender]:
+def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, caveats: Caveats) -> list[Contender]:
     """A lone model's rows are named by method, and a lone folder's is `edits`."""
     models = sum(isinstance(entry, Editor) for _, entry in entries)
     folders = sum(isinstance(entry, str | os.PathLike) for _, entry in entries)
@@ -69,11 +69,11 @@ def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, no
         if isinstance(entry, Editor):
             found += _methods(entry, f"{name or entry.name}: " if name or models > 1 else "", options)
         elif isinstance(entry, str | os.PathLike):
-            finished = FinishedEdits(Path(entry), notes)
+            finished = FinishedEdits(Path(entry), caveats)
             found.append(Contender(name or (str(entry) if folders > 1 else "edits"), look_up=finished))
         elif callable(entry):
             name = name or getattr(entry, "__name__", "editor").strip("<>")
-            found.append(Contender(name, partial(_call, entry, name, notes)))
+            found.append(Contender(name, partial(_call, entry, name, caveats)))
         else:
             raise InputError(f"An editor is an Editor, a function or a folder of edits, not a {type(entry).__name__}.")
     return list(_told_apart(found))
@@ -135,7 +135,7 @@ def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> li
     return edits
 
 
-def _call(function: EditFunction, name: str, notes: Notes, requests: Sequence[Request]) -> list[Pixels]:
+def _call(function: EditFunction, name: str, caveats: Caveats, requests: Sequence[Request]) -> list[Pixels]:
     edits = []
     for picture, *prompts in requests:
         factual, target = (dict(prompt.state) or {"caption": prompt.caption or ""} for prompt in prompts)
@@ -143,24 +143,24 @@ def _call(function: EditFunction, name: str, notes: Notes, requests: Sequence[Re
             answer = function(Image.fromarray(picture), factual, target)
         if not isinstance(answer, Image.Image | np.ndarray):
             raise InputError(f"{name} must return a PIL image or an array, not {type(answer).__name__}.")
-        edits.append(_sized(open_picture(answer).pixels, picture, name, notes))
+        edits.append(_sized(open_picture(answer).pixels, picture, name, caveats))
     return edits
 
 
-def _sized(edit: Pixels, like: Pixels, whose: str, notes: Notes) -> Pixels:
+def _sized(edit: Pixels, like: Pixels, whose: str, caveats: Caveats) -> Pixels:
     if edit.shape != like.shape:
         width, height = size_of(like)
-        notes.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
+        caveats.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
     return fit(edit, size_of(like))
 
 
 class FinishedEdits:
     """A folder of edits, each named after its true counterfactual's file, its contrast, or its factual file."""
 
-    def __init__(self, folder: Path, notes: Notes) -> None:
+    def __init__(self, folder: Path, caveats: Caveats) -> None:
         if not folder.is_dir():
             raise InputError(f"There is no folder of edits at {folder}.")
-        self.folder, self.notes = folder, notes
+        self.folder, self.caveats = folder, caveats
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for path in sorted(folder.rglob("*")):
             if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
@@ -181,7 +181,7 @@ class FinishedEdits:
         )
 
     def __call__(self, case: Case) -> Pixels:
-        return _sized(open_picture(self.find(case)).pixels, case.picture, str(self.folder), self.notes)
+        return _sized(open_picture(self.find(case)).pixels, case.picture, str(self.folder), self.caveats)
 
 
 def _stem(name: str) -> str:

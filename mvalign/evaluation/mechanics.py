@@ -13,11 +13,11 @@ from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.backbone import Prompt
 from mvalign.errors import InputError
-from mvalign.evaluation import ledger
+from mvalign.evaluation import estimates
 from mvalign.evaluation.cases import Case
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import RESERVED, TRUTH, Contender, Request
 from mvalign.evaluation.judge import Judge
-from mvalign.evaluation.notes import Notes
 
 FULL, PARTIAL = "fully_observed", "partially_observed"
 """Table 5's tasks: the factual state is given, or the editor has to read it from the picture."""
@@ -65,15 +65,17 @@ class Question:
 class Mechanics:
     """Takes batches of cases, and counts the outcomes of those that are instances of a statement."""
 
-    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: Judge, notes: Notes) -> None:
-        self.causal, self.judge, self.notes = causal, judge, notes
+    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: Judge, caveats: Caveats) -> None:
+        self.causal, self.judge, self.caveats = causal, judge, caveats
         self.contenders = [contender for contender in contenders if contender.draw or contender.name == TRUTH]
         self.questions = [Question(causal, statement) for statement in causal.statements]
         self.expected: dict[Question, list[np.ndarray]] = defaultdict(list)
         self.seen: dict[tuple[str, str], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
         for contender in contenders:
             if not contender.draw and contender.name not in RESERVED:
-                notes.not_computed[f"Mechanics of {contender.name}"] = "Finished edits may have been told the effects."
+                caveats.not_computed[f"Mechanics of {contender.name}"] = (
+                    "Finished edits may have been told the effects."
+                )
 
     def add(self, batch: Sequence[Case]) -> None:
         asked = [(case, found) for case in batch if (found := [q for q in self.questions if q.asks(case)])]
@@ -83,9 +85,9 @@ class Mechanics:
         for case, questions in asked:
             for question in questions:
                 self.expected[question].append(question.chances(case))
-        readings = cache(lambda editor: [editor.read(case.picture).state for case in cases])
+        read_by = cache(lambda editor: [editor.read(case.picture).state for case in cases])
         for contender in list(self.contenders):
-            read = readings(contender.editor) if contender.editor and contender.editor.model.reader else None
+            read = read_by(contender.editor) if contender.editor and contender.editor.model.reader else None
             for task, states in self._judged(contender, cases, read).items():
                 for (_, questions), state in zip(asked, states, strict=True):
                     for question in questions:
@@ -116,7 +118,7 @@ class Mechanics:
     def _give_up(self, contender: Contender, reason: str) -> None:
         self.contenders.remove(contender)
         self.seen.pop((contender.name, FULL), None)
-        self.notes.not_computed[f"Mechanics of {contender.name}"] = reason
+        self.caveats.not_computed[f"Mechanics of {contender.name}"] = reason
 
     def results(self) -> dict[str, Any]:
         """Statements with their true probabilities, and for each editor and task, its figures."""
@@ -143,16 +145,16 @@ class Mechanics:
             parts = np.hstack([self.expected[question], np.eye(len(question.places))[places]])
             found = _figures(question, parts.sum(0))
             figures[question.statement.name] = {"obeyed": None} | {key: float(value) for key, value in found.items()}
-            samples.append(_figures(question, ledger.resampled(parts, random)))
+            samples.append(_figures(question, estimates.resampled(parts, random)))
         resampled = {key: [found[key] for found in samples if key in found] for key in ("kl", "obeyed")}
-        means = {key: ledger.mean(figures.values(), key) for key in resampled}
+        means = {key: estimates.mean(figures.values(), key) for key in resampled}
         by_mechanic = defaultdict(list)
         for question in seen:
             by_mechanic[question.statement.mechanic].append(figures[question.statement.name])
         return {
             **means,
             "intervals": {key: _around(key, means[key], np.mean(each, 0)) for key, each in resampled.items() if each},
-            "mechanics": {m: {key: ledger.mean(rows, key) for key in resampled} for m, rows in by_mechanic.items()},
+            "mechanics": {m: {key: estimates.mean(rows, key) for key in resampled} for m, rows in by_mechanic.items()},
             "statements": figures,
         }
 

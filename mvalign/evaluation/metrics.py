@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from mvalign.evaluation import ledger, truth
+from mvalign.evaluation import estimates, truth
 from mvalign.evaluation.cases import Cases
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH, VAE
-from mvalign.evaluation.ledger import Row
-from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, Accuracy, Scoring
 from mvalign.evaluation.table4 import METRICS, Table4
 
@@ -19,55 +19,56 @@ SEVERAL = "(several)"
 
 
 def _section(rows: Mapping[str, list[Row]], keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
-    estimates = {name: ledger.summarised(listed, keys, prefix) for name, listed in rows.items()}
-    return {
-        "scores": {name: ledger.means(found) for name, found in estimates.items()},
-        "intervals": {name: ledger.intervals(found) for name, found in estimates.items()},
-    }
+    scores, intervals = {}, {}
+    for name, listed in rows.items():
+        scores[name], intervals[name] = estimates.summarised(listed, keys, prefix)
+    return {"scores": scores, "intervals": intervals}
 
 
-def scores(scoring: Scoring, cases: Cases, notes: Notes) -> dict[str, Any]:
+def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
     told = _section({name: rows for name, rows in scoring.rows.items() if name != ORACLE}, TOLD)
     references = {name: told["scores"].pop(name) for name in (TRUTH, VAE) if name in told["scores"]}
-    _explain_gaps(scoring, cases, notes)
+    _explain_gaps(scoring, cases, caveats)
     return {
         **told,
         "references": references,
-        "modes": _modes(scoring, notes) if cases.paired and scoring.readers else {},
+        "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
         "judge": {"steps": scoring.judge.steps, **_accuracy(scoring.judged)} if scoring.judge else {},
     }
 
 
-def _explain_gaps(scoring: Scoring, cases: Cases, notes: Notes) -> None:
+def _explain_gaps(scoring: Scoring, cases: Cases, caveats: Caveats) -> None:
     if not cases.paired:
         reason = "The data has no pairs. Each picture was asked for a change of one variable, with no truth to compare."
-        notes.not_computed["Scores against the truth"] = reason
+        caveats.not_computed["Scores against the truth"] = reason
     elif not any(row["changed"] for row in scoring.rows[COPY]):
-        notes.not_computed["Scores but kept"] = "Nothing visible changes in any of these contrasts."
+        caveats.not_computed["Scores but kept"] = "Nothing visible changes in any of these contrasts."
     elif all(row["kept"] is None for row in scoring.rows[COPY]):
-        notes.not_computed["Kept"] = "Every pixel changes in every one of these contrasts."
+        caveats.not_computed["Kept"] = "Every pixel changes in every one of these contrasts."
     if cases.tolerance:
-        notes.warn(f"The pictures are lossy, so pixels within {cases.tolerance} of each other count as equal.")
+        caveats.warn(f"The pictures are lossy, so pixels within {cases.tolerance} of each other count as equal.")
     if min(cases.size) < 11:
-        notes.not_computed["SSIM"] = "The pictures are smaller than its window of 11 pixels."
+        caveats.not_computed["SSIM"] = "The pictures are smaller than its window of 11 pixels."
     for editor in cases.editors:
         if editor not in scoring.readers:
-            notes.not_computed[f"Read and end to end, for {editor.name}"] = "The model has no reader."
+            caveats.not_computed[f"Read and end to end, for {editor.name}"] = "The model has no reader."
     for contender in scoring.contenders:
         if not contender.draw and contender.name not in (TRUTH, VAE):
             reason = "They ask for further edits, which a folder cannot make. A function can."
-            notes.not_computed[f"Composition and reversibility of {contender.name}"] = reason
+            caveats.not_computed[f"Composition and reversibility of {contender.name}"] = reason
 
 
-def _modes(scoring: Scoring, notes: Notes) -> dict[str, Any]:
+def _modes(scoring: Scoring, caveats: Caveats) -> dict[str, Any]:
     rows = {c.name: scoring.rows[c.name] for c in scoring.contenders if c.editor in scoring.readers}
     modes = {mode: dict(rows) for mode in MODES}
     if scoring.render or all(scoring.likeliest):
         modes[END_TO_END][ORACLE] = scoring.rows[ORACLE]
     else:
-        notes.not_computed["The oracle"] = "Some likeliest counterfactuals are not in the data, and nothing draws them."
+        caveats.not_computed["The oracle"] = (
+            "Some likeliest counterfactuals are not in the data, and nothing draws them."
+        )
     found = {mode: _section(listed, truth.SCORES, f"{mode}_") for mode, listed in modes.items()}
     found[END_TO_END]["likeliest_is_true"] = sum(scoring.likeliest) / len(scoring.likeliest)
     return found
@@ -81,7 +82,7 @@ def _by_variable(rows: list[Row]) -> dict[str, Any]:
             groups[next(iter(row["do"])) if len(row["do"]) == 1 else SEVERAL].append(row)
     keys = (*truth.SCORES, "effectiveness")
     return {
-        name: {"edits": len(group), **{key: ledger.mean(group, key) for key in keys}}
+        name: {"edits": len(group), **{key: estimates.mean(group, key) for key in keys}}
         for name, group in sorted(groups.items())
     }
 

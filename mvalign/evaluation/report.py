@@ -7,8 +7,8 @@ import numpy as np
 
 from mvalign.evaluation import tables
 from mvalign.evaluation.contenders import COPY
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
-from mvalign.evaluation.ledger import Row
 from mvalign.evaluation.mechanics import FULL
 from mvalign.evaluation.tables import Metrics, rounded, span
 from mvalign.reporting import plots

@@ -11,8 +11,8 @@ from typing import Any
 
 from mvalign.evaluation import report
 from mvalign.evaluation.contenders import ORACLE, TRUTH, VAE
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
-from mvalign.evaluation.ledger import Row
 from mvalign.evaluation.metrics import TOLD
 from mvalign.evaluation.scoring import MODES
 from mvalign.evaluation.truth import SCORES

@@ -11,16 +11,16 @@ import torch
 
 from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
-from mvalign.contrasts.scaling import Size
+from mvalign.contrasts.pictures.scaling import Size
 from mvalign.diffusion.devices import best_device
 from mvalign.diffusion.editor import Editor
 from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import Contender, Entry, FinishedEdits
 from mvalign.evaluation.judge import Judge, judge_for
 from mvalign.evaluation.mechanics import Mechanics
-from mvalign.evaluation.notes import Notes
 from mvalign.evaluation.options import Options
 from mvalign.evaluation.result import Evaluation
 from mvalign.evaluation.scoring import Scoring
@@ -38,36 +38,36 @@ def evaluate(
     **options: Any,
 ) -> Evaluation:
     """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`."""
-    chosen, notes, entries = Options(**options), Notes(), contenders.named(editors)
+    chosen, caveats, entries = Options(**options), Caveats(), contenders.named(editors)
     if not entries:
         raise InputError("There is nothing to score. Give an Editor, a function or a folder of edits.")
     models = list(dict.fromkeys(entry for _, entry in entries if isinstance(entry, Editor)))
     if not models and (chosen.methods or chosen.steps or chosen.raw or chosen.guidance is not None):
         raise InputError("--method, --steps, --guidance and --raw are for a model. Add --model, or leave them out.")
-    entered, testbed = contenders.contenders(entries, chosen, notes), _testbed(data, models)
+    entered, testbed = contenders.contenders(entries, chosen, caveats), _testbed(data, models)
     for model in models:
-        _check_variables(model, testbed, notes)
-    cases = Cases(testbed, models, _size(testbed.source, entered), chosen, notes)
+        _check_variables(model, testbed, caveats)
+    cases = Cases(testbed, models, _size(testbed.source, entered), chosen, caveats)
     _check_edits(entered, cases)
-    return _run(testbed, cases, entered + contenders.references(models, cases.paired), chosen, notes)
+    return _run(testbed, cases, entered + contenders.references(models, cases.paired), chosen, caveats)
 
 
-def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Options, notes: Notes) -> Evaluation:
+def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Options, caveats: Caveats) -> Evaluation:
     device = next(cases.editors[0].backbone.network.parameters()).device if cases.editors else best_device()
     largest = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
     batch = options.batch or min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
     next(iter(cases))  # With nothing to score, this says so before the slow parts.
-    table = Table4(cases.causal, everyone, options, device, notes) if options.sample else None
-    judge = _judge(testbed, cases, options, device, notes)
+    table = Table4(cases.causal, everyone, options, device, caveats) if options.sample else None
+    judge = _judge(testbed, cases, options, device, caveats)
     scoring = Scoring(testbed, cases, everyone, judge)
     _feed("Scoring the edits", scoring.add, cases, len(cases), batch)
     if table:
         _feed("Table 4", table.add, itertools.islice(cases, options.sample), min(options.sample, len(cases)), batch)
     else:
-        notes.not_computed["Table 4"] = "--sample is 0."
-    mechanics = _mechanics(testbed, cases, everyone, judge, batch, notes)
+        caveats.not_computed["Table 4"] = "--sample is 0."
+    mechanics = _mechanics(testbed, cases, everyone, judge, batch, caveats)
     figures = {
-        **metrics.scores(scoring, cases, notes),
+        **metrics.scores(scoring, cases, caveats),
         "mechanics": mechanics,
         "table4": metrics.table4(table) if table else {},
         "data": metrics.data(scoring, cases),
@@ -76,7 +76,7 @@ def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Opt
         },
     }
     galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
-    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(notes)}, dict(scoring.rows), galleries)
+    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(caveats)}, dict(scoring.rows), galleries)
 
 
 def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], total: int, batch: int) -> None:
@@ -95,7 +95,7 @@ def _testbed(data: Testbed | ContrastSource | str | os.PathLike[str], models: Se
     return data if isinstance(data, Testbed) else Testbed(data, str(getattr(data, "path", "contrasts")))
 
 
-def _check_variables(model: Editor, testbed: Testbed, notes: Notes) -> None:
+def _check_variables(model: Editor, testbed: Testbed, caveats: Caveats) -> None:
     ours, theirs = model.causal.names, testbed.source.causal.names
     if missing := [name for name in ours if name not in theirs]:
         raise InputError(
@@ -103,7 +103,7 @@ def _check_variables(model: Editor, testbed: Testbed, notes: Notes) -> None:
             "Give --data like the model's own, or a --model that trained on such data."
         )
     if ours and (extra := [name for name in theirs if name not in ours]):
-        notes.warn(f"{model.name} has no {_some(extra)}, so it cannot follow a change there.")
+        caveats.warn(f"{model.name} has no {_some(extra)}, so it cannot follow a change there.")
 
 
 def _some(names: list[str]) -> str:
@@ -127,7 +127,7 @@ def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
                     raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
 
 
-def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.device, notes: Notes) -> Judge | None:
+def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.device, caveats: Caveats) -> Judge | None:
     lessons = testbed.lessons or cases.unscored()
     if not cases.causal.names:
         reason = "The data has no variables for a judge to read."
@@ -137,24 +137,24 @@ def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.devic
         reason = f"A judge needs {FEWEST_LESSONS} or more contrasts in a training split, apart from those scored."
     else:
         return judge_for(lessons, options.judge_steps, device)
-    notes.not_computed["Effectiveness and mechanics"] = reason
+    caveats.not_computed["Effectiveness and mechanics"] = reason
     return None
 
 
 def _mechanics(
-    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge | None, batch: int, notes: Notes
+    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge | None, batch: int, caveats: Caveats
 ) -> dict[str, Any]:
     if not judge:
         return {}
     if not cases.causal.statements:
-        notes.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
+        caveats.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
         return {}
     contrasts = (source[index] for source in testbed.trials for index in range(len(source)))
     trials = (case for contrast in contrasts for case in edits_of(contrast, cases.size))
     known = (case for case in trials if all(knows(editor, case) for editor in cases.editors))
-    mechanics = Mechanics(cases.causal, everyone, judge, notes)
+    mechanics = Mechanics(cases.causal, everyone, judge, caveats)
     total = sum(map(len, testbed.trials)) or len(cases)
     _feed("Trying the causal statements", mechanics.add, known if testbed.trials else cases, total, batch)
     if not (results := mechanics.results()):
-        notes.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
+        caveats.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
     return results

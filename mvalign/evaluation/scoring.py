@@ -6,15 +6,15 @@ from functools import cache
 
 from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.scaling import fit, size_of
+from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.diffusion.backbone import Prompt
 from mvalign.diffusion.editor import Editor
 from mvalign.evaluation import similarity, truth
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt
 from mvalign.evaluation.contenders import ORACLE, RESERVED, Contender, Request
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Gallery
 from mvalign.evaluation.judge import Judge
-from mvalign.evaluation.ledger import Row
 
 READ, END_TO_END = MODES = "read", "end_to_end"
 """Beside told. A row holds their scores under these prefixes."""
@@ -49,13 +49,13 @@ class Scoring:
         """Whether each true counterfactual state is the most probable one."""
 
     def add(self, cases: Sequence[Case]) -> None:
-        readings = cache(lambda editor: self._read(editor, cases))
+        read_by = cache(lambda editor: self._read(editor, cases))
         for contender in self.contenders:
             edits = contender.told(cases)
             rows = [self._told(case, edit) for case, edit in zip(cases, edits, strict=True)]
             self._axioms(contender, cases, edits, rows)
             if contender.editor in self.readers:
-                self._untold(contender, cases, readings(contender.editor), rows)
+                self._untold(contender, cases, read_by(contender.editor), rows)
             self.rows[contender.name] += rows
             if gallery := self.galleries.get(contender.name):
                 for case, edit, row in zip(cases, edits, rows, strict=True):

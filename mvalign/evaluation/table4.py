@@ -10,7 +10,7 @@ import torch
 from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.scaling import fit, size_of
+from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.diffusion import methods, samplers
 from mvalign.diffusion.backbone import Prompt, to_pixels
 from mvalign.diffusion.clip import load_clip
@@ -19,9 +19,9 @@ from mvalign.diffusion.methods import Settings
 from mvalign.errors import InputError
 from mvalign.evaluation import similarity
 from mvalign.evaluation.cases import Case
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import Contender, Request, prompt_for
-from mvalign.evaluation.ledger import Row
-from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.similarity import Embeddings, clip_score, cosine
 
@@ -55,7 +55,12 @@ class Table4:
     """A column for each model's raw DDIM, which is the paper's method, and one for each contender."""
 
     def __init__(
-        self, causal: CausalModel, contenders: Sequence[Contender], options: Options, device: torch.device, notes: Notes
+        self,
+        causal: CausalModel,
+        contenders: Sequence[Contender],
+        options: Options,
+        device: torch.device,
+        caveats: Caveats,
     ) -> None:
         self.causal, self.contenders = causal, contenders
         self.rows: dict[str, list[Row]] = defaultdict(list)
@@ -64,11 +69,11 @@ class Table4:
             f"{editor.name}: " * (len(editors) > 1) + PAPERS_METHOD: (editor, _ddim(editor, contenders, options))
             for editor in editors
         }
-        self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), notes)
-        self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), notes)
+        self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), caveats)
+        self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
         self.by_clip, self.by_dino = (Embeddings(net.pictures) if net else None for net in (self.clip, self.dino))
         if not editors:
-            notes.not_computed["Exogenous distance"] = "It needs a model to invert the pictures."
+            caveats.not_computed["Exogenous distance"] = "It needs a model to invert the pictures."
 
     def add(self, cases: Sequence[Case]) -> None:
         drawn: dict[str, Sequence[tuple[Pixels, Pixels | None, Row]]] = {
@@ -136,15 +141,15 @@ def _ddim(editor: Editor, contenders: Sequence[Contender], options: Options) -> 
     return editor.settings("ddim", options.steps if scored else None, guidance=options.guidance, raw=True)
 
 
-def _weights(what: str, name: str | None, load: Callable[[str | None], T], notes: Notes) -> T | None:
+def _weights(what: str, name: str | None, load: Callable[[str | None], T], caveats: Caveats) -> T | None:
     """Weights that were asked for by name must load. The usual ones may be missing."""
     if name == OFF:
-        notes.not_computed[what] = "It was turned off."
+        caveats.not_computed[what] = "It was turned off."
         return None
     try:
         return load(name)
     except InputError as error:
         if name:
             raise
-        notes.not_computed[what] = str(error)
+        caveats.not_computed[what] = str(error)
         return None

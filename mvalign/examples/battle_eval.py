@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.scaling import fit
+from mvalign.contrasts.pictures.scaling import fit
 from mvalign.diffusion.training.data import ENDLESS
 from mvalign.evaluation.cases import Testbed
 from mvalign.game import BATTLE, GameContrasts, render

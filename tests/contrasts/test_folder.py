@@ -10,9 +10,9 @@ from PIL import Image
 from mvalign import InputError
 from mvalign.causal import counterfactuals
 from mvalign.contrasts import store
-from mvalign.contrasts.digests import contrast_digest
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.scaling import enlarged, fit
+from mvalign.contrasts.pictures.digests import contrast_digest
+from mvalign.contrasts.pictures.scaling import enlarged, fit
 
 SPLITS = ("train", "validation", "test")
 

@@ -7,9 +7,9 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from mvalign.contrasts.check import check
+from mvalign.contrasts.checking.check import check
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.sources import UNEDITED
+from mvalign.contrasts.importing.sources import UNEDITED
 
 
 def encoded(seed, size=(12, 8), format_="PNG"):

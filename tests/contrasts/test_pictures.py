@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 
 from mvalign import InputError
 from mvalign.contrasts.pictures import BACKDROP, fit, open_picture, save_picture
-from mvalign.contrasts.scaling import enlarged, upscaling
+from mvalign.contrasts.pictures.scaling import enlarged, upscaling
 
 
 def art(seed=0, width=24, height=16):

@@ -4,9 +4,9 @@ import re
 import pytest
 
 from mvalign import InputError
-from mvalign.contrasts import table
-from mvalign.contrasts.check import check
+from mvalign.contrasts.checking.check import check
 from mvalign.contrasts.folder import ContrastFolder
+from mvalign.contrasts.tables import parsing
 
 
 def lines(change):
@@ -135,12 +135,12 @@ def test_two_tables_or_none(toy):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 100), ("MAX_ROWS", 10), ("MAX_COLUMNS", 4)])
 def test_a_table_past_a_limit_is_refused_before_any_picture_is_read(toy, monkeypatch, limit, value):
-    monkeypatch.setattr(table, limit, value)
+    monkeypatch.setattr(parsing, limit, value)
     report = check(toy.path)
     assert "over the limit" in report.problems.errors[0].message
     assert report.facts == []
 
 
 def test_the_row_limit_is_the_stated_one(toy):
-    (toy.path / "metadata.csv").write_text("file_name,hat\n" + "a,b\n" * (table.MAX_ROWS + 1))
+    (toy.path / "metadata.csv").write_text("file_name,hat\n" + "a,b\n" * (parsing.MAX_ROWS + 1))
     assert "1,000,000 rows" in check(toy.path).problems[0].message

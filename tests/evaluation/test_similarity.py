@@ -14,7 +14,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from mvalign import InputError
 from mvalign.contrasts.captions import caption
 from mvalign.diffusion.clip import WEIGHTS
-from mvalign.evaluation import evaluate, ledger, similarity, truth
+from mvalign.evaluation import estimates, evaluate, similarity, truth
 from mvalign.game import GameContrasts
 from tests.support import duel
 from tests.support.miniature import miniature_clip, write_tokenizer
@@ -52,7 +52,7 @@ def test_a_cross_fade_lands_beyond_halfway_and_is_clean_only_near_the_truth(draw
 def test_the_interval_is_as_wide_as_theory_says_and_edits_of_one_contrast_count_once():
     values = np.random.default_rng(1).normal(size=400)
     rows = [{"contrast": str(number), "x": value} for number, value in enumerate(values)]
-    once, thrice = ledger.estimate(rows, "x"), ledger.estimate(rows * 3, "x")
+    once, thrice = estimates.estimate(rows, "x"), estimates.estimate(rows * 3, "x")
     assert once.high - once.low == approx(2 * 1.96 * values.std() / 20, rel=0.1)
     assert (thrice.low, thrice.high) == approx((once.low, once.high))
 

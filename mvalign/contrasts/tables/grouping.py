@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from mvalign.contrasts.problems import Problems, quoted
-from mvalign.contrasts.table import Table, snake
+from mvalign.contrasts.tables.parsing import Table, snake
 from mvalign.errors import unknown
 
 SPLITS = ("train", "validation", "test")

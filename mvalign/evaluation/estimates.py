@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,17 +31,13 @@ def estimate(rows: Sequence[Row], key: str) -> Estimate | None:
     for row in rows:
         if row.get(key) is not None:
             groups[row["contrast"]].append(row[key])
-    if (centre := mean(rows, key)) is None:
+    centre = mean(rows, key)
+    if centre is None:
         return None
     totals = np.array([(math.fsum(values), len(values)) for values in groups.values()])
-    low, high = interval(totals, lambda sums: sums[:, 0] / sums[:, 1])
+    sums = resampled(totals, np.random.default_rng(0))
+    low, high = np.percentile(sums[:, 0] / sums[:, 1], [2.5, 97.5]).tolist()
     return Estimate(centre, min(low, centre), max(high, centre), int(totals[:, 1].sum()))
-
-
-def interval(parts: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
-    """Of a statistic of the column sums of `parts`, whose rows are resampled."""
-    low, high = np.percentile(statistic(resampled(parts, np.random.default_rng(0))), [2.5, 97.5])
-    return float(low), float(high)
 
 
 def resampled(parts: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -52,13 +48,15 @@ def resampled(parts: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.concatenate(sums)[:RESAMPLES]
 
 
-def summarised(rows: Sequence[Row], keys: Iterable[str], prefix: str = "") -> dict[str, Estimate | None]:
-    return {key: estimate(rows, prefix + key) for key in keys}
-
-
-def means(estimates: Mapping[str, Estimate | None]) -> dict[str, float | None]:
-    return {key: found.mean if found else None for key, found in estimates.items()}
-
-
-def intervals(estimates: Mapping[str, Estimate | None]) -> dict[str, list[float]]:
-    return {key: [found.low, found.high] for key, found in estimates.items() if found}
+def summarised(
+    rows: Sequence[Row], keys: Iterable[str], prefix: str = ""
+) -> tuple[dict[str, float | None], dict[str, list[float]]]:
+    """The mean of each figure, and the intervals of those that have one."""
+    means: dict[str, float | None] = {}
+    intervals = {}
+    for key in keys:
+        means[key] = None
+        found = estimate(rows, prefix + key)
+        if found:
+            means[key], intervals[key] = found.mean, [found.low, found.high]
+    return means, intervals

@@ -1,4 +1,4 @@
-"""Converting captioned pictures in another layout into a contrast folder."""
+"""Writing the examples of a source as a contrast folder."""
 
 import itertools
 import logging
@@ -8,9 +8,9 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from mvalign import files, terminal
+from mvalign.contrasts.importing.sources import Columns, Example, open_source
 from mvalign.contrasts.pictures import MAX_PIXELS, Picture, read_picture, save_picture
-from mvalign.contrasts.scaling import Size
-from mvalign.contrasts.sources import Columns, Example, open_source
+from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.writer import FolderWriter, Row, picture_name
 from mvalign.errors import InputError
 

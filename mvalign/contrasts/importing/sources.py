@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mvalign import files
-from mvalign.contrasts import layout
+from mvalign.contrasts.checking.picture_files import locate, walk
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES
 from mvalign.contrasts.problems import Problems, quoted
-from mvalign.contrasts.survey import locate, walk
-from mvalign.contrasts.table import TABLES, find_table, read_table, snake
+from mvalign.contrasts.tables import grouping
+from mvalign.contrasts.tables.parsing import TABLES, find_table, read_table, snake
 from mvalign.errors import InputError, unknown
 
 UNEDITED = "the original picture"
@@ -117,7 +117,7 @@ def _roles(shard: Path, present: list[str], columns: Columns) -> tuple[list[str]
 
 def _split_in(name: Path) -> str:
     """The hub names its files `test-00000-of-00001.parquet`, or `test/0000.parquet`."""
-    splits = (layout.split_named(re.split(r"[-_.]", part)[0]) for part in reversed(name.parts))
+    splits = (grouping.split_named(re.split(r"[-_.]", part)[0]) for part in reversed(name.parts))
     return next(filter(None, splits), "train")
 
 
@@ -197,7 +197,7 @@ def _tabled(folder: Path, asked: str | None) -> list[Example]:
     names = locate(folder, table.columns["file_name"], table.lines, problems)
     if outside := next((problem for problem in problems if problem.kind == "outside"), None):
         raise InputError(f"{path}: {outside}")
-    splits = [layout.split_named(cell) or "train" for cell in table.columns.get("split") or [""] * len(names)]
+    splits = [grouping.split_named(cell) or "train" for cell in table.columns.get("split") or [""] * len(names)]
     return [
         Example(
             f"{path.name}, row {table.lines[rows[0]]}",
@@ -205,5 +205,5 @@ def _tabled(folder: Path, asked: str | None) -> list[Example]:
             tuple(table.columns[column][row] for row in rows),
             splits[rows[0]],
         )
-        for rows in layout.contrasts(table, names, layout.interventions(table, {}, problems), problems).values()
+        for rows in grouping.contrasts(table, names, grouping.interventions(table, {}, problems), problems).values()
     ]

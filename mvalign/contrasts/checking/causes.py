@@ -8,8 +8,8 @@ import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.causal.fit import Edge
-from mvalign.contrasts.columns import Column
 from mvalign.contrasts.problems import Problems
+from mvalign.contrasts.tables.columns import Column
 
 _Names = frozenset[str]
 

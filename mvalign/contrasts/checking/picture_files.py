@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from mvalign import files, terminal
-from mvalign.contrasts.digests import picture_digest
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, read_picture
+from mvalign.contrasts.pictures.digests import picture_digest
+from mvalign.contrasts.pictures.scaling import upscaling
 from mvalign.contrasts.problems import Problems, quoted
-from mvalign.contrasts.scaling import upscaling
 from mvalign.errors import InputError
 
 _VERSION = b"1"
@@ -98,13 +98,15 @@ def _absence(folder: Path, cell: str, name: str, similar: dict[str, str]) -> tup
     return "missing file", f"{quoted(cell)} is missing." + (f" Did you mean {quoted(meant)}?" if meant else "")
 
 
-def survey(folder: Path, names: list[str | None], lines: list[int], problems: Problems) -> list[Facts | None]:
+def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], problems: Problems) -> list[Facts | None]:
     """The facts of each row's picture. Those of a sound folder are remembered under a hash of the files' bytes."""
     distinct = [name for name in dict.fromkeys(names) if name is not None]
     key, threads = _content(folder, distinct)
     found: list[Facts | str] | None = _recall(key)
     if found is None:
-        found = list(in_order(lambda name: _look(folder, name), distinct, "Checking pictures", threads=threads))
+        found = list(
+            map_with_progress(lambda name: _look(folder, name), distinct, "Checking pictures", threads=threads)
+        )
         if all(isinstance(facts, Facts) for facts in found):
             with suppress(OSError):
                 files.write_text(files.cache_folder("checked") / f"{key}.json", json.dumps(found))
@@ -156,7 +158,9 @@ def _check_sizes(rows: list[Facts | None], names: list[str | None], lines: list[
                 problems.error("mixed sizes", f"{found}. Bring them all to one size.", line)
 
 
-def in_order(work: Callable[[Item], Result], items: list[Item], title: str, *, threads: bool) -> Iterator[Result]:
+def map_with_progress(
+    work: Callable[[Item], Result], items: list[Item], title: str, *, threads: bool
+) -> Iterator[Result]:
     """`map` with a progress bar, a few items at a time so that memory stays flat. Pillow decodes outside the GIL."""
     with terminal.progress(show=len(items) > 500) as bar, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         task = bar.add_task(title, total=len(items))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from mvalign.contrasts.contrast import Contrast, Pixels
-from mvalign.contrasts.scaling import upscaling
+from mvalign.contrasts.pictures.scaling import upscaling
 
 
 def picture_digest(pixels: Pixels, factor: int | None = None) -> str:

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mvalign.contrasts.check import Report
+from mvalign.contrasts.checking.check import Report
 from mvalign.contrasts.pictures import open_picture
-from mvalign.contrasts.scaling import Size, fit
+from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.contrasts.store import native_size
 from mvalign.errors import InputError
 

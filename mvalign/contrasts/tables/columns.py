@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.causal import Variable
-from mvalign.contrasts import bins
 from mvalign.contrasts.problems import Problems, quoted
+from mvalign.contrasts.tables import bins
 from mvalign.errors import InputError
 
 MAX_VALUES = 1000

@@ -10,13 +10,14 @@ import numpy as np
 
 from mvalign.causal import CausalModel, State
 from mvalign.causal.fit import Edge, Observed, fit, read_edges
-from mvalign.contrasts import causes, layout
-from mvalign.contrasts.bins import Bins, check_bins
-from mvalign.contrasts.columns import Column, ColumnReader
-from mvalign.contrasts.digests import combined
+from mvalign.contrasts.checking import causes
+from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
+from mvalign.contrasts.pictures.digests import combined
 from mvalign.contrasts.problems import Problems, quoted
-from mvalign.contrasts.survey import Facts, locate, survey
-from mvalign.contrasts.table import Table, find_table, read_table, snake
+from mvalign.contrasts.tables import grouping
+from mvalign.contrasts.tables.bins import Bins, check_bins
+from mvalign.contrasts.tables.columns import Column, ColumnReader
+from mvalign.contrasts.tables.parsing import Table, find_table, read_table, snake
 from mvalign.errors import InputError, unknown
 
 RESERVED = ("file_name", "contrast", "intervened", "split", "caption")
@@ -64,7 +65,7 @@ class Report:
         }
 
     def split_sizes(self) -> dict[str, int]:
-        return {split: self.splits.count(split) for split in layout.SPLITS}
+        return {split: self.splits.count(split) for split in grouping.SPLITS}
 
     def suggested_graph(self) -> dict[str, Any]:
         """What `graph.json` would hold with the suggested edges added."""
@@ -166,19 +167,19 @@ def _spellings(report: Report, table: Table, stated: CausalModel | None) -> dict
 
 
 def _read_contrasts(report: Report, table: Table, stated: CausalModel | None) -> None:
-    report.intervened = layout.interventions(table, _spellings(report, table, stated), report.problems)
-    members = layout.contrasts(table, report.file_names, report.intervened, report.problems)
+    report.intervened = grouping.interventions(table, _spellings(report, table, stated), report.problems)
+    members = grouping.contrasts(table, report.file_names, report.intervened, report.problems)
     report.ids, report.members = list(members), list(members.values())
-    report.facts = survey(report.path, report.file_names, table.lines, report.problems)
+    report.facts = inspect_pictures(report.path, report.file_names, table.lines, report.problems)
     digests = [facts.digest if facts else str(row) for row, facts in enumerate(report.facts)]
     report.digests = [combined(digests[row] for row in rows) for rows in report.members]
     report.has_split_column = "split" in table.columns
     splits = (
-        layout.stated_splits(table, members, report.problems)
+        grouping.stated_splits(table, members, report.problems)
         if report.has_split_column
-        else layout.held_out(report.digests)
+        else grouping.held_out(report.digests)
     )
-    report.splits = layout.with_validation(splits, report.digests)
+    report.splits = grouping.with_validation(splits, report.digests)
 
 
 def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> None:

@@ -7,7 +7,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Notes:
+class Caveats:
     warnings: list[str] = field(default_factory=list)
     not_computed: dict[str, str] = field(default_factory=dict)
     """What is missing, and why."""

@@ -1,0 +1,1 @@
+"""Checking a contrast folder: `check.check` reads it and reports every problem."""

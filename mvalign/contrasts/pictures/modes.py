@@ -1,0 +1,114 @@
+"""Between Pillow's modes (grey, deep, with alpha, CMYK) and the 8-bit RGB that a model sees."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.pictures.scaling import Mask
+from mvalign.errors import InputError
+
+BACKDROP = 128
+"""The grey that a model sees where a picture is transparent."""
+
+
+def from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))):
+        raise InputError(
+            f"A picture array has the shape (height, width) or (height, width, 3 or 4), not {array.shape}."
+        )
+    if array.dtype == np.uint8 or (array.dtype == np.uint16 and array.ndim == 2):
+        return Image.fromarray(array)
+    white = 65535 if array.dtype == np.uint16 else 1 if array.dtype.kind in "fb" else 255
+    if array.dtype.kind not in "fbiu" or not (array.min() >= 0 and array.max() <= white):
+        raise InputError(f"A picture array of {array.dtype} holds values from 0 to {white}. Convert it to uint8.")
+    return Image.fromarray(np.rint(array * (255 / white)).astype(np.uint8))
+
+
+def in_working_mode(image: Image.Image) -> Image.Image:
+    """The picture in a mode that holds both its own pixels and new colours: L, LA, RGB, RGBA, CMYK, I;16 or F."""
+    if image.mode.startswith("I"):
+        deep = Image.fromarray(np.asarray(image).clip(0, 65535).astype(np.uint16))
+        deep.info = image.info
+        return deep
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        return _in_srgb(image)
+    if image.mode in ("CMYK", "F"):
+        return image
+    mode = ("L" if image.mode in ("1", "L", "LA", "La") else "RGB") + "A" * image.has_transparency_data
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """Inks mean colours only through their profile."""
+    from PIL import ImageCms
+
+    try:
+        profile = io.BytesIO(image.info["icc_profile"])
+        return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+    except ImageCms.PyCMSError:
+        return image
+
+
+def _white(image: Image.Image) -> float:
+    """The value of white in a deep grey picture."""
+    if image.mode == "I;16":
+        return 65535
+    brightest = np.nan_to_num(np.asarray(image)).max()
+    return 1 if brightest <= 1 else 255 if brightest <= 255 else 65535
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode not in ("I;16", "F"):
+        return image
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32)) * (255 / _white(image))
+    return Image.fromarray(np.rint(values.clip(0, 255)).astype(np.uint8))
+
+
+def flattened(image: Image.Image) -> Pixels:
+    if image.mode in ("LA", "RGBA"):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, (BACKDROP,) * 3), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else eight_bit(image).convert("RGB"))
+
+
+def in_mode_of(original: Image.Image, drawn: Pixels, reached: Mask) -> Image.Image:
+    """A flattened 8-bit edit in the original's mode."""
+    if original.mode in ("LA", "RGBA"):
+        alpha = _outline(np.asarray(original.getchannel("A")), drawn, reached)
+        lifted = drawn.copy()
+        opacity = np.maximum(alpha[reached], 1)[:, None] / 255
+        lifted[reached] = np.rint(BACKDROP + (drawn[reached].astype(float) - BACKDROP) / opacity).clip(0, 255)
+        return Image.fromarray(np.dstack([lifted, alpha])).convert(original.mode)
+    if original.mode in ("I;16", "F"):
+        grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=np.float32) * (_white(original) / 255)
+        return Image.fromarray(grey.astype(np.asarray(original).dtype))
+    return Image.fromarray(drawn).convert(original.mode)
+
+
+def _outline(alpha: np.ndarray, drawn: Pixels, reached: Mask) -> np.ndarray:
+    """The alpha after an edit. It changes only along a cut-out: what is drawn on nothing shows, what is erased goes."""
+    clear = alpha == 0
+    if not clear.any():
+        return alpha
+    rows, columns = (np.flatnonzero(reached.any(axis=axis)) for axis in (1, 0))
+    box = np.s_[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
+    blank = (np.abs(drawn[box].astype(np.int16) - BACKDROP) <= 12).all(axis=-1)
+    alpha = alpha.copy()
+    alpha[box][reached[box] & clear[box] & ~blank] = 255
+    alpha[box][_flood(alpha[box] == 0, reached[box] & blank)] = 0
+    return alpha
+
+
+def _flood(start: Mask, allowed: Mask) -> Mask:
+    """What `start` reaches through `allowed`. Each pass fills whole runs, along the rows and then the columns."""
+    allowed = allowed | start
+    while True:
+        before = start.sum()
+        for _ in range(2):
+            runs = np.cumsum(np.pad(~allowed, ((0, 0), (1, 0)), constant_values=True)).reshape(len(start), -1)[:, 1:]
+            start, allowed = (allowed & np.isin(runs, runs[start])).T, allowed.T
+        if start.sum() == before:
+            return start

@@ -1,0 +1,115 @@
+"""Opening a picture for a model, and putting an edit back into it."""
+
+import io
+import logging
+import os
+import re
+import struct
+import threading
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.pictures.formats import MODES
+from mvalign.contrasts.pictures.modes import flattened, from_array, in_mode_of, in_working_mode
+from mvalign.contrasts.pictures.scaling import Mask, Size, paste
+from mvalign.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+MAX_PIXELS = 64_000_000
+_READ = (*MODES, "JPEG2000", "QOI", "ICO")
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, struct.error)
+_WARNING_FILTERS = threading.Lock()
+Source = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """`pixels` is what a model sees, in 8-bit RGB. `image` is the upright original, in its own depth and channels."""
+
+    pixels: Pixels
+    image: Image.Image
+    name: str
+    lossy: bool = False
+    _lost_depth: bool = False
+
+    @property
+    def size(self) -> Size:
+        return self.image.size
+
+    def restored(self, edited: Pixels, mask: Mask) -> tuple[Image.Image, Mask]:
+        """An edit at a model's size, put back: the original bit for bit outside the mask that is returned."""
+        mask = np.asarray(mask, dtype=bool)
+        if not mask.any():
+            return self.image.copy(), np.zeros(self.pixels.shape[:2], dtype=bool)
+        if self._lost_depth:
+            logger.warning("%s has 16 bits a colour channel. The result has the upper 8 bits.", self.name)
+        drawn, reached = paste(self.pixels, edited, mask)
+        values = np.array(self.image)
+        values[reached] = np.asarray(in_mode_of(self.image, drawn, reached))[reached]
+        result = Image.frombytes(self.image.mode, self.size, values.tobytes())
+        result.info = dict(self.image.info)
+        return result, reached
+
+
+def open_picture(source: Source) -> Picture:
+    """Read a file, a PIL image or an array (uint8, uint16, or floats from 0 to 1; channels last)."""
+    if isinstance(source, np.ndarray):
+        source = from_array(source)
+    if isinstance(source, Image.Image):
+        return _decode(source, str(getattr(source, "filename", "") or "The picture"))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A picture is a path, a PIL image or an array, not {type(source).__name__}.")
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(f"{path} is not a picture file." if path.exists() else f"{path} does not exist.")
+    return read_picture(path, str(path))
+
+
+def read_picture(content: Path | bytes, name: str) -> Picture:
+    """Decode a file or its bytes. Errors call it `name`."""
+    try:
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            head = file.read(4096)
+            with _WARNING_FILTERS, warnings.catch_warnings():
+                # Pillow warns of sizes that are refused below, and of odd metadata that is not used.
+                warnings.simplefilter("ignore")
+                Image.preinit()
+                image = Image.open(file, formats=_READ)
+            return _decode(image, name, lossless_webp=b"VP8L" in head)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except UnidentifiedImageError:
+        fault = "is not a picture in a known format" if head else "is empty"
+        raise InputError(f"{name} {fault}. Use PNG, JPEG, WebP, TIFF, BMP, GIF or AVIF.") from None
+    except _DAMAGE as error:
+        raise InputError(f"{name} cannot be read as a picture: {error}.") from None
+
+
+def _too_large(name: str) -> InputError:
+    return InputError(f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+
+
+def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Picture:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(name)
+    if not (image.width and image.height):
+        raise InputError(f"{name} has no pixels.")
+    lossy = image.format in ("JPEG", "MPO", "AVIF", "JPEG2000") or (image.format == "WEBP" and not lossless_webp)
+    # Pillow has no mode for 16-bit colour. Only its plan for decoding the file shows that it drops the lower bits.
+    deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
+    try:
+        image.load()
+        image = in_working_mode(ImageOps.exif_transpose(image))
+    except _DAMAGE as error:
+        raise InputError(f"{name} is damaged: {error}.") from None
+    # Other metadata would describe the original, and wrongly the edit.
+    image.info = {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
+    return Picture(flattened(image), image, name, lossy, deep)
