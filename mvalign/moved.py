@@ -8,6 +8,8 @@ from types import ModuleType
 from typing import Any
 
 CONTRASTS: dict[str, tuple[str, ...]] = {
+    "causal.storage": ("causal.model", "causal.causal_json"),
+    "contrasts.battle_captions": ("game.wording", "legacy_wording"),
     "contrasts.bins": ("contrasts.tables.bins",),
     "contrasts.causes": ("contrasts.checking.causes",),
     "contrasts.check": ("contrasts.checking.check",),

@@ -10,7 +10,7 @@ from mvalign.errors import InputError
 T = TypeVar("T")
 
 
-def parse(kind: type[T], data: object, path: Path | str) -> T:
+def parse(kind: type[T], data: object, path: Path | str, fault: str = "is damaged") -> T:
     """`data` as a model or dataclass of this kind. The error names the file and the first key that is wrong."""
     try:
         return TypeAdapter(kind).validate_python(data)
@@ -18,4 +18,8 @@ def parse(kind: type[T], data: object, path: Path | str) -> T:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"])) or "its content"
         reason = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{path} is damaged ({key}: {reason}).") from None
+        if problem["type"] == "missing":
+            reason = "the key is missing"
+        elif problem["type"] in ("model_type", "dataclass_type"):
+            reason = "it should be an object, in curly brackets"
+        raise InputError(f"{path} {fault} ({key}: {reason}).") from None

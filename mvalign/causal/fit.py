@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvalign.causal.causal_json import MAX_TABLE_CELLS
 from mvalign.causal.model import CausalModel
-from mvalign.causal.storage import MAX_TABLE_CELLS
 from mvalign.causal.variable import Variable
 from mvalign.errors import InputError
 from mvalign.files import read_json
@@ -43,7 +43,10 @@ def fit(
         family = [table[member] for member in (*parents, name)]
         if math.prod(len(member.values) for member in family) > MAX_TABLE_CELLS or len(family) > 30:
             raise InputError(f"The table of {name} would have over {MAX_TABLE_CELLS:,} cells. Give it fewer parents.")
-        counts = _counts(family, ~observed.was_set if rows is None else rows & ~observed.was_set)
+        counted = ~observed.was_set
+        if rows is not None:
+            counted &= rows
+        counts = _counts(family, counted)
         variables.append(Variable(name, observed.values, parents, _kernel(counts), edges=observed.edges))
     return CausalModel(variables)
 
@@ -65,26 +68,29 @@ def _kernel(counts: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def read_edges(path: Path) -> list[Edge]:
     """The directed edges between the observed nodes of a node-link graph (J.5, and networkx's spelling of it)."""
-    graph = read_json(path)
-    example = '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": "a", "target": "b"}]}'
-    links, nodes = graph.get("links", graph.get("edges")), graph.get("nodes") or []
-    if not (isinstance(links, list) and isinstance(nodes, list)):
-        raise InputError(f"{path} is not a node-link graph. It should look like {example}.")
-    if graph.get("directed") is False:
+    from mvalign import stored
+    from mvalign.causal.schemas import NodeLinkGraph
+
+    data = read_json(path)
+    try:
+        graph = stored.parse(NodeLinkGraph, data, path, "is not a node-link graph")
+    except InputError as error:
+        example = '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": "a", "target": "b"}]}'
+        raise InputError(f"{error} It should look like {example}.") from None
+    if graph.directed is False:
         raise InputError(f"{path} holds an undirected graph. Point each link from the cause to the effect.")
-    names = [node.get("id") if isinstance(node, dict) else node for node in nodes]
-    exogenous = {str(node.get("id")) for node in nodes if isinstance(node, dict) and node.get("exogenous") is True}
+    names = [node.id for node in graph.nodes]
+    exogenous = {str(node.id) for node in graph.nodes if node.exogenous is True}
     edges = []
-    for number, link in enumerate(links, 1):
-        ends = [link.get("source"), link.get("target")] if isinstance(link, dict) else link
-        if not (isinstance(ends, list) and len(ends) == 2 and all(isinstance(end, str | int) for end in ends)):
-            raise InputError(f"Link {number} of {path} needs a source and a target, as in {example}.")
-        cause, effect = (_node(end, names) for end in ends)
-        if not {cause, effect} & exogenous and not (isinstance(link, dict) and link.get("type") == "bidirected"):
-            edges.append((cause, effect))
+    for link in graph.links:
+        edge = _node(link.source, names), _node(link.target, names)
+        if exogenous.isdisjoint(edge) and link.type != "bidirected":
+            edges.append(edge)
     return edges
 
 
 def _node(end: str | int, names: list[Any]) -> str:
     """D3 writes the ends of a link as places in the list of nodes."""
-    return str(names[end] if isinstance(end, int) and end not in names and 0 <= end < len(names) else end)
+    if isinstance(end, int) and end not in names and 0 <= end < len(names):
+        return str(names[end])
+    return str(end)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mvalign.causal import causal_json
 from mvalign.causal.statements import Event, Statement
 from mvalign.causal.variable import State, Variable, plain
+from mvalign.causal.wording import Wording, check_wording
 from mvalign.errors import InputError, unknown
 
 Codes = NDArray[np.int64]
@@ -21,13 +23,14 @@ Noise = NDArray[np.float64]
 
 
 class CausalModel:
-    """Variables with their mechanisms, other names for them, and statements that should hold of them."""
+    """Variables with their mechanisms, other names for them, statements that should hold, and words for captions."""
 
     def __init__(
         self,
         variables: Iterable[Variable],
         aliases: Mapping[str, str] | None = None,
         statements: Iterable[Statement] = (),
+        wording: Wording | None = None,
     ) -> None:
         listed = list(variables)
         self.variables = {variable.name: variable for variable in listed}
@@ -35,6 +38,8 @@ class CausalModel:
         self.columns = {name: column for column, name in enumerate(self.names)}
         self.aliases = dict(aliases or {})
         self.statements = tuple(statements)
+        self.wording = dict(wording or {})
+        self.values = {variable.name: variable.values for variable in listed}
         if len(listed) != len(self.names):
             raise InputError("Two variables have the same name.")
         self._check_references()
@@ -53,8 +58,10 @@ class CausalModel:
         for statement in self.statements:
             done = [(name, (value,)) for name, value in statement.do.items()]
             for name, values in [*statement.given.items(), *statement.then.items(), *done]:
-                for value in set(values) - set(self._variable(name).values):
-                    raise unknown(f"value of {name} in the statement {statement.name}", value, self[name].values)
+                for value in values:
+                    if value not in self._variable(name).values:
+                        raise unknown(f"value of {name} in the statement {statement.name}", value, self[name].values)
+        check_wording(self.wording, self.variables)
 
     def _variable(self, name: str) -> Variable:
         if name not in self.variables:
@@ -76,10 +83,12 @@ class CausalModel:
 
     def resolve(self, settings: Mapping[str, object] | None) -> State:
         """Users' names and values in the model's own spelling."""
-        if not (settings is None or hasattr(settings, "items")):
+        if settings is None:
+            return {}
+        if not hasattr(settings, "items"):
             raise InputError(f'Give variables and values as a dict, such as {{"shield": 1}}, not {settings!r:.80}.')
         resolved: State = {}
-        for name, given in () if settings is None else settings.items():
+        for name, given in settings.items():
             variable = self[name]
             value = variable.resolve(given)
             if resolved.setdefault(variable.name, value) != value:
@@ -113,20 +122,20 @@ class CausalModel:
         for name, value in self.resolve(settings).items():
             variable = variables[name]
             variables[name] = replace(variable, parents=(), table=np.eye(len(variable.values))[variable.codes[value]])
-        return CausalModel(variables.values(), self.aliases)
+        return CausalModel(variables.values(), self.aliases, wording=self.wording)
 
     def noise(self, count: int, seed: int | np.random.Generator = 0, given: Event | None = None) -> Noise:
         """The exogenous noise of `count` worlds; with `given`, of worlds in which that event occurs."""
         random = np.random.default_rng(seed)
         if not given:
             return random.random((count, len(self.names)))
-        found, drawn, size = np.empty((0, len(self.names))), 0, 256
+        found, tried, size = np.empty((0, len(self.names))), 0, 256
         while len(found) < count:
-            if drawn > 2_000_000 and not len(found):
+            if tried > 2_000_000 and not len(found):
                 raise InputError(f"No world in two million has {dict(given)}.")
             noise = self.noise(size, random)
             found = np.concatenate([found, noise[self.occurs(given, self.solve(noise))]])
-            drawn, size = drawn + size, min(2 * size, 65_536)
+            tried, size = tried + size, min(2 * size, 65_536)
         return found[:count]
 
     def solve(self, noise: Noise, do: Mapping[str, object] | None = None) -> Codes:
@@ -153,17 +162,20 @@ class CausalModel:
         return found
 
     def to_json(self) -> dict[str, Any]:
-        from mvalign.causal import storage
-
-        return storage.to_json(self)
+        parts = causal_json.Parts(self.variables.values(), self.aliases, self.statements, self.wording)
+        return causal_json.as_json(parts)
 
     def save(self, path: Path | str) -> None:
-        from mvalign.causal import storage
-
-        storage.save(self, Path(path))
+        causal_json.write(self.to_json(), Path(path))
 
     @staticmethod
     def load(path: Path | str) -> "CausalModel":
-        from mvalign.causal import storage
+        parts = causal_json.read(Path(path))
+        try:
+            return CausalModel(*parts)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
-        return storage.load(Path(path))
+
+# Programs import these as the functions of `mvalign.causal.storage`.
+load, save, to_json = CausalModel.load, CausalModel.save, CausalModel.to_json

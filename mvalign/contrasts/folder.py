@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mvalign import legacy_wording
 from mvalign.causal import CausalModel, State
 from mvalign.contrasts.checking.check import Report, check
 from mvalign.contrasts.contrast import Contrast, World
@@ -121,7 +122,10 @@ class ContrastFolder:
         worlds = [(facts.digest, report.intervened[row]) for row in rows if (facts := report.facts[row])]
         contrasts = [(len(report.members[place]), report.splits[place]) for place in self.indices]
         captions = report.captions and [report.captions[row] for row in rows]
-        content = hashlib.sha256(json.dumps([self.size, worlds, contrasts, captions, self.causal.to_json()]).encode())
+        causal = self.causal.to_json()
+        if causal.get("wording") == legacy_wording.implied(self.causal.values):
+            del causal["wording"]  # The captions are the same without it, so runs on such a folder resume.
+        content = hashlib.sha256(json.dumps([self.size, worlds, contrasts, captions, causal]).encode())
         for column in report.columns.values():
             content.update(column.codes[np.array(rows, int)].astype("<i2").tobytes())
         return content.hexdigest()[:32]

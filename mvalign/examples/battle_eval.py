@@ -52,7 +52,8 @@ def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], i
 
 
 def _same_rules(folder: ContrastFolder) -> bool:
-    return folder.causal.to_json() == BATTLE.to_json()
+    """Its wording may be any."""
+    return folder.causal.to_json() | {"wording": None} == BATTLE.to_json() | {"wording": None}
 
 
 def _scene_seeds(folder: ContrastFolder) -> dict[str, int]:

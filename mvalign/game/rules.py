@@ -13,6 +13,7 @@ import numpy as np
 from mvalign.causal import CausalModel, Variable
 from mvalign.causal.mechanisms import BOOLEAN, Rule, arguments, tabulate
 from mvalign.game.statements import statements
+from mvalign.game.wording import WORDING
 
 Chances = Mapping[str, float]
 
@@ -175,4 +176,5 @@ BATTLE = CausalModel(
     ],
     _aliases(),
     statements(*FIGHTERS),
+    WORDING,
 )

@@ -1,6 +1,7 @@
 import gzip
 import importlib.util
 import itertools
+import json
 import re
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from mvalign import InputError
 from mvalign.causal import CausalModel, Variable
-from mvalign.contrasts.battle_captions import FIGHTER, PHRASES, SCENE
 from mvalign.contrasts.captions import STYLES, caption
+from mvalign.contrasts.folder import ContrastFolder
 from mvalign.game.rules import BATTLE
+from mvalign.game.wording import FIGHTER, PHRASES, SCENE
 
 LIMIT, MARKERS = 77, 2
 WARRIOR = {"class": "warrior", "weapon": "short_sword", "weapon_class": "light", "weapon_range": "melee"}
@@ -133,3 +135,54 @@ def test_other_variables_have_a_generic_form():
 def test_a_misspelt_style_names_the_nearest():
     with pytest.raises(InputError, match="key_value"):
         caption({}, "keyvalue")
+
+
+RAIN = {"name": "weather", "values": ["sun", "rain"], "table": [[0.7, 0.3]]}
+WET = {"name": "is_wet", "values": [0, 1], "table": [[0.5, 0.5]]}
+
+
+def worded(path, wording):
+    (path / "causal.json").write_text(json.dumps({"variables": [RAIN, WET], "wording": wording}))
+    return CausalModel.load(path / "causal.json")
+
+
+def test_a_users_wording_is_text_and_travels_with_the_model(tmp_path):
+    weather = {"variable": "weather", "words": {"sun": "", "rain": "{weather} %s"}, "before": "in ", "else": "anywhere"}
+    wet = {"variable": "is_wet", "words": {"1": "soaked"}}
+    worded(tmp_path, {"terse": {"parts": [wet, weather], "join": ", ", "after": "!", "else": "fine"}}).save(
+        tmp_path / "again.json"
+    )
+    model = CausalModel.load(tmp_path / "again.json").do({"weather": "rain"})
+    assert caption({"weather": "rain", "is_wet": "1"}, "terse", model) == "soaked, in {weather} %s!"
+    assert caption({"is_wet": "0"}, "terse", model) == "anywhere!"
+    assert caption({"weather": "sun"}, "terse", model) == "fine"
+    assert caption({"weather": "sun"}, "prose", model) == "A picture. The weather is sun."
+    assert caption({"weather": "sun", "hat": "red"}, "terse", model) == "hat red, weather sun"
+
+
+@pytest.mark.parametrize(
+    ("wording", "hint"),
+    [
+        ({"trese": "x"}, "Did you mean terse"),
+        ({"terse": {"parts": [{"variable": "wether", "words": {}}]}}, "Did you mean weather"),
+        ({"terse": {"parts": [], "else": {"variable": "weather", "words": {"rian": "x"}}}}, "Did you mean rain"),
+        ({"terse": {"parts": ["x"], "jion": " "}}, "wording.terse.jion"),
+        ({"terse": {"parts": [{"variable": "weather"}]}}, 'wording.terse.parts.0.*"words"'),
+        ({"terse": {"variable": "weather", "words": {"sun": None}}}, "words.sun.*text in quotation marks"),
+        ({"terse": ["x"]}, "text in quotation marks"),
+    ],
+)
+def test_a_wrong_wording_is_refused_by_name(tmp_path, wording, hint):
+    with pytest.raises(InputError, match=rf"causal\.json.*{hint}"):
+        worded(tmp_path, wording)
+
+
+def test_a_folders_wording_is_used_and_is_part_of_its_fingerprint(toy):
+    plain = ContrastFolder.open(toy.path)
+    wording = {"terse": {"variable": "shield", "words": {"0": "unarmed", "1": "armed"}}}
+    CausalModel(plain.causal.variables.values(), wording=wording).save(toy.path / "causal.json")
+    folder = ContrastFolder.open(toy.path)
+    assert caption(folder.states(0)[0], causal=folder.causal) == "unarmed"
+    assert folder.fingerprint != plain.fingerprint
+    wider = ContrastFolder.open(toy.add("mood", lambda *_: "calm").path)
+    assert caption(wider.states(0)[0], causal=wider.causal) == "hat none, mood calm, no shield"

@@ -228,6 +228,9 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge]) -> Cau
     fitted = fit(observed, edges, usable)
     if stated is None:
         return fitted
+    if not fitted.names:
+        return stated
+    # The stated wording is left out: it would say nothing of the further variables.
     return CausalModel([*stated.variables.values(), *fitted.variables.values()], stated.aliases, stated.statements)
 
 

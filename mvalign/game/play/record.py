@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from mvalign.causal import State
 from mvalign.errors import InputError, unknown
@@ -29,27 +30,39 @@ def save_games(games: list[Game], path: Path) -> None:
     write_text(path, json.dumps({"format": FORMAT, "games": [asdict(game) for game in games]}, indent=1) + "\n")
 
 
+@dataclass
+class _StoredGame:
+    seed: Any
+    do: Any
+    actions: list[str]
+
+
+@dataclass
+class _Recording:
+    games: list[_StoredGame]
+
+
 def load_games(path: Path) -> list[Game]:
+    from mvalign import stored
+
     data = read_json(path)
     check_format(path, data.get("format", FORMAT), FORMAT)
+    recording = stored.parse(_Recording, data, path, "is not a recording of games, each with a seed, do and actions")
+    if not recording.games:
+        raise InputError(f"{path} holds no game.")
     try:
-        games = [_game(**entry) for entry in data["games"]]
+        return list(map(_playable, recording.games))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is not a recording: it needs games, each with a seed, do and actions.") from None
-    if not games:
-        raise InputError(f"{path} holds no game.")
-    return games
 
 
-def _game(seed: object, do: dict[str, object], actions: list[str]) -> Game:
-    if not isinstance(seed, int) or seed < 0:
+def _playable(entry: _StoredGame) -> Game:
+    if not isinstance(entry.seed, int) or entry.seed < 0:
         raise InputError("A seed is a whole number from 0.")
-    for action in actions:
+    for action in entry.actions:
         if action not in ACTIONS:
             raise unknown("action", action, ACTIONS)
-    game = Game(seed, BATTLE.resolve(do), list(actions))
+    game = Game(entry.seed, BATTLE.resolve(entry.do), entry.actions)
     try:
         game.battles()
     except InputError:
