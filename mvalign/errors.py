@@ -20,6 +20,11 @@ def unknown(kind: str, word: object, options: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind}: {word!r}. " + (f"Choose from {listed}." if options else "There are none."))
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 error`, `1,200 errors`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def require(extra: str, purpose: str, *modules: str) -> None:
     """Say how to install an extra, if one of its modules is missing."""
     missing = [module for module in modules if importlib.util.find_spec(module) is None]

@@ -25,7 +25,7 @@ CONTRASTS: dict[str, tuple[str, ...]] = {
 
 EVALUATION: dict[str, tuple[str, ...]] = {
     "evaluation.ledger": ("evaluation.estimates",),
-    "evaluation.notes": ("evaluation.caveats",),
+    "evaluation.notes": ("evaluation.caveats", "errors"),
 }
 
 RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {

@@ -8,7 +8,7 @@ import typer
 
 from mvalign import files, terminal
 from mvalign.cli.options import AS_JSON
-from mvalign.errors import InputError
+from mvalign.errors import InputError, counted
 
 if TYPE_CHECKING:
     from mvalign.contrasts.checking.check import Report
@@ -37,7 +37,7 @@ def command(
         if sheet.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{sheet} is inside {folder}, among the data. Write the sheet elsewhere.")
     report = check(folder, parse_bins(bins))
-    sheet = _draw(report, sheet)
+    sheet = _write_sheet(report, sheet)
     if as_json:
         print(json.dumps(report.to_json() | {"sheet": sheet and str(sheet)}))
     else:
@@ -49,7 +49,7 @@ def command(
     _conclude(report, quiet=as_json)
 
 
-def _draw(report: "Report", path: Path | None) -> Path | None:
+def _write_sheet(report: "Report", path: Path | None) -> Path | None:
     from mvalign.contrasts.checking.contact_sheet import contact_sheet
     from mvalign.contrasts.pictures import save_picture
 
@@ -103,10 +103,14 @@ def _suggest(report: "Report") -> None:
 
 def _conclude(report: "Report", *, quiet: bool) -> None:
     errors, warnings = report.problems.errors, report.problems.warnings
-    counts = [
-        f"{len(found):,} {word}{'s' * (len(found) != 1)}" for word, found in (("error", errors), ("warning", warnings))
-    ]
     if errors:
-        raise InputError(f"{report.path} has {' and '.join(counts)}." + f" The first: {errors[0]}" * quiet)
-    if not quiet:
-        terminal.out.print(f"Ready to train, with {counts[1]}." if warnings else "No problems found.", style="green")
+        message = f"{report.path} has {counted(len(errors), 'error')} and {counted(len(warnings), 'warning')}."
+        if quiet:
+            message += f" The first: {errors[0]}"
+        raise InputError(message)
+    if quiet:
+        return
+    if warnings:
+        terminal.out.print(f"Ready to train, with {counted(len(warnings), 'warning')}.", style="green")
+    else:
+        terminal.out.print("No problems found.", style="green")

@@ -16,10 +16,10 @@ from mvalign.contrasts.checking.check import Report, check
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.problems import summary
-from mvalign.contrasts.store import PictureStore, decoded, native_size
+from mvalign.contrasts.store import PictureStore, decoded
 from mvalign.contrasts.tables.bins import Bins
 from mvalign.contrasts.tables.grouping import SPLITS
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, counted, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -37,10 +37,12 @@ class ContrastFolder:
     def open(cls, path: str | os.PathLike[str], bins: Bins | None = None) -> "ContrastFolder":
         """Check the folder: errors are raised, and warnings logged."""
         report = check(path, bins)
-        if (errors := report.problems.errors) or report.size is None:
-            heading = f"{report.table} has {len(errors):,} error{'s' * (len(errors) > 1)}."
-            rest = f" `mvalign check {report.path}` lists them all." if len(errors) > 1 else ""
-            raise InputError("\n".join([heading + rest, *list(summary(errors, 1))[:4]]))
+        errors = report.problems.errors
+        if errors or report.size is None:
+            heading = f"{report.table} has {counted(len(errors), 'error')}."
+            if len(errors) > 1:
+                heading += f" `mvalign check {report.path}` lists them all."
+            raise InputError("\n".join([heading, *list(summary(errors, 1))[:4]]))
         for line in summary(report.problems.warnings, 1):
             logger.warning("%s: %s", report.table, line)
         return cls(report, list(range(len(report.members))), report.size)
@@ -59,7 +61,8 @@ class ContrastFolder:
         if name not in SPLITS:
             raise unknown("split", name, SPLITS)
         splits = self._report.splits
-        name = "train" if name == "validation" and name not in splits else name
+        if name == "validation" and name not in splits:
+            name = "train"
         return self.subset(index for index, place in enumerate(self.indices) if splits[place] == name)
 
     def subset(self, indices: Iterable[int]) -> "ContrastFolder":
@@ -70,7 +73,9 @@ class ContrastFolder:
         size = int(size[0]), int(size[1])
         if min(size) < 1:
             raise InputError(f"Pictures cannot be {size[0]} x {size[1]}.")
-        store = self.store if self.store is not None and size == self._size else PictureStore(self._report, size)
+        store = self.store
+        if store is None or size != self._size:
+            store = PictureStore(self._report, size)
         return ContrastFolder(self._report, self.indices, size, store)
 
     @property
@@ -89,7 +94,7 @@ class ContrastFolder:
     @cached_property
     def native_size(self) -> Size:
         """The files' size after undoing nearest upscaling by a whole factor: 64 x 64 for 512 px game frames."""
-        return native_size(self._report)
+        return self._report.native_size
 
     @property
     def has_split_column(self) -> bool:
@@ -107,19 +112,21 @@ class ContrastFolder:
     @cached_property
     def lossy(self) -> bool:
         """Whether some picture is in a lossy format, so that parallel worlds differ a little everywhere."""
-        return any(facts.lossy for row in self._rows if (facts := self._report.facts[row]))
+        return any(facts.lossy for facts in self._report.facts_of(self._rows))
 
     @cached_property
     def values_seen(self) -> dict[str, tuple[str, ...]]:
-        rows = np.array(self._rows, int)
-        columns = self._report.columns.items()
-        return {name: tuple(column.values[code] for code in np.unique(column.codes[rows])) for name, column in columns}
+        rows, seen = np.array(self._rows, int), {}
+        for name, column in self._report.columns.items():
+            seen[name] = tuple(column.values[code] for code in np.unique(column.codes[rows]))
+        return seen
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the pictures, labels, splits and causal model. Names and file formats do not count."""
         report, rows = self._report, self._rows
-        worlds = [(facts.digest, report.intervened[row]) for row in rows if (facts := report.facts[row])]
+        digests = [facts.digest for facts in report.facts_of(rows)]
+        worlds = [(digest, report.intervened[row]) for digest, row in zip(digests, rows, strict=True)]
         contrasts = [(len(report.members[place]), report.splits[place]) for place in self.indices]
         captions = report.captions and [report.captions[row] for row in rows]
         causal = self.causal.to_json()
@@ -152,7 +159,9 @@ class ContrastFolder:
 
     def captions(self, index: int) -> tuple[str | None, ...]:
         captions = self._report.captions
-        return tuple(captions[row] if captions else None for row in self._members(index))
+        if not captions:
+            return (None,) * len(self._members(index))
+        return tuple(captions[row] for row in self._members(index))
 
     def _members(self, index: int) -> tuple[int, ...]:
         return self._report.members[self.indices[index]]

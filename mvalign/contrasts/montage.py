@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from mvalign.contrasts.contrast import Pixels
 
 PAPER, INK, FAINT = "#17191f", "#eceae4", "#a3a8b3"
-GAP, LINE, LABELS = 8, 16, 64
+GAP, LINE, LABELS, FONT_SIZE = 8, 16, 64, 13
 
 
 def montage(
@@ -20,18 +20,35 @@ def montage(
     """Rows of equal pictures, enlarged by a whole factor up to `side`. A column's words may have several lines."""
     height, width = grid[0][0].shape[:2]
     zoom = max(1, side // max(width, height))
-    width, height, left = width * zoom, height * zoom, GAP + LABELS * bool(rows)
-    top, bottom = (GAP + LINE * max((text.count("\n") + 1 for text in texts), default=0) for texts in (above, below))
-    foot = top + len(grid) * (height + GAP)
-    sheet = Image.new("RGB", (left + len(grid[0]) * (width + GAP), foot + bottom - GAP * (not below)), PAPER)
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    width, height = width * zoom, height * zoom
+    across, down = width + GAP, height + GAP
+    left, top = GAP, GAP + _height(above)
+    if rows:
+        left += LABELS
+    foot = bottom = top + len(grid) * down
+    if below:
+        bottom += GAP + _height(below)
+    sheet = Image.new("RGB", (left + len(grid[0]) * across, bottom), PAPER)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(FONT_SIZE)
     for y, pictures in enumerate(grid):
         for x, picture in enumerate(pictures):
             enlarged = Image.fromarray(picture).resize((width, height), Image.Resampling.NEAREST)
-            sheet.paste(enlarged, (left + x * (width + GAP), top + y * (height + GAP)))
+            sheet.paste(enlarged, (left + x * across, top + y * down))
     for y, text in enumerate(rows):
-        pen.text((GAP, top + y * (height + GAP) + height // 2 - LINE // 2), text, INK, font)
+        pen.text((GAP, top + y * down + height // 2 - LINE // 2), text, INK, font)
     for texts, y, colour in (above, GAP // 2, INK), (below, foot - GAP // 2, FAINT):
         for x, text in enumerate(texts):
-            pen.multiline_text((left + x * (width + GAP), y), text, colour, font, spacing=3)
+            pen.multiline_text((left + x * across, y), text, colour, font, spacing=3)
     return sheet
+
+
+def _height(texts: Sequence[str]) -> int:
+    return LINE * max((text.count("\n") + 1 for text in texts), default=0)
+
+
+def shortened(text: str, room: int) -> str:
+    """The text as one line that is at most `room` pixels wide."""
+    font, text = ImageFont.load_default(FONT_SIZE), " ".join(text.split())[:80]
+    while font.getlength(text) > room:
+        text = text.removesuffix("...")[:-1] + "..."
+    return text

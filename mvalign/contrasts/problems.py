@@ -41,9 +41,10 @@ def summary(problems: Iterable[Problem], each: int) -> Iterator[str]:
     for problem in problems:
         kinds[problem.kind].append(problem)
     for found in kinds.values():
-        *first, last = map(str, found[:each])
-        yield from first
-        yield last + (f" ({len(found) - each:,} more like this.)" if len(found) > each else "")
+        lines = list(map(str, found[:each]))
+        if len(found) > each:
+            lines[-1] += f" ({len(found) - each:,} more like this.)"
+        yield from lines
 
 
 def quoted(text: str) -> str:

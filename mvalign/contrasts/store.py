@@ -27,13 +27,6 @@ _VERSION = 1
 _BATCH_BYTES = 16 * 2**20
 
 
-def native_size(report: Report) -> Size:
-    """The pictures' size once an upscaling that all of them share is undone."""
-    factor = math.gcd(*{facts.upscaling for facts in report.facts if facts})
-    width, height = report.size or (0, 0)
-    return width // factor, height // factor
-
-
 def decoded(report: Report, index: int) -> Pixels:
     """The worlds of a contrast, from their files: (world, height, width, 3)."""
     pictures = []
@@ -51,10 +44,11 @@ class PictureStore:
 
     def __init__(self, report: Report, size: Size) -> None:
         self._report = report
-        native, own = native_size(report), report.size or size
+        native, own = report.native_size, report.size or size
         factor = size[0] // native[0]
-        whole = size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]
-        self._stored, self._factor = (native, factor) if whole else (size, 1)
+        self._stored, self._factor = size, 1
+        if size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]:
+            self._stored, self._factor = native, factor
         self._chunks: list[Any] = []
 
     def __getstate__(self) -> dict[str, Any]:
@@ -72,12 +66,15 @@ class PictureStore:
         from datasets import Dataset
 
         report = self._report
-        pictures = [[facts.digest for row in rows if (facts := report.facts[row])] for rows in report.members]
+        pictures = []
+        for rows in report.members:
+            pictures.append([facts.digest for facts in report.facts_of(rows)])
         key = hashlib.sha256(repr((_VERSION, report.size, self._stored, pictures)).encode()).hexdigest()[:32]
         path = files.cache_folder("pictures") / f"{key}.arrow"
         with FileLock(path.with_suffix(".lock")):
             with suppress(OSError, ValueError):  # Not there yet, or cut short by a power failure.
-                if len(dataset := Dataset.from_file(str(path))) == len(report.members):
+                dataset = Dataset.from_file(str(path))
+                if len(dataset) == len(report.members):
                     return dataset
             for abandoned in path.parent.glob(f"{files.PARTIAL}*-{path.name}"):
                 abandoned.unlink()

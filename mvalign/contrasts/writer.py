@@ -34,9 +34,12 @@ def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | No
         name = picture_name(number, index)
         with files.atomic(folder / name, suffix=False) as scratch:
             Image.fromarray(world.picture).save(scratch, "PNG")
-        optional = {key: text for key, text in (("split", split), ("caption", world.caption)) if text is not None}
-        rows.append({"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)})
-        rows[-1] |= optional | world.state
+        row = {"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)}
+        if split is not None:
+            row["split"] = split
+        if world.caption is not None:
+            row["caption"] = world.caption
+        rows.append(row | world.state)
     return rows
 
 
@@ -138,8 +141,9 @@ class FolderWriter:
         if not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Name a new or empty folder.")
         names = {entry.name for entry in self.folder.iterdir()}
-        leftovers = _OURS if _ROWS in names else ()
-        if any(not name.startswith(files.PARTIAL) and name not in leftovers for name in names):
+        if _ROWS in names:
+            names -= set(_OURS)  # What a killed writer left.
+        if not all(name.startswith(files.PARTIAL) for name in names):
             raise InputError(f"{self.folder} is not empty. Name a new or empty folder, or delete this one.")
 
     def _clear(self) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import EllipsisType
 
 import numpy as np
 
@@ -17,31 +18,53 @@ from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.diffusion.backbone import Prompt
 from mvalign.diffusion.editor import Editor
 from mvalign.diffusion.training.data import LOSSY_TOLERANCE
-from mvalign.errors import InputError
-from mvalign.evaluation.caveats import Caveats, counted
+from mvalign.errors import InputError, counted
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Testbed:
     """Contrasts to score on, and what only their maker can add."""
 
     __test__ = False
 
     source: ContrastSource
-    name: str = "contrasts"
-    lessons: ContrastSource | None = None
+    name: str
+    judge_data: ContrastSource | None
     """What the judge trains on. By default, a folder's training split, less what is scored."""
-    trials: Sequence[ContrastSource] = ()
+    trials: Sequence[ContrastSource]
     """Instances of the causal statements. By default, those among the scored edits."""
-    render: Callable[[str, State], Pixels] | None = None
+    render: Callable[[str, State], Pixels] | None
     """Draws any state in the scene of the contrast with this id, for the oracle."""
+
+    def __init__(
+        self,
+        source: ContrastSource,
+        name: str = "contrasts",
+        judge_data: ContrastSource | None = None,
+        trials: Sequence[ContrastSource] = (),
+        render: Callable[[str, State], Pixels] | None = None,
+        *,
+        lessons: ContrastSource | EllipsisType | None = ...,
+    ) -> None:
+        if lessons is not ...:
+            judge_data = lessons
+        vars(self).update(source=source, name=name, judge_data=judge_data, trials=trials, render=render)
+
+    @property
+    def lessons(self) -> ContrastSource | None:
+        """An older name of `judge_data`, also as a keyword."""
+        return self.judge_data
 
     @staticmethod
     def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":
         """Numeric columns are cut into the ranges that the models trained on."""
-        variables = (variable for editor in editors for variable in editor.causal.variables.values())
-        bins = {variable.name: list(variable.edges) for variable in variables if variable.edges}
+        bins = {}
+        for editor in editors:
+            for variable in editor.causal.variables.values():
+                if variable.edges:
+                    bins[variable.name] = list(variable.edges)
         return Testbed(ContrastFolder.open(path, bins or None), str(path))
 
 
@@ -68,15 +91,21 @@ def edits_of(contrast: Contrast, size: Size, files: Sequence[str] = ()) -> Itera
     pictures = fit(np.stack([world.picture for world in contrast.worlds]), size)
     first = contrast.worlds[0]
     for place, world in enumerate(contrast.worlds[1:], 1):
-        names = [files[place]] if files else []
-        names += [contrast.id, *files[:1]] if len(contrast.worlds) == 2 else [f"{contrast.id}_{place}"]
+        names = list(files[place : place + 1])
+        if len(contrast.worlds) == 2:
+            names += [contrast.id, *files[:1]]
+        else:
+            names.append(f"{contrast.id}_{place}")
         prompts = Prompt(first.state, first.caption), Prompt(world.state, world.caption)
         yield Case(contrast.id, pictures[0], *prompts, _intervention(first, world), pictures[place], tuple(names))
 
 
 def _intervention(first: World, second: World) -> State:
+    """What either world says was set; if neither says, all that differs."""
     said = {*first.intervened, *second.intervened}
-    return {k: v for k, v in second.state.items() if (k in said if said else first.state.get(k) != v)}
+    if said:
+        return {name: value for name, value in second.state.items() if name in said}
+    return {name: value for name, value in second.state.items() if first.state.get(name) != value}
 
 
 def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, seed: Sequence[int]) -> Case:
@@ -115,11 +144,14 @@ class Cases:
         leaks, left_out, count = Counter[Editor](), Counter[str](), 0
         for index in self.indices:
             contrast = self.source[index]
-            if cases := [case for case in self._cases(index, contrast, left_out) if self._wanted(case, left_out)]:
-                leaks.update(self._trainees(index, contrast))
-                yield cases
-                if (count := count + 1) == self.options.limit:
-                    break
+            cases = [case for case in self._cases(index, contrast, left_out) if self._wanted(case, left_out)]
+            if not cases:
+                continue
+            leaks.update(self._editors_trained_on(index, contrast))
+            yield cases
+            count += 1
+            if count == self.options.limit:
+                break
         reasons = [f"{counted(number, 'edit')} left out: {reason}." for reason, number in left_out.items()]
         if not count:
             about = f" that sets {self.variable} alone and visibly" if self.variable else ""
@@ -148,15 +180,15 @@ class Cases:
         if not self.folder:
             return everything
         if self.folder.has_split_column:
-            if test := set(self.folder.split("test").indices):
+            test = set(self.folder.split("test").indices)
+            if test:
                 return [index for index in everything if self.folder.indices[index] in test]
             self.caveats.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
         seen = set().union(*self.trained_on.values())
         unseen = [index for index in everything if self._digests[index] not in seen]
         if 0 < len(unseen) < len(everything):
-            self.caveats.warn(
-                f"{counted(len(everything) - len(unseen), 'contrast')} left out: a model trained on them."
-            )
+            left_out = counted(len(everything) - len(unseen), "contrast")
+            self.caveats.warn(f"{left_out} left out: a model trained on them.")
         return unseen or everything
 
     def _paired(self) -> bool:
@@ -176,13 +208,15 @@ class Cases:
         names = [self.variable] if self.variable else self.causal.names
         return [name for name in names if len(self.causal[name].values) > 1]
 
-    def _trainees(self, index: int, contrast: Contrast) -> list[Editor]:
-        digest = self._digests[index] if self.folder else any(self.trained_on.values()) and contrast_digest(contrast)
-        # A model that trained on fresh contrasts lists none, but knows their source.
-        same = "" if self.folder else self.source.fingerprint
-        return [
-            e for e, seen in self.trained_on.items() if digest in seen or (same and same == e.model.record.fingerprint)
-        ]
+    def _editors_trained_on(self, index: int, contrast: Contrast) -> Iterator[Editor]:
+        for editor, seen in self.trained_on.items():
+            if self.folder:
+                if self._digests[index] in seen:
+                    yield editor
+            elif seen and contrast_digest(contrast) in seen:
+                yield editor
+            elif self.source.fingerprint and self.source.fingerprint == editor.model.record.fingerprint:
+                yield editor  # A model that trained on fresh contrasts lists none, but knows their source.
 
     def _cases(self, index: int, contrast: Contrast, left_out: Counter[str]) -> Iterator[Case]:
         if len(contrast.worlds) > 1:
@@ -196,9 +230,11 @@ class Cases:
     def _wanted(self, case: Case, left_out: Counter[str]) -> bool:
         if self.variable and (list(case.do) != [self.variable] or np.array_equal(case.picture, case.truth)):  # type: ignore[arg-type]
             return False
-        if editor := next((editor for editor in self.editors if not knows(editor, case)), None):
-            left_out[f"{editor.name} never trained on one of the values"] += 1
-        return editor is None
+        for editor in self.editors:
+            if not knows(editor, case):
+                left_out[f"{editor.name} never trained on one of the values"] += 1
+                return False
+        return True
 
 
 def spelt(editor: Editor, state: Mapping[str, str]) -> State:
@@ -210,8 +246,10 @@ def spelt(editor: Editor, state: Mapping[str, str]) -> State:
 
 def knows(editor: Editor, case: Case) -> bool:
     """Whether it trained on every value of both worlds. What it reads or infers by itself, it draws regardless."""
+    if not editor.causal.names:
+        return True
     try:
-        for prompt in (case.factual, case.target) if editor.causal.names else ():
+        for prompt in case.factual, case.target:
             editor.resolve(spelt(editor, prompt.state))
     except InputError:
         return False

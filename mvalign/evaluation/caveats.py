@@ -16,7 +16,3 @@ class Caveats:
         if text not in self.warnings:
             self.warnings.append(text)
             log.warning("%s", text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -57,7 +57,9 @@ def named(entries: Entry | Sequence[Entry] | Mapping[str, Entry]) -> list[tuple[
     """Each entry, with the name that the caller gave it."""
     if isinstance(entries, Mapping):
         return [(str(name), entry) for name, entry in entries.items()]
-    return [(None, entry) for entry in (entries if isinstance(entries, list | tuple) else [entries])]  # type: ignore[misc]
+    if isinstance(entries, list | tuple):
+        return [(None, entry) for entry in entries]
+    return [(None, entries)]  # type: ignore[list-item]
 
 
 def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, caveats: Caveats) -> list[Contender]:
@@ -105,13 +107,16 @@ def _told_apart(found: Iterable[Contender]) -> Iterator[Contender]:
     for contender in found:
         name, count = contender.name, 1
         while name in taken:
-            name = f"{contender.name} ({(count := count + 1)})"
+            count += 1
+            name = f"{contender.name} ({count})"
         taken.add(name)
         yield replace(contender, name=name)
 
 
 def _methods(editor: Editor, prefix: str, options: Options) -> Iterator[Contender]:
-    methods = editor.methods if "all" in options.methods else options.methods or editor.methods[:1]
+    methods = options.methods or editor.methods[:1]
+    if "all" in methods:
+        methods = editor.methods
     for method in methods:
         guidance = None if method == "twin" and len(methods) > 1 else options.guidance
         settings = editor.settings(method, options.steps, guidance=guidance, raw=options.raw, seed=options.seed)
@@ -124,14 +129,21 @@ def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:
 
 def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> list[Pixels]:
     """As `Editor.edit` does it: drawn at the model's size, and laid over the picture at its own."""
-    prompts = [(prompt_for(editor, request.factual), prompt_for(editor, request.target)) for request in requests]
-    asked = [index for index, (factual, target) in enumerate(prompts) if settings.raw or factual != target]
-    edits = [request.picture for request in requests]
-    if asked:
-        pictures = np.stack([fit(edits[index], editor.size) for index in asked])
-        drawn = editor.draw(pictures, [prompts[i][0] for i in asked], [prompts[i][1] for i in asked], settings)
-        for index, picture, mask in zip(asked, *drawn, strict=True):
-            edits[index] = picture if size_of(edits[index]) == editor.size else paste(edits[index], picture, mask)[0]
+    edits, asked, pictures, factuals, targets = [], [], [], [], []
+    for index, request in enumerate(requests):
+        edits.append(request.picture)
+        factual, target = prompt_for(editor, request.factual), prompt_for(editor, request.target)
+        if settings.raw or factual != target:
+            asked.append(index)
+            pictures.append(fit(request.picture, editor.size))
+            factuals.append(factual)
+            targets.append(target)
+    if not asked:
+        return edits
+    for index, picture, mask in zip(asked, *editor.draw(np.stack(pictures), factuals, targets, settings), strict=True):
+        if size_of(edits[index]) != editor.size:
+            picture, _ = paste(edits[index], picture, mask)
+        edits[index] = picture
     return edits
 
 
@@ -168,8 +180,9 @@ class FinishedEdits:
 
     def find(self, case: Case) -> Path:
         stems = [_stem(name) for name in case.names]
-        for form in (form for stem in stems for form in (stem, stem.rpartition("/")[2])):
-            if len(paths := self.paths.get(form, [])) > 1:
+        for stem in stems:
+            paths = self.paths.get(stem) or self.paths.get(stem.rpartition("/")[2], [])
+            if len(paths) > 1:
                 raise InputError(f"{paths[0]} and {paths[1]} are both named as one edit. Keep one.")
             if paths:
                 return paths[0]
@@ -186,4 +199,6 @@ class FinishedEdits:
 
 def _stem(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
-    return str(path.with_suffix("") if path.suffix.lower() in PICTURE_SUFFIXES else path).removesuffix(".edited")
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        path = path.with_suffix("")
+    return str(path).removesuffix(".edited")

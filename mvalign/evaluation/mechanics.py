@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -55,7 +55,8 @@ class Question:
         return self.places[tuple(state[name] for name in self.names)]
 
     def chances(self, case: Case) -> np.ndarray:
-        factual, do = ({k: s[k] for k in s if k in self.causes.variables} for s in (case.factual.state, case.do))
+        factual = {name: case.factual.state[name] for name in self.causes.names}
+        do = {name: value for name, value in case.do.items() if name in factual}
         chances = np.zeros(len(self.places))
         for world in counterfactuals(self.causes, factual, do):
             chances[self.place(world.state)] += world.probability
@@ -73,23 +74,25 @@ class Mechanics:
         self.seen: dict[tuple[str, str], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
         for contender in contenders:
             if not contender.draw and contender.name not in RESERVED:
-                caveats.not_computed[f"Mechanics of {contender.name}"] = (
-                    "Finished edits may have been told the effects."
-                )
+                reason = "Finished edits may have been told the effects."
+                caveats.not_computed[f"Mechanics of {contender.name}"] = reason
 
     def add(self, batch: Sequence[Case]) -> None:
-        asked = [(case, found) for case in batch if (found := [q for q in self.questions if q.asks(case)])]
-        if not asked:
-            return
-        cases = [case for case, _ in asked]
-        for case, questions in asked:
+        cases, asked = [], []
+        for case in batch:
+            questions = [question for question in self.questions if question.asks(case)]
+            if questions:
+                cases.append(case)
+                asked.append(questions)
             for question in questions:
                 self.expected[question].append(question.chances(case))
+        if not cases:
+            return
         read_by = cache(lambda editor: [editor.read(case.picture).state for case in cases])
         for contender in list(self.contenders):
             read = read_by(contender.editor) if contender.editor and contender.editor.model.reader else None
             for task, states in self._judged(contender, cases, read).items():
-                for (_, questions), state in zip(asked, states, strict=True):
+                for questions, state in zip(asked, states, strict=True):
                     for question in questions:
                         self.seen[contender.name, task][question].append(question.place(state))
 
@@ -104,7 +107,8 @@ class Mechanics:
         if read is None:
             return {FULL: full}
         partial = list(full)
-        if misread := [index for index, case in enumerate(cases) if read[index] != case.factual.state]:
+        misread = [index for index, case in enumerate(cases) if read[index] != case.factual.state]
+        if misread:
             again = self.judge.read(self._draw(contender, [(cases[index], read[index]) for index in misread]))
             for index, state in zip(misread, again, strict=True):
                 partial[index] = state
@@ -125,14 +129,16 @@ class Mechanics:
         questions = [question for question in self.questions if question in self.expected]
         if not questions:
             return {}
-        statements = {
-            q.statement.name: {
-                **{key: getattr(q.statement, key) for key in ("mechanic", "text", "claim")},
-                "edits": len(self.expected[q]),
-                "probability": float(np.mean(self.expected[q], 0)[q.claimed].sum()),
+        statements = {}
+        for question in questions:
+            statement, expected = question.statement, self.expected[question]
+            statements[statement.name] = {
+                "mechanic": statement.mechanic,
+                "text": statement.text,
+                "claim": statement.claim,
+                "edits": len(expected),
+                "probability": float(np.mean(expected, 0)[question.claimed].sum()),
             }
-            for q in questions
-        }
         editors: dict[str, dict[str, Any]] = defaultdict(dict)
         for (name, task), seen in self.seen.items():
             editors[name][task] = self._summary({question: seen[question] for question in questions})
@@ -146,17 +152,20 @@ class Mechanics:
             found = _figures(question, parts.sum(0))
             figures[question.statement.name] = {"obeyed": None} | {key: float(value) for key, value in found.items()}
             samples.append(_figures(question, estimates.resampled(parts, random)))
-        resampled = {key: [found[key] for found in samples if key in found] for key in ("kl", "obeyed")}
-        means = {key: estimates.mean(figures.values(), key) for key in resampled}
+        means, intervals = _means(figures.values()), {}
+        for key, mean in means.items():
+            resampled = [found[key] for found in samples if key in found]
+            if resampled:
+                intervals[key] = _around(key, mean, np.mean(resampled, 0))
         by_mechanic = defaultdict(list)
         for question in seen:
             by_mechanic[question.statement.mechanic].append(figures[question.statement.name])
-        return {
-            **means,
-            "intervals": {key: _around(key, means[key], np.mean(each, 0)) for key, each in resampled.items() if each},
-            "mechanics": {m: {key: estimates.mean(rows, key) for key in resampled} for m, rows in by_mechanic.items()},
-            "statements": figures,
-        }
+        mechanics = {mechanic: _means(rows) for mechanic, rows in by_mechanic.items()}
+        return {**means, "intervals": intervals, "mechanics": mechanics, "statements": figures}
+
+
+def _means(rows: Collection[estimates.Row]) -> dict[str, float | None]:
+    return {"kl": estimates.mean(rows, "kl"), "obeyed": estimates.mean(rows, "obeyed")}
 
 
 def _figures(question: Question, sums: np.ndarray) -> dict[str, np.ndarray]:

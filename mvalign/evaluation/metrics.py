@@ -66,9 +66,8 @@ def _modes(scoring: Scoring, caveats: Caveats) -> dict[str, Any]:
     if scoring.render or all(scoring.likeliest):
         modes[END_TO_END][ORACLE] = scoring.rows[ORACLE]
     else:
-        caveats.not_computed["The oracle"] = (
-            "Some likeliest counterfactuals are not in the data, and nothing draws them."
-        )
+        reason = "Some likeliest counterfactuals are not in the data, and nothing draws them."
+        caveats.not_computed["The oracle"] = reason
     found = {mode: _section(listed, truth.SCORES, f"{mode}_") for mode, listed in modes.items()}
     found[END_TO_END]["likeliest_is_true"] = sum(scoring.likeliest) / len(scoring.likeliest)
     return found
@@ -80,11 +79,12 @@ def _by_variable(rows: list[Row]) -> dict[str, Any]:
     for row in rows:
         if row["do"] and row.get("changed") != 0:
             groups[next(iter(row["do"])) if len(row["do"]) == 1 else SEVERAL].append(row)
-    keys = (*truth.SCORES, "effectiveness")
-    return {
-        name: {"edits": len(group), **{key: estimates.mean(group, key) for key in keys}}
-        for name, group in sorted(groups.items())
-    }
+    found: dict[str, Any] = {}
+    for name, group in sorted(groups.items()):
+        found[name] = {"edits": len(group)}
+        for key in *truth.SCORES, "effectiveness":
+            found[name][key] = estimates.mean(group, key)
+    return found
 
 
 def _accuracy(accuracy: Accuracy) -> dict[str, Any]:

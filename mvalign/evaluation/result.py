@@ -50,8 +50,10 @@ class Evaluation:
         path = page.write(out / "report.html")
         with Tracker(out, "eval", mode=wandb, config={k: self.metrics[k] for k in ("data", "settings")}) as tracker:
             tracker.page(page)
-            flat = {f"{name}/{key}": value for name, found in self.scores.items() for key, value in found.items()}
-            tracker.summary({key: value for key, value in flat.items() if value is not None})
+            summary = {}
+            for name, scores in self.scores.items():
+                summary |= {f"{name}/{key}": value for key, value in scores.items() if value is not None}
+            tracker.summary(summary)
         return path
 
     def _repr_html_(self) -> str:
@@ -59,10 +61,13 @@ class Evaluation:
         return f'<iframe srcdoc="{html.escape(self.page().html())}" width="100%" height="720" frameborder="0"></iframe>'
 
     def _csv(self) -> str:
-        writer = csv.writer(text := io.StringIO())
+        text = io.StringIO()
+        writer = csv.writer(text)
         writer.writerow(COLUMNS)
-        for name in (name for name in self.rows if name not in (TRUTH, VAE, ORACLE)):
-            for row in self.rows[name]:
+        for name, rows in self.rows.items():
+            if name in (TRUTH, VAE, ORACLE):
+                continue
+            for row in rows:
                 row = row | {"editor": name, "set": " ".join(f"{key}={value}" for key, value in row["do"].items())}
                 writer.writerow(_cell(row.get(column)) for column in COLUMNS)
         return text.getvalue().encode(errors="replace").decode()

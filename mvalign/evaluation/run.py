@@ -3,7 +3,7 @@
 import itertools
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -29,7 +29,7 @@ from mvalign.evaluation.table4 import Table4
 log = logging.getLogger(__name__)
 
 BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
-FEWEST_LESSONS = 8
+FEWEST_TO_JUDGE = 8
 
 
 def evaluate(
@@ -66,14 +66,16 @@ def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Opt
     else:
         caveats.not_computed["Table 4"] = "--sample is 0."
     mechanics = _mechanics(testbed, cases, everyone, judge, batch, caveats)
+    settings = {}
+    for contender in everyone:
+        if contender.editor and contender.settings:
+            settings[contender.name] = {"model": contender.editor.name, **asdict(contender.settings)}
     figures = {
         **metrics.scores(scoring, cases, caveats),
         "mechanics": mechanics,
         "table4": metrics.table4(table) if table else {},
         "data": metrics.data(scoring, cases),
-        "settings": {
-            c.name: {"model": c.editor.name, **asdict(c.settings)} for c in everyone if c.editor and c.settings
-        },
+        "settings": settings,
     }
     galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
     return Evaluation({"format": metrics.FORMAT, **figures, **asdict(caveats)}, dict(scoring.rows), galleries)
@@ -92,51 +94,64 @@ def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], 
 def _testbed(data: Testbed | ContrastSource | str | os.PathLike[str], models: Sequence[Editor]) -> Testbed:
     if isinstance(data, str | os.PathLike):
         return Testbed.of_folder(data, models)
-    return data if isinstance(data, Testbed) else Testbed(data, str(getattr(data, "path", "contrasts")))
+    if isinstance(data, Testbed):
+        return data
+    return Testbed(data, str(getattr(data, "path", "contrasts")))
 
 
 def _check_variables(model: Editor, testbed: Testbed, caveats: Caveats) -> None:
     ours, theirs = model.causal.names, testbed.source.causal.names
-    if missing := [name for name in ours if name not in theirs]:
+    missing = [name for name in ours if name not in theirs]
+    extra = [name for name in theirs if name not in ours]
+    if missing:
         raise InputError(
             f"{model.name} needs variables that {testbed.name} lacks: {_some(missing)}. "
             "Give --data like the model's own, or a --model that trained on such data."
         )
-    if ours and (extra := [name for name in theirs if name not in ours]):
+    if ours and extra:
         caveats.warn(f"{model.name} has no {_some(extra)}, so it cannot follow a change there.")
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+    if len(names) <= 4:
+        return ", ".join(names)
+    return f"{', '.join(names[:4])} and {len(names) - 4} more"
 
 
 def _size(source: ContrastSource, entered: Sequence[Contender]) -> Size:
     """The data's size; but enlarged pixel art is scored at its own, unless some editor could draw finer than that."""
     native = getattr(source, "native_size", source.size)
-    coarse = all(c.editor and c.editor.size[0] <= native[0] and c.editor.size[1] <= native[1] for c in entered)
-    return native if coarse else source.size
+    for contender in entered:
+        editor = contender.editor
+        if not editor or editor.size[0] > native[0] or editor.size[1] > native[1]:
+            return source.size
+    return native
 
 
 def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
     """A missing file is found before the judge trains. Scoring only those present would reward leaving some out."""
-    if folders := [contender.look_up for contender in entered if isinstance(contender.look_up, FinishedEdits)]:
-        owners: dict[object, tuple[str, ...]] = {}
-        for case in cases:
-            for path in (folder.find(case) for folder in dict.fromkeys(folders)):
-                if (names := owners.setdefault(path, case.names)) != case.names:
-                    raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
+    folders = [contender.look_up for contender in entered if isinstance(contender.look_up, FinishedEdits)]
+    if not folders:
+        return
+    owners: dict[object, tuple[str, ...]] = {}
+    for case in cases:
+        for folder in folders:
+            path = folder.find(case)
+            names = owners.setdefault(path, case.names)
+            if names != case.names:
+                raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
 
 
 def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.device, caveats: Caveats) -> Judge | None:
-    lessons = testbed.lessons or cases.unscored()
+    judge_data = testbed.judge_data or cases.unscored()
     if not cases.causal.names:
         reason = "The data has no variables for a judge to read."
     elif options.judge_steps == 0:
         reason = "They need a judge, and --judge-steps is 0."
-    elif lessons is None or len(lessons) < FEWEST_LESSONS:
-        reason = f"A judge needs {FEWEST_LESSONS} or more contrasts in a training split, apart from those scored."
+    elif judge_data is None or len(judge_data) < FEWEST_TO_JUDGE:
+        reason = f"A judge needs {FEWEST_TO_JUDGE} or more contrasts in a training split, apart from those scored."
     else:
-        return judge_for(lessons, options.judge_steps, device)
+        return judge_for(judge_data, options.judge_steps, device)
     caveats.not_computed["Effectiveness and mechanics"] = reason
     return None
 
@@ -149,12 +164,20 @@ def _mechanics(
     if not cases.causal.statements:
         caveats.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
         return {}
-    contrasts = (source[index] for source in testbed.trials for index in range(len(source)))
-    trials = (case for contrast in contrasts for case in edits_of(contrast, cases.size))
-    known = (case for case in trials if all(knows(editor, case) for editor in cases.editors))
     mechanics = Mechanics(cases.causal, everyone, judge, caveats)
     total = sum(map(len, testbed.trials)) or len(cases)
-    _feed("Trying the causal statements", mechanics.add, known if testbed.trials else cases, total, batch)
-    if not (results := mechanics.results()):
+    _feed("Trying the causal statements", mechanics.add, _trials(testbed, cases), total, batch)
+    results = mechanics.results()
+    if not results:
         caveats.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
     return results
+
+
+def _trials(testbed: Testbed, cases: Cases) -> Iterator[Case]:
+    if not testbed.trials:
+        yield from cases
+    for source in testbed.trials:
+        for index in range(len(source)):
+            for case in edits_of(source[index], cases.size):
+                if all(knows(editor, case) for editor in cases.editors):
+                    yield case

@@ -28,7 +28,8 @@ class Accuracy:
         self.right, self.pictures = Counter[str](), 0
 
     def add(self, found: State, true: State) -> None:
-        self.right.update({name: int(value == true[name]) for name, value in found.items()})
+        for name, value in found.items():
+            self.right[name] += value == true[name]
         self.pictures += 1
 
     def shares(self) -> dict[str, float]:
@@ -57,9 +58,9 @@ class Scoring:
             if contender.editor in self.readers:
                 self._untold(contender, cases, read_by(contender.editor), rows)
             self.rows[contender.name] += rows
-            if gallery := self.galleries.get(contender.name):
+            if contender.name in self.galleries:
                 for case, edit, row in zip(cases, edits, rows, strict=True):
-                    gallery.add(case, edit, row.get("psnr"))
+                    self.galleries[contender.name].add(case, edit, row.get("psnr"))
         self._test_the_judge(cases)
         if self.readers:
             self.rows[ORACLE] += [self._oracle(case) for case in cases if case.truth is not None]
@@ -81,8 +82,9 @@ class Scoring:
         if contender.draw:
             same = contender.draw([Request(case.picture, case.factual, case.factual) for case in cases])
             back = contender.draw([Request(e, case.target, case.factual) for case, e in zip(cases, edits, strict=True)])
-            for case, row, *pictures in zip(cases, rows, same, back, strict=True):
-                row["composition"], row["reversibility"] = (similarity.distance(p, case.picture) for p in pictures)
+            for case, row, unchanged, undone in zip(cases, rows, same, back, strict=True):
+                row["composition"] = similarity.distance(unchanged, case.picture)
+                row["reversibility"] = similarity.distance(undone, case.picture)
         if self.judge:
             for case, row, seen in zip(cases, rows, self.judge.read(edits), strict=True):
                 if case.do and row.get("changed") != 0:
@@ -104,15 +106,18 @@ class Scoring:
                 continue
             factual, target = spelt(editor, case.factual.state), spelt(editor, case.target.state)
             inferred = next(counterfactuals(editor.causal, state, spelt(editor, case.do))).state
-            for goal, modes in (
-                [(target, MODES)] if inferred == target else [(target, [READ]), (inferred, [END_TO_END])]
-            ):
+            goals = [(target, [READ]), (inferred, [END_TO_END])]
+            if inferred == target:
+                goals = [(target, [READ, END_TO_END])]
+            for goal, modes in goals:
                 if (state, goal) == (factual, target):
                     row |= {f"{mode}_{key}": row[key] for mode in modes for key in truth.SCORES}
                 else:
                     requests.append(Request(case.picture, Prompt(state), Prompt(goal)))
                     waiting.append((case, row, modes))
-        edits = [edit for at in range(0, len(requests), len(cases)) for edit in draw(requests[at : at + len(cases)])]
+        edits = []
+        for start in range(0, len(requests), len(cases)):
+            edits += draw(requests[start : start + len(cases)])
         for (case, row, modes), edit in zip(waiting, edits, strict=True):
             for mode in modes:
                 row |= self._against_truth(case, edit, f"{mode}_")
@@ -121,11 +126,13 @@ class Scoring:
         """It knows the factual state and the rules and draws perfectly, but not how the dice fell."""
         state = next(counterfactuals(self.causal, case.factual.state, case.do)).state
         self.likeliest.append(state == case.target.state)
-        picture = case.truth if self.likeliest[-1] else None
-        if picture is None and self.render:
+        row: Row = {"contrast": case.contrast}
+        if state == case.target.state and case.truth is not None:
+            row |= self._against_truth(case, case.truth, f"{END_TO_END}_")
+        elif self.render:
             picture = fit(self.render(case.contrast, state), size_of(case.picture))
-        scores = {} if picture is None else self._against_truth(case, picture, f"{END_TO_END}_")
-        return {"contrast": case.contrast, **scores}
+            row |= self._against_truth(case, picture, f"{END_TO_END}_")
+        return row
 
     def _test_the_judge(self, cases: Sequence[Case]) -> None:
         """On the true counterfactuals where there are any: in them, the rules give less away."""

@@ -1,4 +1,4 @@
-"""How alike two pictures are, or a picture and a caption: PSNR and SSIM by torchmetrics, CLIP and DINOv2."""
+"""How alike two pictures are, or a picture and a caption: PSNR, SSIM, CLIP and DINOv2."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
+from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.hub import Repository, is_hub_id
 from mvalign.errors import InputError, require
-from mvalign.evaluation.truth import PSNR_CAP
+from mvalign.evaluation.truth import psnr as psnr
 
 WINDOW = 11
 DINO, DINO_SIDE = "facebook/dinov2-small", 224
@@ -24,10 +24,6 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 def unit(picture: Pixels) -> Tensor:
     """(1, 3, height, width) in [0, 1]."""
     return torch.from_numpy(np.array(picture)).movedim(-1, 0)[None].contiguous() / 255
-
-
-def psnr(first: Pixels, second: Pixels) -> float:
-    return min(PSNR_CAP, peak_signal_noise_ratio(unit(first).double(), unit(second).double(), data_range=1.0).item())
 
 
 def ssim(first: Pixels, second: Pixels) -> float | None:
@@ -65,7 +61,8 @@ class Embeddings:
 
     @torch.inference_mode()
     def __call__(self, picture: Pixels) -> Tensor:
-        if (key := picture.tobytes()) not in self.known:
+        key = picture.tobytes()
+        if key not in self.known:
             self.known[key] = self.embed(unit(picture))[0].cpu()
         return self.known[key]
 

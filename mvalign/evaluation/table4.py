@@ -65,10 +65,10 @@ class Table4:
         self.causal, self.contenders = causal, contenders
         self.rows: dict[str, list[Row]] = defaultdict(list)
         editors = list(dict.fromkeys(contender.editor for contender in contenders if contender.editor))
-        self.inverters = {
-            f"{editor.name}: " * (len(editors) > 1) + PAPERS_METHOD: (editor, _ddim(editor, contenders, options))
-            for editor in editors
-        }
+        self.inverters = {}
+        for editor in editors:
+            column = f"{editor.name}: {PAPERS_METHOD}" if len(editors) > 1 else PAPERS_METHOD
+            self.inverters[column] = editor, _ddim(editor, contenders, options)
         self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), caveats)
         self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
         self.by_clip, self.by_dino = (Embeddings(net.pictures) if net else None for net in (self.clip, self.dino))
@@ -97,7 +97,8 @@ class Table4:
             if picture is not None:
                 row[f"{kind}_psnr"] = similarity.psnr(picture, case.picture)
                 row[f"{kind}_ssim"] = similarity.ssim(picture, case.picture)
-        if (seen := self.by_clip) and texts is not None:
+        seen = self.by_clip
+        if seen and texts is not None:
             factual, target = texts.cpu()
             row["clip_transfer"] = clip_score(seen(edit), target)
             row["clip_image_text"] = (clip_score(seen(case.picture), factual) + row["clip_transfer"]) / 2

@@ -1,4 +1,4 @@
-"""The game as a testbed: beside contrasts, it has lessons for the judge, instances of each statement and an oracle."""
+"""The game as a testbed: beside contrasts, it has data for the judge, instances of each statement and an oracle."""
 
 import csv
 from collections import Counter
@@ -45,7 +45,7 @@ def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], i
     each = max(1, count // CONTRASTS_A_TRIAL)
     return replace(
         testbed,
-        lessons=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
+        judge_data=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
         trials=[GameContrasts(each * n, seed, mechanic=name, stream="benchmark") for name, n in statements.items()],
         render=lambda name, state: render(state, scene(name)),
     )

@@ -20,12 +20,14 @@ def no_pretrained_weights(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="package")
 def testbed():
-    """Every test shares its judge, which the cache keeps. As in the game, its lessons break the rules."""
-    lessons, random = duel.Duels(range(2000, 2040)), np.random.default_rng(0)
-    for index, contrast in enumerate(lessons):
+    """Every test shares its judge, which the cache keeps. As in the game, its data breaks the rules."""
+    judge_data, random = duel.Duels(range(2000, 2040)), np.random.default_rng(0)
+    for index, contrast in enumerate(judge_data):
         states = map(duel.DUEL.decode, random.integers(2, size=(2, len(duel.DUEL.names))))
-        lessons[index] = replace(contrast, worlds=[World(duel.paint(contrast.worlds[0].picture, s), s) for s in states])
-    return Testbed(duel.Duels(range(1000, 1040)), "duels", lessons=lessons)
+        judge_data[index] = replace(
+            contrast, worlds=[World(duel.paint(contrast.worlds[0].picture, s), s) for s in states]
+        )
+    return Testbed(duel.Duels(range(1000, 1040)), "duels", judge_data=judge_data)
 
 
 @pytest.fixture(scope="package")

@@ -137,7 +137,7 @@ def test_the_judge_trains_once_and_the_same_way_each_time(monkeypatch, tmp_path,
     assert (weights("one"), weights("two")) == ((first, False), (first, True))
 
 
-def test_the_games_testbed_draws_the_truth_and_keeps_its_lessons_and_trials_apart(tmp_path):
+def test_the_games_testbed_draws_the_truth_and_keeps_its_judges_data_and_trials_apart(tmp_path):
     generate(GameContrasts(3, 5, size=128), tmp_path / "game")
     for testbed in battle_eval.battle(3), battle_eval.recognised(Testbed.of_folder(tmp_path / "game")):
         contrast, step = testbed.source[2], testbed.source.size[0] // 64
@@ -145,4 +145,4 @@ def test_the_games_testbed_draws_the_truth_and_keeps_its_lessons_and_trials_apar
         assert np.array_equal(testbed.render(contrast.id, world.state), world.picture[::step, ::step])
         tried = {source.statement(index).name for source in testbed.trials for index in range(len(source))}
         assert tried == {statement.name for statement in BATTLE.statements}
-        assert len({"public", testbed.lessons.stream, *(source.stream for source in testbed.trials)}) == 3
+        assert len({"public", testbed.judge_data.stream, *(source.stream for source in testbed.trials)}) == 3

@@ -1,7 +1,9 @@
 """Files that release 0.1.0 wrote mean what they meant. `expected.json` holds what that release read from them."""
 
+import importlib
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -62,3 +64,27 @@ def test_a_recorded_game_ends_as_it_did():
     (game,) = load_games(FILES / "game.json")
     last = game.battles()[-1]
     assert {"health": list(last.health), "state": last.state} == EXPECTED["game"]
+
+
+def test_a_testbed_takes_the_judges_data_by_its_old_name(folder):
+    testbed = Testbed(folder, lessons=SOURCE)
+    assert testbed.lessons is testbed.judge_data is Testbed(folder, "battle", SOURCE).lessons is SOURCE
+    assert replace(testbed, lessons=folder).judge_data is replace(testbed, judge_data=folder).lessons is folder
+    assert replace(testbed, lessons=None).judge_data is None
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("causal.storage", "load"),
+        ("contrasts.battle_captions", "PHRASES"),
+        ("contrasts.check", "check"),
+        ("contrasts.importing", "import_folder"),
+        ("contrasts.sheet", "contact_sheet"),
+        ("contrasts.survey", "survey"),
+        ("evaluation.ledger", "estimate"),
+        ("evaluation.notes", "Notes"),
+    ],
+)
+def test_a_name_imports_from_where_it_did(module, name):
+    assert hasattr(importlib.import_module(f"mvalign.{module}"), name)

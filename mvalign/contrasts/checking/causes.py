@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ class Difference(NamedTuple):
     set: _Names
     changed: _Names
 
+    @property
+    def effects(self) -> _Names:
+        return self.changed - self.set
+
 
 def differences(
     columns: Mapping[str, Column], members: list[tuple[int, ...]], intervened: list[tuple[str, ...] | None]
@@ -36,7 +41,7 @@ def differences(
     found: dict[Difference, list[tuple[int, int]]] = defaultdict(list)
     for (one, other, flags), rows in kinds.items():
         if one is not None and other is not None:
-            names = frozenset(name for name, flag in zip(columns, flags, strict=True) if flag)
+            names = frozenset(compress(columns, flags))
             found[Difference(frozenset(one + other), names)] += rows
     return found
 
@@ -44,7 +49,7 @@ def differences(
 def unexplained(difference: Difference, model: CausalModel) -> list[str]:
     """The variables that changed although they were not set and none of their parents changed."""
     moved = difference.changed | difference.set
-    effects = difference.changed - difference.set
+    effects = difference.effects
     return [name for name in model.names if name in effects and moved.isdisjoint(model.variables[name].parents)]
 
 
@@ -63,18 +68,21 @@ def check_causes(
     tolerated = graph is None and _shows_effects(counts)
     faults = []
     for difference, pairs in found.items():
-        if names := unexplained(difference, model):
+        names = unexplained(difference, model)
+        if names:
             faults += [(row, first, names, difference.set) for first, row in pairs]
     for row, first, names, causes in sorted(faults, key=lambda fault: fault[0]):
-        fact = f"{', '.join(names)} differ{'s' * (len(names) == 1)} from row {lines[first]}"
+        fact = f"{', '.join(names)} differ{'s' * (len(names) == 1)} from row {lines[first]} with no cause"
         if causes:
-            cause = f"with no cause: only {' and '.join(sorted(causes))} {'were' if len(causes) > 1 else 'was'} set"
+            cause = f"only {' and '.join(sorted(causes))} {'were' if len(causes) > 1 else 'was'} set"
             advice = f"Correct the cell, add it to intervened, or add an edge to {graph or 'a graph.json'}"
         else:
-            cause, advice = "with no cause: nothing was set", "Name what was set in the column intervened"
+            cause, advice = "nothing was set", "Name what was set in the column intervened"
         report = problems.warn if tolerated and causes else problems.error
-        report("no cause", f"{fact} {cause}. {advice}.", lines[row])
-    return _suggestions(counts, model) if faults else []
+        report("no cause", f"{fact}: {cause}. {advice}.", lines[row])
+    if not faults:
+        return []
+    return _suggestions(counts, model)
 
 
 def _shows_effects(counts: Counter[Difference]) -> bool:
@@ -83,32 +91,29 @@ def _shows_effects(counts: Counter[Difference]) -> bool:
     for difference, count in counts.items():
         for cause in difference.set:
             tried[cause] += count
-            followed.update({(cause, effect): count for effect in difference.changed - difference.set})
+            for effect in difference.effects:
+                followed[cause, effect] += count
     return any(count >= max(2, tried[cause] / 10) for (cause, _), count in followed.items())
 
 
 def _suggestions(counts: Counter[Difference], model: CausalModel) -> list[Edge]:
     """An edge wherever setting one variable moved another and none of its parents, the nearest causes first."""
-    moved = defaultdict(list)
+    import networkx as nx
+
+    from mvalign.causal.graphs import causal_graph
+
+    shown, reach = defaultdict(list), defaultdict[str, set[str]](set)
     for difference in counts:
-        if len(causes := difference.set & difference.changed) == 1:
-            moved[min(causes)].append(difference)
-    reach = {cause: frozenset[str]().union(*(d.changed - d.set for d in shown)) for cause, shown in moved.items()}
-    parents = {name: set(variable.parents) for name, variable in model.variables.items()}
-    edges = []
+        causes = difference.set & difference.changed
+        if len(causes) == 1:
+            (cause,) = causes
+            shown[cause].append(difference)
+            reach[cause] |= difference.effects
+    graph, edges = causal_graph(model), []
     for cause in sorted(reach, key=lambda cause: (len(reach[cause]), cause)):
         for effect in sorted(reach[cause]):
-            alone = any(effect in d.changed - d.set and d.changed.isdisjoint(parents[effect]) for d in moved[cause])
-            if alone and effect not in _ancestors(cause, parents):
-                parents[effect].add(cause)
+            alone = any(effect in one.effects and one.changed.isdisjoint(graph.pred[effect]) for one in shown[cause])
+            if alone and not nx.has_path(graph, effect, cause):
+                graph.add_edge(cause, effect)
                 edges.append((cause, effect))
     return sorted(edges)
-
-
-def _ancestors(name: str, parents: Mapping[str, set[str]]) -> set[str]:
-    found, pending = set[str](), [name]
-    while pending:
-        fresh = parents[pending.pop()] - found
-        found |= fresh
-        pending += fresh
-    return found

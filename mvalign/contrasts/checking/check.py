@@ -1,7 +1,9 @@
 """Reading a contrast folder and finding every problem in it at once."""
 
+import math
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -52,17 +54,32 @@ class Report:
         sizes = Counter((facts.width, facts.height) for facts in self.facts if facts)
         return sizes.most_common(1)[0][0] if sizes else None
 
+    @property
+    def native_size(self) -> tuple[int, int]:
+        """The pictures' size once an upscaling that all of them share is undone."""
+        factor = math.gcd(*{facts.upscaling for facts in self.facts if facts})
+        width, height = self.size or (0, 0)
+        return width // factor, height // factor
+
+    def facts_of(self, rows: Iterable[int]) -> list[Facts]:
+        """Of those rows whose picture can be read."""
+        return list(filter(None, map(self.facts.__getitem__, rows)))
+
     def state(self, row: int) -> State:
-        codes = ((name, column.values, column.codes.item(row)) for name, column in self.columns.items())
-        return {name: values[code] for name, values, code in codes if code >= 0}
+        state = {}
+        for name, column in self.columns.items():
+            code = column.codes.item(row)
+            if code >= 0:
+                state[name] = column.values[code]
+        return state
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Variable -> value -> the number of rows that have it, for the values that some row has."""
-        counts = {name: np.bincount(column.codes[column.codes >= 0]).tolist() for name, column in self.columns.items()}
-        return {
-            name: {value: count for value, count in zip(self.columns[name].values, found, strict=False) if count}
-            for name, found in counts.items()
-        }
+        counts = {}
+        for name, column in self.columns.items():
+            codes, found = np.unique(column.codes[column.codes >= 0], return_counts=True)
+            counts[name] = {column.values[code]: int(count) for code, count in zip(codes, found, strict=True)}
+        return counts
 
     def split_sizes(self) -> dict[str, int]:
         return {split: self.splits.count(split) for split in grouping.SPLITS}
@@ -113,7 +130,8 @@ def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
 
 
 def _stated_model(report: Report) -> CausalModel | None:
-    if not (path := report.path / "causal.json").exists():
+    path = report.path / "causal.json"
+    if not path.exists():
         return None
     try:
         return CausalModel.load(path)
@@ -137,15 +155,20 @@ def _read_variables(report: Report, table: Table, stated: CausalModel | None, bi
     for name in declared:
         if name not in names:
             problems.error("graph", f"causal.json has the variable {name}, and the table has no such column. Add it.")
+    for name, variable in declared.items():
+        if name in names:
+            reader = ColumnReader(name, table.columns[name], table.lines, problems)
+            report.columns[variable.name] = reader.declared(variable)
     contrasts = len(set(table.columns.get("contrast") or table.columns["file_name"]))
-    for name in [*(name for name in declared if name in names), *(name for name in names if name not in declared)]:
-        reader = ColumnReader(name, table.columns[name], table.lines, problems)
+    for name in names:
         if name in declared:
-            report.columns[declared[name].name] = reader.of(declared[name])
-        elif column := reader.ranges(bins[name]) if name in bins else reader.categories(contrasts):
+            continue
+        reader = ColumnReader(name, table.columns[name], table.lines, problems)
+        column = reader.ranges(bins[name]) if name in bins else reader.categories(contrasts)
+        if column:
             report.columns[name] = column
-            if stated:
-                problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
+        if column and stated:
+            problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
 
 
 def _read_captions(report: Report, table: Table) -> None:
@@ -174,20 +197,23 @@ def _read_contrasts(report: Report, table: Table, stated: CausalModel | None) ->
     digests = [facts.digest if facts else str(row) for row, facts in enumerate(report.facts)]
     report.digests = [combined(digests[row] for row in rows) for rows in report.members]
     report.has_split_column = "split" in table.columns
-    splits = (
-        grouping.stated_splits(table, members, report.problems)
-        if report.has_split_column
-        else grouping.held_out(report.digests)
-    )
+    if report.has_split_column:
+        splits = grouping.stated_splits(table, members, report.problems)
+    else:
+        splits = grouping.held_out(report.digests)
     report.splits = grouping.with_validation(splits, report.digests)
 
 
 def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> None:
-    graph = next((name for name in ("causal.json", "graph.json") if (report.path / name).exists()), None)
-    if graph == "causal.json" and (report.path / "graph.json").exists():
-        report.problems.warn("graph", "graph.json is not used, since causal.json states the causes. Keep one.")
-    if graph == "causal.json" and not (stated and stated.variables.keys() <= report.columns.keys()):
-        return
+    graph = None
+    if (report.path / "graph.json").exists():
+        graph = "graph.json"
+    if (report.path / "causal.json").exists():
+        if graph:
+            report.problems.warn("graph", "graph.json is not used, since causal.json states the causes. Keep one.")
+        if not (stated and stated.variables.keys() <= report.columns.keys()):
+            return
+        graph = "causal.json"
     try:
         edges = _edges(report, _spellings(report, table, stated)) if graph == "graph.json" else []
         report.causal = _model(report, stated, edges)
@@ -199,24 +225,24 @@ def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> No
 
 
 def _edges(report: Report, names: dict[str, str]) -> list[Edge]:
-    edges = [(snake(cause), snake(effect)) for cause, effect in read_edges(report.path / "graph.json")]
-    if wrong := [end for edge in edges for end in edge if end not in names]:
-        raise unknown("column in graph.json", wrong[0], names)
-    return [edge for edge in edges if set(edge) <= report.columns.keys()]
+    edges = []
+    for cause, effect in read_edges(report.path / "graph.json"):
+        edge = snake(cause), snake(effect)
+        for end in edge:
+            if end not in names:
+                raise unknown("column in graph.json", end, names)
+        if set(edge) <= report.columns.keys():
+            edges.append(edge)
+    return edges
 
 
 def _model(report: Report, stated: CausalModel | None, edges: list[Edge]) -> CausalModel:
     """The stated model, with what it lacks fitted from the table. Test rows take no part."""
     usable = np.zeros(len(report.lines), bool)
-    trains = set(report.splits) != {"test"}
-    usable[
-        [
-            row
-            for rows, split in zip(report.members, report.splits, strict=True)
-            if split != "test" or not trains
-            for row in rows
-        ]
-    ] = True
+    all_test = set(report.splits) == {"test"}
+    for rows, split in zip(report.members, report.splits, strict=True):
+        for row in rows:
+            usable[row] = all_test or split != "test"
     kinds = {kind: code for code, kind in enumerate(set(report.intervened))}
     kind_of_row = np.array([kinds[kind] for kind in report.intervened])
     observed = {}
@@ -239,33 +265,40 @@ def _find_duplicates(report: Report) -> None:
     contrasts: dict[str, int] = {}
     pictures: dict[str, tuple[int, int]] = {}
     for index, (digest, rows) in enumerate(zip(report.digests, report.members, strict=True)):
-        if (first := contrasts.setdefault(digest, index)) != index:
+        first = contrasts.setdefault(digest, index)
+        if first != index:
             twin = f"contrast {quoted(report.ids[first])} in row {report.lines[report.members[first][0]]}"
             message = f"Contrast {quoted(report.ids[index])} is a duplicate of {twin}{_leak(report, index, first)}."
             report.problems.warn("duplicate contrast", message, report.lines[rows[0]])
             continue
         for row in rows:
-            if facts := report.facts[row]:
-                first, other = pictures.setdefault(facts.digest, (index, row))
-                if first != index:
-                    twin = f"the picture in row {report.lines[other]}{_leak(report, index, first)}"
-                    message = f"{quoted(report.file_names[row] or '')} is a duplicate of {twin}."
-                    report.problems.warn("duplicate picture", message, report.lines[row])
+            facts = report.facts[row]
+            if facts is None:
+                continue
+            first, other = pictures.setdefault(facts.digest, (index, row))
+            if first != index:
+                twin = f"the picture in row {report.lines[other]}{_leak(report, index, first)}"
+                message = f"{quoted(report.file_names[row] or '')} is a duplicate of {twin}."
+                report.problems.warn("duplicate picture", message, report.lines[row])
 
 
 def _leak(report: Report, one: int, other: int) -> str:
-    tested = [report.splits[index] == "test" for index in (one, other)]
-    return ", and only one of them is held out" if sum(tested) == 1 else ""
+    if (report.splits[one] == "test") != (report.splits[other] == "test"):
+        return ", and only one of them is held out"
+    return ""
 
 
 def _find_contradictions(report: Report) -> None:
     """Contrasts may share a file, such as their factual world, if they agree on what it shows."""
     first_use: dict[str, int] = {}
     for row, name in enumerate(report.file_names):
-        if name is not None and (first := first_use.setdefault(name, row)) != row:
-            one, other = report.state(first), report.state(row)
-            if names := [variable for variable in one if other.get(variable, one[variable]) != one[variable]]:
+        if name is None or first_use.setdefault(name, row) == row:
+            continue
+        first, state = first_use[name], report.state(row)
+        for variable, value in report.state(first).items():
+            if state.get(variable, value) != value:
                 fact = f"{quoted(name)} is a duplicate of the file in row {report.lines[first]}"
                 report.problems.warn(
-                    "contradiction", f"{fact}, with another {names[0]}. Correct one.", report.lines[row]
+                    "contradiction", f"{fact}, with another {variable}. Correct one.", report.lines[row]
                 )
+                break

@@ -44,7 +44,10 @@ def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems)
     similar: dict[str, str] = {}
     names: list[str | None] = []
     for cell, line in zip(cells, lines, strict=True):
-        name = cell if cell in present else posixpath.normpath(cell.replace("\\", "/"))
+        if cell in present:
+            names.append(cell)
+            continue
+        name = posixpath.normpath(cell.replace("\\", "/"))
         found = name if name in present else composed.get(unicodedata.normalize("NFC", name))
         if found is None and _is_file_within(folder, name):
             found = name
@@ -95,7 +98,9 @@ def _absence(folder: Path, cell: str, name: str, similar: dict[str, str]) -> tup
     if _leaves(folder, name):
         return "outside", f"{quoted(cell)} leaves the folder. Copy the picture into it, and give the path from there."
     meant = similar.get(name.lower()) or similar.get(_stem(name))
-    return "missing file", f"{quoted(cell)} is missing." + (f" Did you mean {quoted(meant)}?" if meant else "")
+    if meant:
+        return "missing file", f"{quoted(cell)} is missing. Did you mean {quoted(meant)}?"
+    return "missing file", f"{quoted(cell)} is missing."
 
 
 def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], problems: Problems) -> list[Facts | None]:
@@ -111,11 +116,13 @@ def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], pr
             with suppress(OSError):
                 files.write_text(files.cache_folder("checked") / f"{key}.json", json.dumps(found))
     by_name = dict(zip(distinct, found, strict=True))
-    outcomes = [None if name is None else by_name[name] for name in names]
-    for outcome, line in zip(outcomes, lines, strict=True):
+    rows: list[Facts | None] = []
+    for name, line in zip(names, lines, strict=True):
+        outcome = by_name.get(name or "")
         if isinstance(outcome, str):
             problems.error("broken file", outcome, line)
-    rows = [outcome if isinstance(outcome, Facts) else None for outcome in outcomes]
+            outcome = None
+        rows.append(outcome)
     _check_sizes(rows, names, lines, problems)
     return rows
 

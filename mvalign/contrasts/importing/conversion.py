@@ -16,7 +16,8 @@ from mvalign.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg"}
+_COPIED = {"PNG": ".png", "JPEG": ".jpg", "MPO": ".jpg"}
+"""The formats whose files are copied as they are. MPO is a JPEG with further pictures appended."""
 _SHOWN = 5
 _HOPELESS = 100
 
@@ -47,14 +48,14 @@ def import_folder(
     with FolderWriter(out, table="metadata.jsonl") as writer, terminal.progress() as bar:
         examples = itertools.islice(found.examples, limit)
         for example in bar.track(examples, min(found.total, limit or found.total), description="Importing"):
-            if pictures := _decoded(example, result):
+            pictures = _decoded(example, result)
+            if pictures:
                 writer.add(_saved(example, pictures, out, result, with_split=found.has_test_split))
             elif not result.contrasts and len(result.skipped) >= _HOPELESS:
                 break
         if not result.contrasts:
-            raise InputError(
-                f"Nothing in {source} can be imported. {next(iter(result.skipped), 'It has no pictures.')}"
-            )
+            reasons = result.skipped or ["It has no pictures."]
+            raise InputError(f"Nothing in {source} can be imported. {reasons[0]}")
     for reason in result.skipped[:_SHOWN]:
         logger.warning("Skipped: %s", reason)
     return result
@@ -77,20 +78,19 @@ def _saved(example: Example, pictures: list[Picture], out: Path, result: Importe
     result.size = result.size or pictures[0].size
     rows = []
     for world, (picture, content, caption) in enumerate(zip(pictures, example.pictures, example.captions, strict=True)):
-        original = content.read_bytes() if isinstance(content, Path) else content or b""
-        suffix = next((suffix for start, suffix in _SIGNATURES.items() if original.startswith(start)), None)
-        if suffix and picture.size == result.size:
-            with files.atomic(out / (name := picture_name(result.contrasts, world, suffix))) as scratch:
-                scratch.write_bytes(original)
+        if content and picture.format in _COPIED and picture.size == result.size:
+            name = picture_name(result.contrasts, world, _COPIED[picture.format])
+            with files.atomic(out / name) as scratch:
+                scratch.write_bytes(content.read_bytes() if isinstance(content, Path) else content)
         else:
             # A lossy picture stays in a lossy format, so that scores allow for its noise.
             name = picture_name(result.contrasts, world, ".jpg" if picture.lossy else ".png")
-            save_picture(
-                ImageOps.fit(Image.fromarray(picture.pixels), result.size, Image.Resampling.LANCZOS), out / name
-            )
+            cropped = ImageOps.fit(Image.fromarray(picture.pixels), result.size, Image.Resampling.LANCZOS)
+            save_picture(cropped, out / name)
             result.cropped += picture.size != result.size
         row = {"file_name": name, "contrast": f"{result.contrasts:06}", "intervened": "caption" if world else ""}
-        row |= {"split": example.split} if with_split else {}
+        if with_split:
+            row["split"] = example.split
         rows.append(row | {"caption": " ".join((caption or "").split()), "_origin": example.origin})
     result.contrasts += 1
     result.pictures += len(rows)

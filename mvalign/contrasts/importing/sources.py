@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +56,8 @@ def open_source(path: Path, columns: Columns) -> Source:
         raise InputError(f"{path} does not exist. Name a parquet file or a folder.")
     if path.is_file():
         return _parquet([path], path.parent, columns)
-    if shards := sorted(shard for shard in path.rglob("*.parquet") if not shard.name.startswith(".")):
+    shards = sorted(path.rglob("[!.]*.parquet"))
+    if shards:
         return _parquet(shards, path, columns)
     names = list(walk(path))
     if any(name.lower() in TABLES for name in names):
@@ -74,20 +76,27 @@ def open_source(path: Path, columns: Columns) -> Source:
 
 def _column(asked: str | None, usual: tuple[str, ...], present: list[str]) -> str | None:
     names = {snake(name): name for name in present}
-    if asked is not None and snake(asked) not in names:
-        raise unknown("column", asked, present)
-    return next((names[name] for name in ((snake(asked),) if asked else usual) if name in names), None)
+    if asked is not None:
+        if snake(asked) not in names:
+            raise unknown("column", asked, present)
+        return names[snake(asked)]
+    for name in usual:
+        if name in names:
+            return names[name]
+    return None
 
 
 def _parquet(shards: list[Path], root: Path, columns: Columns) -> Source:
     """Every file is opened first, so that a bad one is met before any work."""
-    plans, count = [], 0
+    streams, splits, count = [], set(), 0
     for shard in shards:
         with _opened(shard) as file:
             count += file.metadata.num_rows
-            plans.append((shard, *_roles(shard, file.schema_arrow.names, columns), _split_in(shard.relative_to(root))))
-    examples = (example for plan in plans for example in _rows(*plan))
-    return Source(examples, count, any(split == "test" for *_, split in plans))
+            pictures, texts = _roles(shard, file.schema_arrow.names, columns)
+        split = _split_in(shard.relative_to(root))
+        splits.add(split)
+        streams.append(_examples_in(shard, pictures, texts, split))
+    return Source(chain.from_iterable(streams), count, "test" in splits)
 
 
 def _opened(shard: Path) -> Any:
@@ -102,11 +111,12 @@ def _opened(shard: Path) -> Any:
 def _roles(shard: Path, present: list[str], columns: Columns) -> tuple[list[str], list[str | None]]:
     """The columns of the pictures, and of their captions."""
     before, after = _column(columns.before, _BEFORE, present), _column(columns.after, _AFTER, present)
+    single = before or _column(None, ("image",), present)
     listed = f"Its columns are {', '.join(present)[:300]}."
     if before and after:
         pictures = [before, after]
         texts = [_column(None, _BEFORE_TEXT, present), _column(columns.caption, _AFTER_TEXT + _INSTRUCTION, present)]
-    elif (single := before or _column(None, ("image",), present)) and not after:
+    elif single and not after:
         pictures, texts = [single], [_column(columns.caption, _CAPTION, present)]
     else:
         raise InputError(f"Cannot tell the pictures' columns in {shard}. {listed} Name them with --before and --after.")
@@ -117,35 +127,43 @@ def _roles(shard: Path, present: list[str], columns: Columns) -> tuple[list[str]
 
 def _split_in(name: Path) -> str:
     """The hub names its files `test-00000-of-00001.parquet`, or `test/0000.parquet`."""
-    splits = (grouping.split_named(re.split(r"[-_.]", part)[0]) for part in reversed(name.parts))
-    return next(filter(None, splits), "train")
+    for part in reversed(name.parts):
+        split = grouping.split_named(re.split(r"[-_.]", part)[0])
+        if split:
+            return split
+    return "train"
 
 
-def _rows(shard: Path, pictures: list[str], texts: list[str | None], split: str) -> Iterator[Example]:
+def _examples_in(shard: Path, pictures: list[str], texts: list[str | None], split: str) -> Iterator[Example]:
     with _opened(shard) as file:
         batches = file.iter_batches(16, columns=list({*pictures, *filter(None, texts)}), use_threads=False)
         try:
-            for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                captions = [UNEDITED if name is None else row[name] for name in texts]
-                found = tuple(caption if isinstance(caption, str) else None for caption in captions)
-                yield Example(
-                    f"{shard.name}, row {number}", tuple(_bytes(row[name]) for name in pictures), found, split
-                )
+            for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
+                contents = tuple(_bytes(row[name]) for name in pictures)
+                captions = tuple(_text(row.get(name, UNEDITED)) for name in texts)
+                yield Example(f"{shard.name}, row {number}", contents, captions, split)
         except (OSError, ValueError) as error:
             raise InputError(f"{shard} is damaged: {error}") from None
 
 
 def _bytes(cell: object) -> bytes | None:
     """A cell that only names a path is not followed: it could lead anywhere."""
-    content = cell.get("bytes") if isinstance(cell, dict) else cell
-    return content if isinstance(content, bytes) else None
+    if isinstance(cell, dict):
+        cell = cell.get("bytes")
+    return cell if isinstance(cell, bytes) else None
+
+
+def _text(cell: object) -> str | None:
+    return cell if isinstance(cell, str) else None
 
 
 def _pictures(names: list[str]) -> list[str]:
     return [name for name in names if Path(name).suffix.lower() in PICTURE_SUFFIXES]
 
 
-def _text_beside(picture: Path) -> str | None:
+def _text_beside(picture: Path | None) -> str | None:
+    if picture is None:
+        return None
     for path in picture.with_suffix(".txt"), picture.with_name(f"{picture.name}.txt"):
         if path.is_file() and not path.is_symlink():
             with path.open("rb") as file:
@@ -165,8 +183,8 @@ def _before_and_after(folder: Path, names: list[str]) -> list[Example]:
             sides.setdefault(rest.rpartition(".")[0], {})[side] = folder / name
     examples = []
     for stem, pair in sides.items():
-        before, after = (_text_beside(pair[side]) if side in pair else None for side in ("before", "after"))
-        examples.append(Example(stem, (pair.get("before"), pair.get("after")), (before or UNEDITED, after)))
+        before, after = pair.get("before"), pair.get("after")
+        examples.append(Example(stem, (before, after), (_text_beside(before) or UNEDITED, _text_beside(after))))
     return examples
 
 
@@ -178,32 +196,31 @@ def _prompt_folders(folder: Path, names: list[str]) -> list[Example]:
         prompt, after = before.with_name("prompt.json"), before.with_stem(f"{before.stem.removesuffix('_0')}_1")
         if before.stem.endswith("_0") and prompt.as_posix() in present:
             texts = files.read_json(folder / prompt)
-            captions = tuple(text if isinstance(text := texts.get(key), str) else None for key in ("input", "output"))
-            examples.append(
-                Example(name, (folder / before, folder / after if after.as_posix() in present else None), captions)
-            )
+            pictures = folder / before, folder / after if after.as_posix() in present else None
+            examples.append(Example(name, pictures, (_text(texts.get("input")), _text(texts.get("output")))))
     return examples
 
 
 def _tabled(folder: Path, asked: str | None) -> list[Example]:
     """The `imagefolder` layout. Rows that share a `contrast` stay together, with the factual world first."""
-    problems = Problems()
-    table = read_table(path := find_table(folder), problems)
+    path, problems = find_table(folder), Problems()
+    table = read_table(path, problems)
     if problems.errors:
         raise InputError(f"{path}: {problems.errors[0]}")
-    if (column := _column(asked, _CAPTION, list(table.columns))) is None:
+    column = _column(asked, _CAPTION, list(table.columns))
+    if column is None:
         present = quoted(", ".join(table.columns))
         raise InputError(f"Cannot tell the captions' column in {path}, among {present}. Name it with --caption.")
     names = locate(folder, table.columns["file_name"], table.lines, problems)
-    if outside := next((problem for problem in problems if problem.kind == "outside"), None):
-        raise InputError(f"{path}: {outside}")
-    splits = [grouping.split_named(cell) or "train" for cell in table.columns.get("split") or [""] * len(names)]
-    return [
-        Example(
-            f"{path.name}, row {table.lines[rows[0]]}",
-            tuple(folder / name if (name := names[row]) else None for row in rows),
-            tuple(table.columns[column][row] for row in rows),
-            splits[rows[0]],
-        )
-        for rows in grouping.contrasts(table, names, grouping.interventions(table, {}, problems), problems).values()
-    ]
+    for problem in problems:
+        if problem.kind == "outside":
+            raise InputError(f"{path}: {problem}")
+    paths = [folder / name if name else None for name in names]
+    splits = table.columns.get("split") or [""] * len(names)
+    examples = []
+    for rows in grouping.contrasts(table, names, grouping.interventions(table, {}, problems), problems).values():
+        pictures = tuple(paths[row] for row in rows)
+        captions = tuple(table.columns[column][row] for row in rows)
+        split = grouping.split_named(splits[rows[0]]) or "train"
+        examples.append(Example(f"{path.name}, row {table.lines[rows[0]]}", pictures, captions, split))
+    return examples

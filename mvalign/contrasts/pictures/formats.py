@@ -35,6 +35,11 @@ _OPTIONS: dict[str, dict] = {
 PICTURE_SUFFIXES = frozenset(_FORMATS) | {".jfif", ".jp2", ".qoi"}
 
 
+def kept_metadata(image: Image.Image) -> dict:
+    """Other metadata would describe the original, and wrongly an edit."""
+    return {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
+
+
 def check_picture_path(path: str | os.PathLike[str]) -> None:
     """Refuse a path that `save_picture` could not write to."""
     path = Path(path)
@@ -42,8 +47,9 @@ def check_picture_path(path: str | os.PathLike[str]) -> None:
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'edited.png'}.")
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"Cannot tell a picture format from the name {path}. End it in .png, .jpg, .webp or .tif.")
-    if obstacle := next((parent for parent in path.parents if parent.is_file()), None):
-        raise InputError(f"Cannot write {path}: {obstacle} is a file, not a folder.")
+    for parent in path.parents:
+        if parent.is_file():
+            raise InputError(f"Cannot write {path}: {parent} is a file, not a folder.")
 
 
 def save_picture(image: Image.Image | np.ndarray, path: str | os.PathLike[str]) -> None:
@@ -51,8 +57,10 @@ def save_picture(image: Image.Image | np.ndarray, path: str | os.PathLike[str]) 
     path = Path(path)
     check_picture_path(path)
     format_ = _FORMATS[path.suffix.lower()]
-    image = in_working_mode(from_array(image) if isinstance(image, np.ndarray) else image)
-    kept = {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
+    if isinstance(image, np.ndarray):
+        image = from_array(image)
+    image = in_working_mode(image)
+    kept = kept_metadata(image)
     if image.mode not in MODES[format_]:
         kept.pop("icc_profile", None)
         image = _nearest_mode(image, MODES[format_], path)

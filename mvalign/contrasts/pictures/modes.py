@@ -22,7 +22,11 @@ def from_array(array: np.ndarray) -> Image.Image:
         )
     if array.dtype == np.uint8 or (array.dtype == np.uint16 and array.ndim == 2):
         return Image.fromarray(array)
-    white = 65535 if array.dtype == np.uint16 else 1 if array.dtype.kind in "fb" else 255
+    white = 255
+    if array.dtype == np.uint16:
+        white = 65535
+    elif array.dtype.kind in "fb":
+        white = 1
     if array.dtype.kind not in "fbiu" or not (array.min() >= 0 and array.max() <= white):
         raise InputError(f"A picture array of {array.dtype} holds values from 0 to {white}. Convert it to uint8.")
     return Image.fromarray(np.rint(array * (255 / white)).astype(np.uint8))
@@ -38,7 +42,9 @@ def in_working_mode(image: Image.Image) -> Image.Image:
         return _in_srgb(image)
     if image.mode in ("CMYK", "F"):
         return image
-    mode = ("L" if image.mode in ("1", "L", "LA", "La") else "RGB") + "A" * image.has_transparency_data
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
     return image if image.mode == mode else image.convert(mode)
 
 
@@ -58,7 +64,10 @@ def _white(image: Image.Image) -> float:
     if image.mode == "I;16":
         return 65535
     brightest = np.nan_to_num(np.asarray(image)).max()
-    return 1 if brightest <= 1 else 255 if brightest <= 255 else 65535
+    for white in 1, 255:
+        if brightest <= white:
+            return white
+    return 65535
 
 
 def eight_bit(image: Image.Image) -> Image.Image:
@@ -71,7 +80,9 @@ def eight_bit(image: Image.Image) -> Image.Image:
 def flattened(image: Image.Image) -> Pixels:
     if image.mode in ("LA", "RGBA"):
         image = Image.alpha_composite(Image.new("RGBA", image.size, (BACKDROP,) * 3), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else eight_bit(image).convert("RGB"))
+    if image.mode != "RGB":
+        image = eight_bit(image).convert("RGB")
+    return np.array(image)
 
 
 def in_mode_of(original: Image.Image, drawn: Pixels, reached: Mask) -> Image.Image:
@@ -93,22 +104,13 @@ def _outline(alpha: np.ndarray, drawn: Pixels, reached: Mask) -> np.ndarray:
     clear = alpha == 0
     if not clear.any():
         return alpha
-    rows, columns = (np.flatnonzero(reached.any(axis=axis)) for axis in (1, 0))
+    from scipy.ndimage import binary_propagation
+
+    rows, columns = np.flatnonzero(reached.any(axis=1)), np.flatnonzero(reached.any(axis=0))
     box = np.s_[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
     blank = (np.abs(drawn[box].astype(np.int16) - BACKDROP) <= 12).all(axis=-1)
     alpha = alpha.copy()
     alpha[box][reached[box] & clear[box] & ~blank] = 255
-    alpha[box][_flood(alpha[box] == 0, reached[box] & blank)] = 0
+    erased = binary_propagation(alpha[box] == 0, mask=reached[box] & blank)
+    alpha[box][erased] = 0
     return alpha
-
-
-def _flood(start: Mask, allowed: Mask) -> Mask:
-    """What `start` reaches through `allowed`. Each pass fills whole runs, along the rows and then the columns."""
-    allowed = allowed | start
-    while True:
-        before = start.sum()
-        for _ in range(2):
-            runs = np.cumsum(np.pad(~allowed, ((0, 0), (1, 0)), constant_values=True)).reshape(len(start), -1)[:, 1:]
-            start, allowed = (allowed & np.isin(runs, runs[start])).T, allowed.T
-        if start.sum() == before:
-            return start

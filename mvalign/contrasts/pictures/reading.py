@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.pictures.formats import MODES
+from mvalign.contrasts.pictures.formats import MODES, kept_metadata
 from mvalign.contrasts.pictures.modes import flattened, from_array, in_mode_of, in_working_mode
 from mvalign.contrasts.pictures.scaling import Mask, Size, paste
 from mvalign.errors import InputError
@@ -37,6 +37,8 @@ class Picture:
     name: str
     lossy: bool = False
     _lost_depth: bool = False
+    format: str | None = None
+    """Pillow's name for the format of its file."""
 
     @property
     def size(self) -> Size:
@@ -66,8 +68,10 @@ def open_picture(source: Source) -> Picture:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A picture is a path, a PIL image or an array, not {type(source).__name__}.")
     path = Path(source)
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
     if not path.is_file():
-        raise InputError(f"{path} is not a picture file." if path.exists() else f"{path} does not exist.")
+        raise InputError(f"{path} is not a picture file.")
     return read_picture(path, str(path))
 
 
@@ -81,6 +85,7 @@ def read_picture(content: Path | bytes, name: str) -> Picture:
                 warnings.simplefilter("ignore")
                 Image.preinit()
                 image = Image.open(file, formats=_READ)
+            # Pillow does not tell which of WebP's two codings a file has.
             return _decode(image, name, lossless_webp=b"VP8L" in head)
     except InputError:
         raise
@@ -107,9 +112,8 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
     deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
     try:
         image.load()
-        image = in_working_mode(ImageOps.exif_transpose(image))
+        upright = in_working_mode(ImageOps.exif_transpose(image))
     except _DAMAGE as error:
         raise InputError(f"{name} is damaged: {error}.") from None
-    # Other metadata would describe the original, and wrongly the edit.
-    image.info = {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
-    return Picture(flattened(image), image, name, lossy, deep)
+    upright.info = kept_metadata(upright)
+    return Picture(flattened(upright), upright, name, lossy, deep, image.format)

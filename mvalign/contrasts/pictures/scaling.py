@@ -60,12 +60,11 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
     stack = pixels.reshape(-1, *pixels.shape[-3:])
     (width, height), (own_width, own_height) = size, size_of(pixels)
     if width <= own_width and height <= own_height:
-        shrink = _centres if is_blocky(stack[0], size) else _areas
-        fitted = [shrink(picture, size) for picture in stack]
+        scale = _centres if is_blocky(stack[0], size) else _areas
     else:
-        crisp = _is_flat(stack[0])
-        fitted = [_sharp(picture, size) if crisp else _resize(picture, size, "LANCZOS") for picture in stack]
-    return np.stack(fitted).reshape(*pixels.shape[:-3], height, width, 3)
+        scale = _sharp if _is_flat(stack[0]) else _smooth
+    fitted = np.stack([scale(picture, size) for picture in stack])
+    return fitted.reshape(*pixels.shape[:-3], height, width, 3)
 
 
 def paste(pixels: Pixels, edited: Pixels, mask: Mask) -> tuple[Pixels, Mask]:
@@ -122,6 +121,10 @@ def _areas(pixels: Pixels, size: Size) -> Pixels:
     return _resize(pixels, size, "BOX")
 
 
+def _smooth(pixels: Pixels, size: Size) -> Pixels:
+    return _resize(pixels, size, "LANCZOS")
+
+
 def _centres(pixels: Pixels, size: Size) -> Pixels:
     """The mean of the middle half of each cell, which blur and ringing reach last."""
     within = 0.25 + (np.arange(_CELL_SAMPLES) + 0.5) / (2 * _CELL_SAMPLES)
@@ -131,8 +134,8 @@ def _centres(pixels: Pixels, size: Size) -> Pixels:
     return np.asarray(Image.fromarray(pixels).reduce(_CELL_SAMPLES))
 
 
-def _sharp(array: np.ndarray, size: Size) -> np.ndarray:
+def _sharp(pixels: np.ndarray, size: Size) -> np.ndarray:
     """Enlarged as blocks, with soft borders only where a block does not end on a pixel."""
-    height, width = array.shape[:2]
+    height, width = pixels.shape[:2]
     whole = width * math.ceil(size[0] / width), height * math.ceil(size[1] / height)
-    return _resize(_resize(array, whole, "NEAREST"), size, "BILINEAR")
+    return _resize(_resize(pixels, whole, "NEAREST"), size, "BILINEAR")

@@ -22,9 +22,9 @@ def parse_bins(words: Iterable[str] | None) -> dict[str, int | list[float]]:
     """The words of `--bins`: `age=4` asks for four ranges, and `age=18,65` cuts at 18 and 65 (one cut: `age=18,`)."""
     bins: dict[str, int | list[float]] = {}
     for word in words or ():
-        name, _, text = (part.strip() for part in word.partition("="))
+        name, _, text = map(str.strip, word.partition("="))
         try:
-            asked = int(text) if text.isdecimal() else [float(part) for part in text.strip("[],").split(",")]
+            asked = int(text) if text.isdecimal() else list(map(float, text.strip("[],").split(",")))
         except ValueError:
             asked = []
         if not name or asked == []:
@@ -46,11 +46,13 @@ def check_bins(name: str, asked: int | Sequence[float]) -> None:
 def numbers(cells: Iterable[str]) -> dict[str, float]:
     """The cells that are numbers. `1,234` is one only where another cell shows what the comma means."""
     texts = {cell: unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-") for cell in cells}
-    point, comma = (_read(texts, decimal, group) for decimal, group in (".,", ",."))
-    proofs = point.keys() - comma.keys(), comma.keys() - point.keys()
-    if len(proofs[1]) > len(proofs[0]):
-        return comma
-    return point if proofs[0] else {cell: number for cell, number in point.items() if "," not in cell}
+    with_point, with_comma = _read(texts, decimal=".", group=","), _read(texts, decimal=",", group=".")
+    only_point, only_comma = with_point.keys() - with_comma.keys(), with_comma.keys() - with_point.keys()
+    if len(only_comma) > len(only_point):
+        return with_comma
+    if only_point:
+        return with_point
+    return {cell: number for cell, number in with_point.items() if "," not in cell}
 
 
 def _read(texts: dict[str, str], decimal: str, group: str) -> dict[str, float]:
@@ -74,8 +76,11 @@ def cuts(data: NDArray[np.float64], asked: int | Sequence[float]) -> tuple[float
 
 def _roundest(below: float, point: float) -> float:
     """The number with the fewest decimals that is above `below` and at most `point`."""
-    rounded = (math.floor(point * 10**places) / 10**places for places in range(12))
-    return next((number for number in rounded if below < number <= point), point)
+    for places in range(12):
+        rounded = math.floor(point * 10**places) / 10**places
+        if below < rounded <= point:
+            return rounded
+    return point
 
 
 def labels(edges: Sequence[float]) -> tuple[str, ...]:

@@ -59,7 +59,7 @@ class ColumnReader:
             )
             return None
         advice = f"is no number, or could be two, so {self.name} cannot be binned. Write it like 1234.5."
-        self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts if cell not in numbers})
+        self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts.keys() - numbers.keys()})
         if not numbers:
             return None
         edges = bins.cuts(np.array([numbers[cell] for cell in self.cells if cell in numbers]), asked)
@@ -70,7 +70,7 @@ class ColumnReader:
         places = np.searchsorted(edges, list(numbers.values()), side="right")
         return self._coded({cell: values[place] for cell, place in zip(numbers, places, strict=True)}, values, edges)
 
-    def of(self, variable: Variable) -> Column:
+    def declared(self, variable: Variable) -> Column:
         """The column in the spelling of a variable of `causal.json`."""
         spelling, faults, typed = {}, {}, _typed(list(self.counts))
         for cell in self.counts:
@@ -95,15 +95,18 @@ class ColumnReader:
     def _drop_missing(self) -> None:
         """`NA` may be a value, as `none` is. Among numbers and booleans it can only be a gap."""
         missing = {cell for cell in self.counts if not cell or _FORMULA_ERROR.fullmatch(cell)}
-        if maybe := {cell for cell in self.counts if cell.lower() in _MISSING}:
-            rest = [cell for cell in self.counts if cell not in maybe and cell not in missing]
-            missing |= maybe if rest and (_typed(rest) or len(bins.numbers(rest)) == len(rest)) else set()
+        maybe = {cell for cell in self.counts if cell.lower() in _MISSING}
+        rest = list(self.counts.keys() - maybe - missing)
+        if maybe and rest and (_typed(rest) or len(bins.numbers(rest)) == len(rest)):
+            missing |= maybe
         if missing == self.counts.keys():
             self.problems.error("empty cell", f"The column {self.name} is empty. Fill it in, or {self._ignore}.")
         else:
             advice = f"Fill it in (the word none is a value), remove its contrast, or {self._ignore}."
-            gaps = {cell: f"is missing ({cell})" if cell else "is empty" for cell in missing}
-            self._report("empty cell", {cell: f"{self.name} {gap}. {advice}" for cell, gap in gaps.items()})
+            faults = {cell: f"{self.name} is missing ({cell}). {advice}" for cell in missing}
+            if "" in missing:
+                faults[""] = f"{self.name} is empty. {advice}"
+            self._report("empty cell", faults)
         for cell in missing:
             del self.counts[cell]
 
@@ -115,8 +118,9 @@ class ColumnReader:
             fault = f"has {count:,} values, over the limit of {MAX_VALUES:,}"
         else:
             return False
-        numeric = len(bins.numbers(self.counts)) == count
-        cure = f"Turn it into ranges with --bins {self.name}=4" if numeric else "If it is a caption, call it caption"
+        cure = "If it is a caption, call it caption"
+        if len(bins.numbers(self.counts)) == count:
+            cure = f"Turn it into ranges with --bins {self.name}=4"
         self.problems.error("too many values", f"The column {self.name} {fault}. {cure}, or {self._ignore}.")
         return True
 
@@ -125,25 +129,41 @@ class ColumnReader:
         spelling, commonest = {}, dict[str, str]()
         for cell, _ in self.counts.most_common():
             words = " ".join(unicodedata.normalize("NFC", cell).split())
-            key = whole[1] if (whole := _WHOLE.fullmatch(words)) else words.casefold() if len(words) > 2 else words
-            spelling[cell] = commonest.setdefault(key, words)
+            spelling[cell] = commonest.setdefault(_compared_as(words), words)
             if spelling[cell] != words:
                 self._doubt(cell, f"which is read as {quoted(spelling[cell])}.")
         common = [cell for cell, count in self.counts.most_common(50) if count >= 5]
         for cell, count in self.counts.items():
-            if count == 1 and spelling[cell] == cell and (meant := difflib.get_close_matches(cell, common, 1, 0.75)):
-                self._doubt(cell, f"as in no other row. Did you mean {quoted(meant[0])}?")
+            if count == 1 and spelling[cell] == cell:
+                for meant in difflib.get_close_matches(cell, common, n=1, cutoff=0.75):
+                    self._doubt(cell, f"as in no other row. Did you mean {quoted(meant)}?")
         return spelling
 
     def _doubt(self, cell: str, remark: str) -> None:
         self.problems.warn("spelling", f"{self.name} is {quoted(cell)}, {remark}", self.lines[self.cells.index(cell)])
 
 
+def _compared_as(words: str) -> str:
+    whole = _WHOLE.fullmatch(words)
+    if whole:
+        return whole[1]
+    return words.casefold() if len(words) > 2 else words
+
+
 def _typed(cells: list[str]) -> dict[str, str]:
     """The plain spelling of each cell, if all are booleans or all are whole numbers. `007` is neither."""
-    whole = {cell: found[1] for cell in cells if (found := _WHOLE.fullmatch(cell))}
-    booleans = {cell: _BOOLEANS[word] for cell in cells if (word := whole.get(cell, cell.lower())) in _BOOLEANS}
-    return next((spelling for spelling in (booleans, whole) if len(spelling) == len(cells)), {})
+    booleans, wholes = {}, {}
+    for cell in cells:
+        word = cell.lower()
+        whole = _WHOLE.fullmatch(cell)
+        if whole:
+            word = wholes[cell] = whole[1]
+        if word in _BOOLEANS:
+            booleans[cell] = _BOOLEANS[word]
+    for spelling in booleans, wholes:
+        if len(spelling) == len(cells):
+            return spelling
+    return {}
 
 
 def _in_order(values: set[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables.parsing import Table, snake
@@ -30,13 +30,16 @@ def interventions(table: Table, names: Mapping[str, str], problems: Problems) ->
     parsed: dict[str, tuple[str, ...]] = {}
     faults: dict[str, object] = {}
     for cell in dict.fromkeys(cells):
-        if not names:
-            parsed[cell] = ("caption",) if words(cell) else ()
-        elif wrong := [word for word in words(cell) if word not in names]:
-            plain = f"Unknown variable in intervened: {quoted(wrong[0])}."  # Finding the nearest names is slow.
-            faults[cell] = unknown("variable in intervened", wrong[0], names) if len(faults) < 100 else plain
+        said = words(cell)
+        wrong = [word for word in said if word not in names]
+        if not wrong:
+            parsed[cell] = tuple(dict.fromkeys(names[word] for word in said))
+        elif not names:
+            parsed[cell] = ("caption",)
+        elif len(faults) < 100:  # Finding the nearest names is slow.
+            faults[cell] = unknown("variable in intervened", wrong[0], names)
         else:
-            parsed[cell] = tuple(dict.fromkeys(names[word] for word in words(cell)))
+            faults[cell] = f"Unknown variable in intervened: {quoted(wrong[0])}."
     for cell, line in zip(cells, table.lines, strict=True):
         if cell in faults:
             problems.error("intervened", faults[cell], line)
@@ -86,16 +89,18 @@ def stated_splits(table: Table, members: Mapping[str, tuple[int, ...]], problems
     meant = {cell: split_named(cell) for cell in set(cells)}
     splits = []
     for name, rows in members.items():
-        known = [row for row in sorted(rows) if meant[cells[row]]]
+        first = min((row for row in rows if meant[cells[row]]), default=rows[0])
+        split = meant[cells[first]]
         for row in rows:
-            if not meant[cells[row]]:
-                found = quoted(cells[row]) if cells[row] else "empty"
-                problems.error("split", f"split is {found}. Write train, validation or test.", table.lines[row])
-            elif meant[cells[row]] != meant[cells[known[0]]]:
-                both = f"{meant[cells[row]]} here and {meant[cells[known[0]]]} in row {table.lines[known[0]]}"
+            cell, line = cells[row], table.lines[row]
+            if not meant[cell]:
+                found = quoted(cell) if cell else "empty"
+                problems.error("split", f"split is {found}. Write train, validation or test.", line)
+            elif meant[cell] != split:
+                both = f"{meant[cell]} here and {split} in row {table.lines[first]}"
                 message = f"Contrast {quoted(name)} is in two splits: {both}. Keep its worlds together."
-                problems.error("two splits", message, table.lines[row])
-        splits.append((meant[cells[known[0]]] or "") if known else "")
+                problems.error("two splits", message, line)
+        splits.append(split or "")
     for split in ("train", "test"):
         if split not in splits:
             problems.warn("empty split", f"The {split} split is empty.")
@@ -112,14 +117,15 @@ def with_validation(splits: list[str], digests: list[str]) -> list[str]:
     """If there is no validation split, a twentieth of train becomes one, up to 64 contrasts."""
     if "validation" in splits:
         return splits
-    train = [digest for digest, split in zip(digests, splits, strict=True) if split == "train"]
-    chosen = _lowest(train, min(_MAX_VALIDATION, max(1, len(train) // 20)))
-    return [
-        "validation" if split == "train" and digest in chosen else split
-        for digest, split in zip(digests, splits, strict=True)
-    ]
+    train = {index: digests[index] for index, split in enumerate(splits) if split == "train"}
+    chosen = _lowest(train.values(), min(_MAX_VALIDATION, max(1, len(train) // 20)))
+    splits = splits.copy()
+    for index, digest in train.items():
+        if digest in chosen:
+            splits[index] = "validation"
+    return splits
 
 
-def _lowest(digests: list[str], count: int) -> set[str]:
+def _lowest(digests: Iterable[str], count: int) -> set[str]:
     """Copies of a contrast stay together, and something is always left."""
     return set(sorted(set(digests))[:-1][:count])

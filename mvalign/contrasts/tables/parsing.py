@@ -63,11 +63,13 @@ def find_table(folder: Path) -> Path:
         return tables[0]
     if next(folder.glob(f"{PARTIAL}*"), None):
         raise InputError(f"{folder} is unfinished, and has no table yet. Repeat the command that was writing it.")
-    if inner := next(folder.glob("*/metadata.*"), None):
-        raise InputError(f"{folder} has no metadata.csv or metadata.jsonl. Did you mean {inner.parent}?")
-    sheet = next((path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".xlsx", ".ods")), None)
-    advice = f"Save {sheet.name} as metadata.csv." if sheet else "`mvalign import` converts other layouts."
-    raise InputError(f"{folder} has no metadata.csv or metadata.jsonl. {advice}")
+    lack = f"{folder} has no metadata.csv or metadata.jsonl."
+    for inner in folder.glob("*/metadata.*"):
+        raise InputError(f"{lack} Did you mean {inner.parent}?")
+    for path in folder.iterdir():
+        if path.suffix.lower() in (".csv", ".xlsx", ".ods"):
+            raise InputError(f"{lack} Save {path.name} as metadata.csv.")
+    raise InputError(f"{lack} `mvalign import` converts other layouts.")
 
 
 def read_table(path: Path, problems: Problems) -> Table:
@@ -184,7 +186,9 @@ def _is_comment(cells: list[str]) -> bool:
 def _unguarded(cells: list[str]) -> list[str]:
     """Exports write ="007" to keep a spreadsheet from making it 7."""
     guarded = {cell: cell[2:-1] for cell in set(cells) if cell.startswith('="') and cell.endswith('"')}
-    return [guarded.get(cell, cell) for cell in cells] if guarded else cells
+    if not guarded:
+        return cells
+    return [guarded.get(cell, cell) for cell in cells]
 
 
 def _jsonl(lines: Iterator[str], path: Path, problems: Problems) -> Table:
@@ -195,20 +199,27 @@ def _jsonl(lines: Iterator[str], path: Path, problems: Problems) -> Table:
         line = line.strip(_BLANKS)
         if not numbers and (line == "{" or line.startswith("[")):
             raise InputError(f"{path} is one JSON document. JSON Lines has one whole object on each line.")
+        if not line:
+            continue
         try:
-            row = _row(decoder.decode(line)) if line else {}
+            row = _row(decoder.decode(line))
+        except json.JSONDecodeError as error:
+            problems.error("syntax", f"The line is not valid JSON: {error.msg}.", number)
+            continue
         except (ValueError, RecursionError) as error:
-            reason = f"is not valid JSON: {error.msg}" if isinstance(error, json.JSONDecodeError) else error
-            problems.error("syntax", f"The line {reason}.", number)
+            problems.error("syntax", f"The line {error}.", number)
             continue
         if not any(row.values()):
             continue
-        columns |= {name: [""] * len(numbers) for name in row if name not in columns}
+        for name in row:
+            if name not in columns:
+                columns[name] = [""] * len(numbers)
         if len(columns) > MAX_COLUMNS:
             raise InputError(f"{path} is over the limit of {MAX_COLUMNS} columns. Remove some.")
         numbers.append(number)
         for name, column in columns.items():
-            column.append(shared(cell := row.get(name, ""), cell))
+            cell = row.get(name, "")
+            column.append(shared(cell, cell))
     return Table(columns, numbers)
 
 
@@ -228,6 +239,15 @@ def _row(pairs: object) -> dict[str, str]:
             value = "+".join(value)
         if isinstance(value, list | _Pairs) and not name.startswith("_"):
             raise ValueError(f"has several values for {name}. Give one, or rename it _{name} to have it ignored")
-        text = value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else ""
-        row[name] = text.strip(_BLANKS).encode(errors="replace").decode() if not text.isascii() else text.strip()
+        row[name] = _cell(value)
     return row
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return ""
+    if value.isascii():
+        return value.strip()
+    return value.strip(_BLANKS).encode(errors="replace").decode()
