@@ -62,5 +62,5 @@ def events(actions: tuple[str, str]) -> tuple[Event, ...]:
 
 @cache
 def point_of_maximum_action(actions: tuple[str, str]) -> int:
-    """PoMA: the tick of the highest summed intensity, and the earliest of equals."""
+    """The point of maximum action (PoMA): the tick of the highest summed intensity, and the earliest of equals."""
     return max(range(TICKS), key=lambda tick: sum(event.intensity(tick) for event in events(actions)))

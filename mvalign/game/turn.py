@@ -31,7 +31,7 @@ class Turn:
 
     @property
     def impact(self) -> int:
-        """The index of the impact frame, by PoMA."""
+        """The index of the impact frame: the point of maximum action."""
         return timeline.point_of_maximum_action(self.actions)
 
     @property
