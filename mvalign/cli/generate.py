@@ -26,7 +26,11 @@ def command(
     size: Annotated[int | None, typer.Option(help="Width and height. The art is 64.", show_default="512")] = None,
     clips: Annotated[bool, typer.Option("--clips", help="Also film each world, with a JSON record.")] = False,
     impact: Annotated[
-        str | None, typer.Option(help="Which frame is the picture: poma, constant or equilibrium.", show_default="poma")
+        str | None,
+        typer.Option(
+            help="Which frame is the picture: poma (point of maximum action), constant or equilibrium.",
+            show_default="poma",
+        ),
     ] = None,
     benchmark: Annotated[str | None, typer.Option(help="Write a fixed test set instead: v1.")] = None,
     workers: Annotated[int | None, typer.Option(help="How many processes.", show_default="all cores")] = None,

@@ -50,7 +50,7 @@ class Evaluation:
         path = page.write(out / "report.html")
         with Tracker(out, "eval", mode=wandb, config={k: self.metrics[k] for k in ("data", "settings")}) as tracker:
             tracker.page(page)
-            summary = {}
+            summary: dict[str, float] = {}
             for name, scores in self.scores.items():
                 summary |= {f"{name}/{key}": value for key, value in scores.items() if value is not None}
             tracker.summary(summary)
