@@ -20,10 +20,10 @@ import numpy as np
 
 from mvalign import Editor, InputError
 from mvalign.contrasts.contrast import ContrastSource, Pixels
-from mvalign.diffusion.backbone import Prompt
+from mvalign.diffusion.data import ENDLESS, TrainingData, resized
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.data import ENDLESS, TrainingData, resized
 from mvalign.diffusion.training.run import train
 from mvalign.evaluation import ledger, truth
 from mvalign.files import read_json, write_text
@@ -123,7 +123,7 @@ def run(folder: Path, config: Config, size: str, contrasts: int) -> dict[str, fl
     train(config, folder, data)
     cost = {} if resumed else {"seconds": time.process_time() - started}  # A resumed run saw only part of its cost.
     editor = Editor.load(folder)
-    figures = measure(editor, resized(held_out, editor.size), 2 if config.base else 50) | cost
+    figures = measure(editor, resized(held_out, editor.size), 50 if editor.backbone.in_pixels else 2) | cost
     write_text(record, json.dumps({"asked": asked, "figures": figures}, indent=2) + "\n")
     return figures
 

@@ -16,11 +16,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from mvalign import Editor
 from mvalign.contrasts.contrast import Contrast
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.backbone import Prompt
+from mvalign.diffusion.backbones import builder_for
 from mvalign.diffusion.devices import precision_on
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.objective import Denoising
-from mvalign.diffusion.training.run import pocket_for
+from mvalign.diffusion.training.run import denoiser_task
 from mvalign.evaluation.truth import score, summary
 from mvalign.examples.battle_data import training_data
 from mvalign.game import GameContrasts
@@ -80,12 +80,12 @@ def training(compiled: bool) -> None:
     """Whole steps of the shipped config, with drawing the data and the update; only the network's FLOPs count."""
     config, device = load_config("shipped"), torch.device("cpu")
     data, kind = training_data(config), torch.bfloat16 if precision_on(device, "auto") == "bf16" else torch.float32
-    task = Denoising(pocket_for(config, data, device)[0], data, config)
+    task = denoiser_task(builder_for(config), data, device)
     optimizer, autocast = task.optimizer(), torch.autocast("cpu", torch.bfloat16, kind == torch.bfloat16)
 
     def gradients(network: Callable, step: int) -> None:
         terms = task.terms(autocast(network), step, range(config.batch))
-        sum(task.weights[name] * value for name, value in terms.items()).backward()
+        sum(term.weight * term.share() for term in terms.values()).backward()
 
     def update(step: int) -> None:
         gradients(network, step)

@@ -29,10 +29,10 @@ from mvalign import Editor
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
-from mvalign.diffusion.backbone import Prompt, to_tensor
-from mvalign.diffusion.devices import best_device, precision_on
-from mvalign.diffusion.stable import lora
-from mvalign.diffusion.stable.assembly import DTYPES
+from mvalign.diffusion.backbones.stable import lora
+from mvalign.diffusion.devices import DTYPES, best_device, precision_on
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_tensor
 from mvalign.diffusion.training.config_file import load_config
 from mvalign.diffusion.training.run import train
 from mvalign.evaluation.truth import score, summary

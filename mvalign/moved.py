@@ -15,11 +15,50 @@ RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {}
 
 # ---
 
-DIFFUSION: dict[str, tuple[str, ...]] = {}
+DIFFUSION: dict[str, tuple[str, ...]] = {
+    "diffusion.backbone": ("diffusion.prompt", "diffusion.tensors", "diffusion.twin", "diffusion.backbones.protocol"),
+    "diffusion.bulk": ("diffusion.editing.bulk",),
+    "diffusion.editor": ("diffusion.editing.editor",),
+    "diffusion.familiarity": ("diffusion.editing.familiarity",),
+    "diffusion.methods": ("diffusion.editing.methods",),
+    "diffusion.reader": ("diffusion.editing.reader",),
+    "diffusion.worlds": ("diffusion.editing.worlds",),
+    "diffusion.pocket": ("diffusion.backbones.pocket",),
+    "diffusion.pocket.architecture": ("diffusion.backbones.pocket.config", "diffusion.config"),
+    "diffusion.pocket.backbone": ("diffusion.backbones.pocket.backbone",),
+    "diffusion.pocket.network": ("diffusion.backbones.pocket.network",),
+    "diffusion.pocket.painter": ("diffusion.backbones.pocket.painter",),
+    "diffusion.pocket.pointer": ("diffusion.backbones.pocket.pointer",),
+    "diffusion.stable": ("diffusion.backbones.stable",),
+    "diffusion.stable.assembly": ("diffusion.backbones.stable.assembly",),
+    "diffusion.stable.backbone": ("diffusion.backbones.stable.backbone",),
+    "diffusion.stable.base": ("diffusion.backbones.stable.base",),
+    "diffusion.stable.cache": ("diffusion.backbones.stable.cache",),
+    "diffusion.stable.cost": ("diffusion.backbones.stable.cost",),
+    "diffusion.stable.export": ("diffusion.backbones.stable.export",),
+    "diffusion.stable.layout": ("diffusion.backbones.stable.layout",),
+    "diffusion.stable.lora": ("diffusion.backbones.stable.lora",),
+    "diffusion.stable.text": ("diffusion.backbones.stable.text",),
+    "diffusion.training.checkpoints": ("diffusion.training.runtime.checkpoints",),
+    "diffusion.training.interrupts": ("diffusion.training.runtime.interrupts",),
+    "diffusion.training.journal": ("diffusion.training.runtime.journal",),
+    "diffusion.training.launch": ("diffusion.training.runtime.launch",),
+    "diffusion.training.workspace": ("diffusion.training.runtime.workspace",),
+    "diffusion.training.choice": ("diffusion.training.by_memory",),
+    "diffusion.training.data": ("diffusion.data",),
+    "diffusion.training.losses": ("diffusion.alignment",),
+    "diffusion.training.muon": ("diffusion.muon",),
+    "diffusion.training.shelter": ("diffusion.training.runtime.detach",),
+}
 
 HOMES = CONTRASTS | EVALUATION | DIFFUSION
 """An old module -> those that now hold its names. All are relative to `mvalign`."""
-RENAMED = RENAMED_ELSEWHERE
+RENAMED = RENAMED_ELSEWHERE | {
+    "diffusion.methods": {"Request": "Query"},
+    "diffusion.stable.base": {"Notes": "StableSpec"},
+    "diffusion.training.choice": {"choose": "choose_preset"},
+    "diffusion.training.shelter": {"sheltered": "detached"},
+}
 """An old module -> its old names -> their new ones."""
 
 

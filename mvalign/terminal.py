@@ -20,6 +20,14 @@ def progress(*, show: bool = True) -> Progress:
     )
 
 
+def hours(seconds: float) -> str:
+    """To two figures or so."""
+    for least, digits in (36_000, 0), (3600, 1):
+        if seconds >= least:
+            return f"{seconds / 3600:,.{digits}f} hours"
+    return f"{seconds / 3600:.2f} hours"
+
+
 class LogHandler(logging.Handler):
     """Shows what the library logs, above any progress bar."""
 

@@ -3,8 +3,8 @@
 import sys
 
 from mvalign.cli.main import main
-from mvalign.diffusion.training.shelter import sheltered
+from mvalign.diffusion.training.runtime.detach import detached
 
 if __name__ == "__main__":
-    with sheltered():
+    with detached():
         main(["train", "--by-memory", *sys.argv[1:]])

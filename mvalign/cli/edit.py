@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
-    from mvalign.diffusion.bulk import destinations, names_one_file
+    from mvalign.diffusion.editing.bulk import destinations, names_one_file
 
     do, facts, words = assignments("--set", set_), assignments("--given", given), [*image, *(more or ())]
     _check_request(bool(do), bool(facts), source_prompt, prompt, more or [])

@@ -42,7 +42,7 @@ def command(
         raise InputError(f"{out} is not an empty folder. Give a new one, or a picture such as worlds.png.")
 
     from mvalign import Editor
-    from mvalign.diffusion.worlds import parallel_worlds, save_files, save_sheet
+    from mvalign.diffusion.editing.worlds import parallel_worlds, save_files, save_sheet
 
     editor = Editor.load(model)
     with terminal.progress(show=count > 1) as bar:

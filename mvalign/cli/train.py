@@ -5,11 +5,15 @@ import os
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvalign import terminal
+
+if TYPE_CHECKING:
+    from mvalign.diffusion.data import TrainingData
+    from mvalign.diffusion.training.config import Config
 
 
 def command(
@@ -34,31 +38,29 @@ def command(
     if not first:
         logging.getLogger("mvalign").setLevel(logging.ERROR)
     from mvalign.contrasts.bins import parse_bins
-    from mvalign.diffusion.training.config import Config
+    from mvalign.diffusion.backbones import builder_for, is_undecided
     from mvalign.diffusion.training.config_file import load_config
 
     values = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
     given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
     chosen = load_config(config, *given)
-    if by_memory and not (config or chosen.base) and chosen.pocket == Config().pocket:
-        from mvalign.diffusion.training.choice import choose
+    if by_memory and not config and is_undecided(chosen):
+        from mvalign.diffusion.training.by_memory import choose_preset
 
-        chosen = load_config(choose(out), *given)
-
-    from mvalign.diffusion.training.preflight import check_config, check_sources
-    from mvalign.diffusion.training.workspace import check_place
-    from mvalign.examples.battle_data import training_data
-
-    check_config(chosen)
+        chosen = load_config(choose_preset(out), *given)
+    builder = builder_for(chosen)
     if dry_run:
         from mvalign.diffusion.training.dry_run import dry_run as estimate
 
         if first:
-            terminal.out.print(estimate(chosen, training_data(chosen)))
+            terminal.out.print(estimate(chosen, _training_data(chosen)))
         return
+
+    from mvalign.diffusion.training.runtime.workspace import check_place
+
     check_place(out, chosen)
-    check_sources(chosen)
-    contrasts = training_data(chosen)
+    builder.check_sources()
+    contrasts = _training_data(chosen)
 
     from mvalign.diffusion.training.example import leave_example
     from mvalign.diffusion.training.run import train
@@ -68,3 +70,13 @@ def command(
         arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0)
         terminal.out.print(f"The model is in {out}. Try it:")
         terminal.out.print(shlex.join(["mvalign", "edit", "--model", str(out), *arguments]))
+
+
+def _training_data(config: "Config") -> "TrainingData":
+    if config.data.folder:
+        from mvalign.diffusion.data import TrainingData
+
+        return TrainingData.from_folder(config.data.folder, config.data.bins)
+    from mvalign.examples.battle_data import training_data
+
+    return training_data(config)

@@ -1,8 +1,13 @@
 """Where the networks run."""
 
+import math
 import os
+import time
+from collections.abc import Callable
 
 import torch
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def best_device() -> torch.device:
@@ -14,14 +19,18 @@ def best_device() -> torch.device:
 
 def training_device() -> torch.device:
     """The best, unless the launcher was told to use the processor."""
-    return torch.device("cpu") if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1") else best_device()
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"):
+        return torch.device("cpu")
+    return best_device()
 
 
 def free_memory(device: torch.device) -> float:
     """GiB."""
     import psutil
 
-    return (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available) / 2**30
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] / 2**30
+    return psutil.virtual_memory().available / 2**30
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -33,7 +42,32 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 def precision_on(device: torch.device, asked: str) -> str:
     """fp32, bf16 or fp16: as asked; for `auto`, as the launcher was told, or else the quickest on the device."""
-    asked = os.environ.get("ACCELERATE_MIXED_PRECISION", "") if asked == "auto" else asked
-    if asked in ("fp32", "bf16", "fp16"):
+    if asked == "auto":
+        asked = os.environ.get("ACCELERATE_MIXED_PRECISION", "")
+    if asked in DTYPES:
         return asked
-    return "bf16" if has_fast_bf16(device) else "fp16" if device.type == "cuda" else "fp32"
+    if has_fast_bf16(device):
+        return "bf16"
+    return "fp16" if device.type == "cuda" else "fp32"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    if precision == "fp32":
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, DTYPES[precision])
+
+
+def matmul_tflops(device: torch.device, precision: str) -> float:
+    side = 512 if device.type == "cpu" else 8192
+    matrix = torch.randn(side, side, device=device).to(DTYPES[precision])
+    return 2 * side**3 / 1e12 / quickest(lambda: (matrix @ matrix)[0, 0].item())
+
+
+def quickest(work: Callable[[], float]) -> float:
+    """Seconds, of the best of four runs."""
+    best = math.inf
+    for _ in range(4):
+        start = time.perf_counter()
+        work()
+        best = min(best, time.perf_counter() - start)
+    return best

@@ -1,17 +1,11 @@
 """Downloads from the Hugging Face hub: configs and safetensors by name, so never a pickle and never code."""
 
-import logging
 import re
 from pathlib import Path
 
-from mvalign.diffusion.stable import layout
 from mvalign.errors import InputError
 
-log = logging.getLogger(__name__)
-
-PATIENCE = 4
-"""Seconds for the hub to answer."""
-OURS = ("causal.json", "trained_on.txt", layout.NOTES, layout.LORA, "reader/config.json", "unet/config.json")
+WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
 def is_hub_id(name: str) -> bool:
@@ -29,71 +23,54 @@ class Repository:
     def __init__(self, hub_id: str, marks: tuple[str, ...]) -> None:
         """It must have one of the files in `marks`."""
         self.id, self.revision, self.trouble = hub_id, "main", ""
-        path = next(filter(None, map(self.get, marks)), None)
-        if path is None:
-            raise self.unreachable() or InputError(f"{hub_id} has no {' or '.join(marks)}, so mvalign cannot use it.")
-        self.folder, self.revision = path.parent, path.parent.name
+        # The client retries for a file that it lacks, and answers at once for one that it has.
+        for mark in sorted(marks, key=lambda mark: not isinstance(self._cached(mark), str)):
+            if path := self.get(mark):
+                self.folder, self.revision = path.parent, path.parent.name
+                return
+        raise self.unreachable() or InputError(f"{hub_id} has no {' or '.join(marks)}, so mvalign cannot use it.")
 
     def get(self, name: str) -> Path | None:
         """A file, downloaded unless it is in the cache, or None if there is no such file."""
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download
 
+        if self.revision != "main" and self._cached(name) is _CACHED_NO_EXIST:
+            return None
         try:
-            cached = try_to_load_from_cache(self.id, name, revision=self.revision)
-        except errors.HFValidationError:
-            raise InputError(f"{self.id} is neither a folder nor a hub id such as owner/name.") from None
-        known = Path(cached) if isinstance(cached, str) else None
-        if (known and self.revision != "main") or self.trouble:
-            return known
-        if not self._exists(name):
-            return known if self.trouble else None
-        try:
-            return Path(hf_hub_download(self.id, name, revision=self.revision))
-        except Exception as error:  # The client raises those of its transports, which change between releases.
-            raise InputError(f"Downloading {name} of {self.id} failed ({_gist(error)}). Run it again.") from None
-
-    def unreachable(self) -> UnreachableError | None:
-        advice = "Check the connection and HF_ENDPOINT, or download it elsewhere and give its folder."
-        return UnreachableError(f"Cannot reach {self.id} ({self.trouble}). {advice}") if self.trouble else None
-
-    def _exists(self, name: str) -> bool:
-        """Asked once and briefly: the download itself would try again for minutes."""
-        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-        try:
-            size = get_hf_file_metadata(hf_hub_url(self.id, name, revision=self.revision), timeout=PATIENCE).size or 0
+            return Path(hf_hub_download(self.id, name, revision=self.revision, local_files_only=bool(self.trouble)))
+        except errors.LocalEntryNotFoundError as error:
+            self.trouble = self.trouble or _gist(error.__cause__ or error)
         except errors.EntryNotFoundError:
-            return False
-        except errors.OfflineModeIsEnabled:
-            self.trouble = "HF_HUB_OFFLINE is set"
+            pass
         except errors.GatedRepoError:
             self.trouble = "it is gated: accept its terms on the hub, and run `hf auth login`"
         except errors.RepositoryNotFoundError:
             self.trouble = "there is no such folder here, and no such public model on the hub"
-        except Exception as error:
-            self.trouble = _gist(error)
-        else:
-            if size > 10**8:
-                log.info("Downloading %s of %s, %.1f GB.", name, self.id, size / 1e9)
-        return not self.trouble
+        except Exception as error:  # The client raises those of its transports, which change between releases.
+            raise InputError(f"Downloading {name} of {self.id} failed ({_gist(error)}). Run it again.") from None
+        return None
+
+    def get_network(self, folder: str) -> None:
+        """One of our own: a config and its weights."""
+        if self.get(f"{folder}/config.json"):
+            self.get(f"{folder}/{WEIGHTS}")
+
+    def unreachable(self) -> UnreachableError | None:
+        """Why a file may be missing, if the hub is the reason."""
+        if not self.trouble:
+            return None
+        advice = "Check the connection and HF_ENDPOINT, or download it elsewhere and give its folder."
+        return UnreachableError(f"Cannot reach {self.id} ({self.trouble}). {advice}")
+
+    def _cached(self, name: str) -> object:
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        try:
+            return try_to_load_from_cache(self.id, name, revision=self.revision)
+        except errors.HFValidationError:
+            raise InputError(f"{self.id} is neither a folder nor a hub id such as owner/name.") from None
 
 
-def _gist(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
-
-
-def download(hub_id: str, *, weights: bool = True) -> Path:
-    """One of our model folders, or a Stable Diffusion checkpoint, whose configs are checked before its weights come."""
-    repository = Repository(hub_id, ("mvalign.json", layout.INDEX))
-    try:
-        if repository.get("mvalign.json"):
-            own = (f"{part}/{layout.DIFFUSERS}.safetensors" for part in ("reader", "unet") if weights)
-            for name in (*OURS, *own):
-                repository.get(name)
-        if repository.get(layout.INDEX):
-            layout.Layout.read(repository.get, hub_id)
-            for part in layout.WEIGHTS if weights else ():
-                layout.weight_files(repository.get, part, hub_id)
-    except InputError as error:
-        raise repository.unreachable() or error from None
-    return repository.folder
+def _gist(error: BaseException) -> str:
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[0][:200].rstrip(".")

@@ -62,7 +62,11 @@ class Block(nn.Module):
         return torch.add(x, self.second(F.silu(inner)), alpha=BRANCH)
 
 
-class Glance(nn.Module):
+def blocks(count: int, channels: int, context: int = 0) -> nn.ModuleList:
+    return nn.ModuleList(Block(channels, context) for _ in range(count))
+
+
+class AttentionPool(nn.Module):
     """Sums a map up in one vector: each head looks where it has learned to, and reports its own channels."""
 
     def __init__(self, channels: int, heads: int, width: int) -> None:
@@ -76,8 +80,8 @@ class Glance(nn.Module):
         return (found[:, :, :1].softmax(-1) * found[:, :, 1:]).sum(-1)
 
 
-def spread(x: Tensor, factor: int) -> Tensor:
-    """Depth to space, reading a cell's channels as (y, x, channel), which keeps the channels last in memory."""
+def depth_to_space(x: Tensor, factor: int) -> Tensor:
+    """It reads a cell's channels as (y, x, channel), which keeps the channels last in memory."""
     batch, _, height, width = x.shape
     x = x.movedim(1, -1).reshape(batch, height, width, factor, -1).transpose(2, 3)
     return x.reshape(batch, height * factor, width * factor, -1).movedim(-1, 1)

@@ -1,25 +1,26 @@
 """The model folder: `mvalign.json`, `causal.json`, the backbone's weights and the reader's. No pickle, no code."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from mvalign import stored
 from mvalign.causal import CausalModel
-from mvalign.diffusion.backbone import Backbone
-from mvalign.diffusion.familiarity import Familiarity
-from mvalign.diffusion.pocket.backbone import Pocket
-from mvalign.diffusion.reader import Reader
+from mvalign.diffusion.backbones import BACKBONES
+from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.config import EditConfig, Section
+from mvalign.diffusion.editing.familiarity import Familiarity
+from mvalign.diffusion.editing.reader import Reader
+from mvalign.diffusion.hub import Repository, is_hub_id
 from mvalign.errors import InputError
 from mvalign.files import check_format, read_json, write_text
 
 FORMAT = 1
-RECORD, TRAINED_ON = "mvalign.json", "trained_on.txt"
-SECTIONS = ("data", "edit", "reader", "stable")
-"""Those of the config that editing reads."""
+RECORD, CAUSAL, TRAINED_ON = "mvalign.json", "causal.json", "trained_on.txt"
 SHIPPED = Path(__file__).parent.parent / "models" / "battle"
 
 
@@ -36,6 +37,13 @@ class Record:
     familiarity: Familiarity | None = None
 
 
+class _ForEditing(Section, extra="ignore"):
+    """The part of a stored config that editing reads."""
+
+    edit: EditConfig
+    reader: dict[str, Any] = {}  # noqa: RUF012
+
+
 @dataclass(frozen=True)
 class Model:
     backbone: Backbone
@@ -44,23 +52,44 @@ class Model:
     record: Record
     folder: Path
 
+    @cached_property
+    def edit(self) -> EditConfig:
+        """The defaults of its edits."""
+        return _for_editing(self.record, self.folder).edit
+
     def trained_on(self) -> set[str]:
         """The digests of the contrasts that it trained on. Fresh ones from the game, which never recur, have none."""
         path = self.folder / TRAINED_ON
-        return set(path.read_text(encoding="utf-8").split()) if path.exists() else set()
+        if not path.exists():
+            return set()
+        return set(path.read_text(encoding="utf-8").split())
 
 
-def save(model: Model, digests: list[str], half: bool) -> None:
+def save(model: Model, digests: list[str]) -> None:
     """The record goes last: a folder without it is not a model yet."""
     model.backbone.save(model.folder)
-    model.causal.save(model.folder / "causal.json")
+    model.causal.save(model.folder / CAUSAL)
     if model.reader:
-        model.reader.save(model.folder / "reader", half)
+        model.reader.save(model.folder / "reader", model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
     entries = {"format": FORMAT, **asdict(model.record)}
     lines = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in entries.items())
     write_text(model.folder / RECORD, f"{{\n{lines}\n}}\n")
+
+
+def load(name: str | Path | None, device: torch.device) -> Model:
+    """One of our model folders, or a stock checkpoint, which has no variables."""
+    folder = locate(name)
+    record, stock = _record_of(folder), not (folder / RECORD).exists()
+    causal = CausalModel([]) if stock else CausalModel.load(folder / CAUSAL)
+    has_reader = _for_editing(record, folder).reader.get("steps") != 0
+    backbone = BACKBONES[record.backbone].load(folder, causal, device, stock=stock)
+    backbone.network.eval().requires_grad_(False)
+    reader = None
+    if causal.names and has_reader:
+        reader = Reader.load(folder / "reader", causal, device)
+    return Model(backbone, causal, reader, record, folder)
 
 
 def locate(name: str | Path | None) -> Path:
@@ -69,50 +98,38 @@ def locate(name: str | Path | None) -> Path:
         return SHIPPED
     if Path(name).is_dir():
         return Path(name)
-    local = isinstance(name, Path) or Path(name).exists() or Path(name).parent.is_dir()
-    if local or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(name)):
+    if isinstance(name, Path) or not is_hub_id(name):
         raise InputError(f"There is no model folder at {name}. Give a folder that training wrote, or a hub id.")
-    from mvalign.diffusion.hub import download
+    repository = Repository(name, (RECORD, *_stock_markers()))
+    if repository.get(RECORD):
+        repository.get(CAUSAL)
+        repository.get(TRAINED_ON)
+        repository.get_network("reader")
+    BACKBONES[_record_of(repository.folder).backbone].download(repository)
+    return repository.folder
 
-    return download(str(name))
 
-
-def load(name: str | Path | None, device: torch.device) -> Model:
-    """One of our model folders, or a stock Stable Diffusion checkpoint, which has no variables."""
-    folder = locate(name)
-    if (folder / RECORD).exists():
-        record, causal = _read_record(folder / RECORD), CausalModel.load(folder / "causal.json")
-    elif (folder / "checkpoints").is_dir():
+def _record_of(folder: Path) -> Record:
+    path = folder / RECORD
+    if path.exists():
+        data = read_json(path)
+        check_format(path, data.get("format"), FORMAT)
+        record = stored.parse(Record, data, path)
+        if record.backbone not in BACKBONES:
+            raise InputError(f"{path} names the backbone {record.backbone!r}; there are {' and '.join(BACKBONES)}.")
+        return record
+    if (folder / "checkpoints").is_dir():
         raise InputError(f"The training in {folder} has not finished. Run its command again to resume it.")
-    elif (folder / "model_index.json").exists():
-        record, causal = Record("stable"), CausalModel([])
-    else:
-        raise InputError(f"{folder} is not a model folder: it has no {RECORD}.")
-    backbone = _load_backbone(folder, record, causal, device)
-    backbone.network.eval().requires_grad_(False)
-    has_reader = causal.names and record.config.get("reader", {}).get("steps") != 0
-    return Model(
-        backbone, causal, Reader.load(folder / "reader", causal, device) if has_reader else None, record, folder
-    )
+    for marker, backbone in _stock_markers().items():
+        if (folder / marker).exists():
+            return Record(backbone)
+    raise InputError(f"{folder} is not a model folder: it has no {RECORD}.")
 
 
-def _read_record(path: Path) -> Record:
-    data = read_json(path)
-    check_format(path, data.get("format"), FORMAT)
-    try:
-        familiarity = Familiarity(**data["familiarity"]) if data.get("familiarity") else None
-        config = {key: dict(value) if key in SECTIONS else value for key, value in data["config"].items()}
-        values = {name: list(known) for name, known in data["values"].items()}
-        return Record(data["backbone"], config, data["fingerprint"], values, familiarity)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
+def _stock_markers() -> dict[str, str]:
+    return {builder.stock_marker: name for name, builder in BACKBONES.items() if builder.stock_marker}
 
 
-def _load_backbone(folder: Path, record: Record, causal: CausalModel, device: torch.device) -> Backbone:
-    if record.backbone == "pocket":
-        return Pocket.load(folder, causal, device)
-    if record.backbone == "stable":
-        from mvalign.diffusion import stable
-
-        return stable.load(folder, record.config, causal, device)
-    raise InputError(f"{folder / RECORD} names the backbone {record.backbone!r}; there are pocket and stable.")
+def _for_editing(record: Record, folder: Path) -> _ForEditing:
+    defaults = {"edit": BACKBONES[record.backbone].defaults({}).get("edit", {})}
+    return stored.parse(_ForEditing, defaults | record.config, folder / RECORD)

@@ -1,7 +1,7 @@
 """The game as training data."""
 
+from mvalign.diffusion.data import ENDLESS, TrainingData
 from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.data import ENDLESS, TrainingData
 from mvalign.game import GameContrasts
 
 VALIDATION_CONTRASTS = 256

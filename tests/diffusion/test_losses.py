@@ -1,22 +1,23 @@
 """Each term against its formula, and then as the trainer wires it: sign, pairing and timesteps."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from mvalign.diffusion.backbone import Output
-from mvalign.diffusion.pocket.architecture import Architecture
-from mvalign.diffusion.pocket.backbone import Pocket
+from mvalign.diffusion import alignment
+from mvalign.diffusion.backbones.pocket.backbone import Pocket
+from mvalign.diffusion.backbones.pocket.config import Architecture, PocketSpec
+from mvalign.diffusion.backbones.pocket.palette import colour_error, palette_of
+from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.samplers import bind, invert
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.training import losses
-from mvalign.diffusion.training.batches import Pairs, collate
+from mvalign.diffusion.tensors import Output
+from mvalign.diffusion.training.batches import Pairs, encode
 from mvalign.diffusion.training.config import Config, LossConfig
-from mvalign.diffusion.training.data import Survey, TrainingData
-from mvalign.diffusion.training.objective import Denoising
-from mvalign.diffusion.training.probes import probe
+from mvalign.diffusion.training.objective import DenoiserTask
 from mvalign.game import GameContrasts
 from tests.support.gaussian import SD, gaussian
 
@@ -31,13 +32,18 @@ def randn(*shape):
 def task(draw=PLAIN, **loss):
     config = Config.model_validate({"batch": 6, "draw": draw, "loss": loss})
     torch.manual_seed(0)
-    palette = torch.from_numpy(Survey.of(SOURCE, 2048).palette) if draw["twin"] else None
-    architecture = Architecture(2, (8, 8), (1, 1, 1), 8, 2)
-    pocket = Pocket(architecture, SOURCE.size, SOURCE.causal, twins=draw["twin"] > 0, palette=palette)
+    data = TrainingData(SOURCE, SOURCE)
+    palette = torch.from_numpy(palette_of(data.survey(SOURCE.size), 2048)) if draw["twin"] else None
+    spec = PocketSpec(architecture=Architecture(2, (8, 8), (1, 1, 1), 8, 2), size=SOURCE.size, twins=draw["twin"] > 0)
+    pocket = Pocket(spec, SOURCE.causal, palette)
     for parameter in pocket.network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    made = Denoising(pocket, TrainingData(SOURCE, SOURCE), config)
-    return made, collate([made.pairs(0, place) for place in range(6)], pocket, SOURCE.causal, config.draw, 0)
+    made = DenoiserTask(pocket, data, config)
+    return made, encode([made.examples(0, place) for place in range(6)], pocket)
+
+
+def one_pass(made, network, batch):
+    return {name: term.values for name, term in made.terms_of(network, batch, range(6), made.alignment).items()}
 
 
 def each_world(made, batch):
@@ -54,16 +60,17 @@ def test_denoising_is_the_error_of_each_world_against_its_own_picture():
         [(out - batch.clean[p, w]) ** 2 for w, (_, out) in enumerate(o)] for p, o in enumerate(each_world(made, batch))
     ]
     expected = torch.stack([torch.cat(pair).mean() for pair in errors])
-    torch.testing.assert_close(made.one_pass(made.network, batch)["denoising"], expected)
+    torch.testing.assert_close(one_pass(made, made.network, batch)["denoising"], expected)
 
 
-@pytest.mark.parametrize("prediction", ["noise", "v", "clean"])
-def test_min_snr_weighs_the_clean_error_alike_for_every_prediction(prediction):
-    schedule, t = Schedule.of(SD, prediction), torch.tensor([3, 400, 990])
+@pytest.mark.parametrize("stretch", [1, 3])
+@pytest.mark.parametrize("prediction", ["noise", "v", "clean", "flow"])
+def test_min_snr_weighs_the_clean_error_alike_for_every_prediction(prediction, stretch):
+    schedule, t = Schedule(SD, prediction, stretch * (1 - SD)), torch.tensor([3, 400, 990])
     clean, noise = randn(3, 2, 1, 2, 2), randn(3, 1, 1, 2, 2) + 1
     signal, sigma = schedule.scales(t, clean)
     off_by_one = schedule.target(clean + 1, noise - signal / sigma, t)
-    found = losses.denoising(schedule, off_by_one, clean, noise, t, 5.0)
+    found = alignment.denoising(schedule, off_by_one, clean, noise, t, 5.0)
     torch.testing.assert_close(found, schedule.snr(t).clamp(max=5))
 
 
@@ -84,9 +91,9 @@ def test_l2_compares_the_noise_of_a_pair_at_the_noisy_timesteps_alone(choice, in
     expected = []
     for pair, (t, worlds) in enumerate(zip(batch.t.tolist(), each_world(made, batch), strict=True)):
         first, second = (schedule.split(output, noisy, t)[1] for noisy, output in worlds)
-        region = ~batch.changed[pair] if "structure_mask" in choice else 1
+        region = 1 - batch.changed[pair] if "structure_mask" in choice else 1
         expected.append(weights[t] * (region * (first - second) ** 2).mean())
-    found = made.one_pass(made.network, batch)["structure"]
+    found = one_pass(made, made.network, batch)["structure"]
     torch.testing.assert_close(found, torch.stack(expected), rtol=1e-3, atol=0)
     assert found[0] == 0 < found[-1]
 
@@ -95,7 +102,7 @@ def test_l2_at_gamma_1_compares_the_errors_on_the_clean_picture():
     schedule, t = Schedule.of(SD, "clean"), torch.tensor([10, 500, 999])
     clean, error = randn(3, 2, 1, 2, 2), randn(3, 2, 1, 4).view(3, 2, 1, 2, 2)
     _, noise = schedule.split(clean + error, schedule.mix(clean, clean[:, :1] * 3, t), t)
-    found = losses.structure_alignment(noise, losses.structure_weights(schedule, LossConfig())[t])
+    found = alignment.structure_alignment(noise, alignment.structure_weights(schedule, LossConfig())[t])
     torch.testing.assert_close(found, ((error[:, 0] - error[:, 1]) ** 2).mean((1, 2, 3)))
 
 
@@ -104,8 +111,8 @@ def test_l1_vanishes_for_worlds_that_share_their_seed_and_for_no_others():
     means = torch.tensor([0.0, 1.0], dtype=torch.float64).view(1, 2, 1, 1, 1).expand(3, 2, 1, 1, 1)
     clean, oracle = means + 0.5 * randn(3, 1, 2, 4, 4), gaussian(schedule, means.flatten(0, 1), 0.5)
     strangers = torch.stack([clean[:, 0], clean[:, 1].roll(1, 0)], 1)
-    assert 0 <= losses.seed_consistency(oracle, schedule, clean, 100).max() < 0.01
-    assert losses.seed_consistency(oracle, schedule, strangers, 100).min() > 0.5
+    assert 0 <= alignment.seed_consistency(oracle, schedule, clean, 100).max() < 0.01
+    assert alignment.seed_consistency(oracle, schedule, strangers, 100).min() > 0.5
 
 
 def test_l1_inverts_each_world_of_the_first_pairs_under_its_own_condition():
@@ -115,8 +122,8 @@ def test_l1_inverts_each_world_of_the_first_pairs_under_its_own_condition():
         worlds = zip(batch.condition[pair, :, None], batch.clean[pair, :, None], strict=True)
         first, second = (invert(bind(made.network, condition), schedule, clean, 3) for condition, clean in worlds)
         expected += ((first - second) ** 2).mean() / 2
-    torch.testing.assert_close(made.terms(made.network, 0, range(6))["seed"], expected, rtol=1e-3, atol=0)
-    assert made.terms(made.network, 0, range(2, 6))["seed"] == 0
+    torch.testing.assert_close(made.terms(made.network, 0, range(6))["seed"].share(), expected, rtol=1e-3, atol=0)
+    assert made.terms(made.network, 0, range(2, 6))["seed"].share() == 0
 
 
 @pytest.mark.parametrize("schedule", [Schedule.of(SD, "noise"), Schedule.cosine(9)], ids=["noise", "clean"])
@@ -127,7 +134,7 @@ def test_the_gradient_of_l1_matches_finite_differences(schedule):
         def network(noisy, t, condition):
             return Output(torch.conv2d(noisy + condition, kernel, padding=1).tanh() * (1 + t[0] / 999))
 
-        return losses.seed_consistency(bind(network, condition), schedule, clean, 4)
+        return alignment.seed_consistency(bind(network, condition), schedule, clean, 4)
 
     assert torch.autograd.gradcheck(loss, (0.1 * randn(2, 2, 3, 3)).requires_grad_())
 
@@ -139,7 +146,7 @@ def test_the_subspace_term_compares_the_features_of_a_pair():
     list(each_world(made, batch))
     hook.remove()
     expected = torch.stack([((a - b) ** 2).mean() for a, b in zip(seen[::2], seen[1::2], strict=True)])
-    torch.testing.assert_close(made.one_pass(made.network, batch)["subspace"], expected, rtol=1e-3, atol=0)
+    torch.testing.assert_close(one_pass(made, made.network, batch)["subspace"], expected, rtol=1e-3, atol=0)
 
 
 def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms():
@@ -148,12 +155,14 @@ def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms(
 
     def oracle(noisy, t, condition, twin, swapped=True):
         truth = twin.latent.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if swapped else twin.latent
-        probed = truth.flatten(2).mT.take_along_dim(twin.probes[..., None], 1)
+        probed = truth.flatten(2).mT.take_along_dim(twin.labels.places[..., None], 1)
         colours = -1e4 * (probed[:, :, None] - palette).abs().sum(-1)
-        return Output(truth, 40.0 * (truth != twin.latent).any(1, keepdim=True) - 20, colours)
+        return Output(
+            truth, 40.0 * (truth != twin.latent).any(1, keepdim=True) - 20, colour_error(colours, twin.labels)
+        )
 
-    right = made.one_pass(oracle, batch)
-    copying = made.one_pass(lambda *inputs: oracle(*inputs, swapped=False), batch)
+    right = one_pass(made, oracle, batch)
+    copying = one_pass(made, lambda *inputs: oracle(*inputs, swapped=False), batch)
     for name in "twin_picture", "twin_mask", "twin_colours":
         assert (right[name] >= 0).all()
         assert (right[name] < 0.06 * copying[name]).all()
@@ -163,8 +172,9 @@ def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms(
 
 def test_probes_cover_what_changes_and_name_its_true_colour():
     made, batch = task(PLAIN | {"twin": 1})
-    probes = probe(batch, made.backbone.palette)
-    pixels = np.take_along_axis(batch.pictures.reshape(6, 2, -1, 3), probes.places.numpy()[..., None], 2)
+    probes = batch.labels
+    pictures = np.stack([made.examples(0, place).pictures for place in range(6)])
+    pixels = np.take_along_axis(pictures.reshape(6, 2, -1, 3), probes.places.numpy()[..., None], 2)
     assert (made.backbone.palette[probes.colours].numpy() == pixels).all()
     assert set(batch.changed[0].flatten().nonzero()[:, 0].tolist()) <= set(probes.places[0, 1].tolist())
 
@@ -191,3 +201,13 @@ def test_effects_are_withheld_from_the_condition_and_causes_are_not():
     withheld = {name for name, code in zip(SOURCE.causal.names, batch.condition[0, 1], strict=True) if code < 0}
     assert withheld == SOURCE.causal.descendants(["player_form"])
     assert (batch.condition[:, 0] >= 0).all()
+
+
+def test_a_worker_can_pick_a_batch_without_the_network():
+    made, batch = task(PLAIN | {"twin": 0.5, "twin_degraded": 0.5})
+    sent = pickle.dumps(made.examples)
+    assert b"torch" not in sent
+    examples = pickle.loads(pickle.dumps([pickle.loads(sent)(0, place) for place in range(6)]))
+    again = encode(examples, made.backbone)
+    for name in "clean", "noise", "t", "condition", "changed", "twin", "shown", "labels":
+        torch.testing.assert_close(getattr(again, name), getattr(batch, name), rtol=0, atol=0)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from mvalign.diffusion.backbone import to_tensor
-from mvalign.diffusion.pocket.painter import pooled
-from mvalign.diffusion.pocket.pointer import Pointer
+from mvalign.diffusion.backbones.pocket.config import PainterRules
+from mvalign.diffusion.backbones.pocket.painter import colour_chances, pooled_odds
+from mvalign.diffusion.backbones.pocket.pointer import Pointer
+from mvalign.diffusion.tensors import to_tensor
 
 PALETTE = torch.tensor([[0, 0, 0], [0, 0, 1], [30, 200, 90], [255, 255, 255]], dtype=torch.uint8)
 PLACES = np.random.default_rng(0).integers(4, size=(2, 5, 7))
@@ -18,7 +19,7 @@ def pointed(pictures, down, across):
     pointer.head.bias.data = 100.0 * (pointer.offsets == torch.tensor([down + 2, across + 3])).all(1)
     y, x = torch.cartesian_prod(torch.arange(5), torch.arange(7)).T[:, None].expand(2, 2, -1)
     with torch.no_grad():
-        return pointer(torch.zeros(2, 35, 8), to_tensor(pictures), y, x).unflatten(1, (5, 7)).numpy()
+        return pointer(torch.zeros(2, 35, 8), pointer.colours(to_tensor(pictures)), y, x).unflatten(1, (5, 7)).numpy()
 
 
 @pytest.mark.parametrize(("down", "across"), [(0, 0), (2, -3), (-1, 2)])
@@ -33,7 +34,9 @@ def test_a_colour_off_the_palette_counts_as_a_near_one():
 
 def test_a_sure_painter_overrules_a_doubtful_mask_either_way():
     logits = torch.tensor([[9.0, 0, 0], [0, 9, 0], [0, 9, 0]])
-    verdict, chances = pooled(torch.tensor([1.0, -1, 9]), logits, own=torch.zeros(3, 1, dtype=torch.long))
+    own = torch.zeros(3, 1, dtype=torch.long)
+    verdict = pooled_odds(torch.tensor([1.0, -1, 9]), logits, own, PainterRules())
+    chances = colour_chances(verdict, logits, own)
     assert (verdict > 0).tolist() == [False, True, True]
     assert chances.argmax(1).tolist() == [0, 1, 1]
     assert torch.allclose(chances.sum(1), torch.ones(3))

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from mvalign import InputError
-from mvalign.diffusion.backbone import Output
 from mvalign.diffusion.samplers import bind, invert, replay, sample
 from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.tensors import Output
 from tests.support.gaussian import SD, gaussian
 
 KINDS = {"noise": "epsilon", "v": "v_prediction", "clean": "sample"}
@@ -35,7 +35,7 @@ def test_ddim_agrees_with_diffusers(prediction, steps):
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-SCHEDULES = [Schedule.of(SD, "noise"), Schedule.of(SD, "v"), Schedule.cosine(9)]
+SCHEDULES = [Schedule.of(SD, "noise"), Schedule.of(SD, "v"), Schedule.cosine(9), Schedule.rectified_flow()]
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)
@@ -75,9 +75,11 @@ def test_any_number_of_steps_is_that_many_and_reaches_the_seed():
         schedule.timesteps(0)
 
 
-@pytest.mark.parametrize("prediction", KINDS)
-def test_a_perfect_output_splits_into_the_picture_and_its_noise(prediction):
-    schedule, clean, noise, t = Schedule.of(SD, prediction), randn(1), randn(2), torch.tensor([0, 500, 999])
+@pytest.mark.parametrize("stretch", [1, 3])
+@pytest.mark.parametrize("prediction", [*KINDS, "flow"])
+def test_a_perfect_output_splits_into_the_picture_and_its_noise(prediction, stretch):
+    schedule = Schedule(SD, prediction, stretch * (1 - SD))
+    clean, noise, t = randn(1), randn(2), torch.tensor([0, 500, 999])
     found = schedule.split(schedule.target(clean, noise, t), schedule.mix(clean, noise, t), t)
     torch.testing.assert_close(found, (clean, noise))
 

@@ -7,7 +7,9 @@ from PIL import Image, PngImagePlugin
 
 from mvalign import InputError
 from mvalign.causal import counterfactuals
-from mvalign.diffusion.backbone import Prompt
+from mvalign.diffusion.editing import methods
+from mvalign.diffusion.prompt import Prompt
+from mvalign.evaluation.truth import psnr
 from mvalign.game import GameContrasts
 
 
@@ -17,6 +19,32 @@ def test_setting_what_already_holds_changes_nothing(editor, shieldless, method):
     assert np.array_equal(edit.image, shieldless.picture)
     assert not edit.mask.any()
     assert (edit.probability, edit.changes) == (1, ())
+
+
+@pytest.mark.parametrize("method", ["twin", "replay", "ddim"])
+def test_each_method_leaves_the_empty_edit_of_a_batch_alone(editor, shieldless, method, monkeypatch):
+    """`edit` returns before any method runs, and `draw` does not. Nor may a faulty one spoil the picture."""
+    pictures, same = np.stack([shieldless.picture] * 2), Prompt(shieldless.state)
+    prompts = [same, same], [same, Prompt(shieldless.state | {"opponent_has_shield": "1"})]
+
+    def faulty(query, sound=methods.METHODS[method]):
+        return methods.Answer(sound(query).latent + 0.5, lambda: torch.ones(2, 64, 64, dtype=torch.bool))
+
+    for _ in "sound", "faulty":
+        drawn = editor.draw(pictures, *prompts, editor.settings(method, 4))
+        assert drawn.masks.any((1, 2)).tolist() == [False, True]
+        assert np.array_equal(drawn.pictures[0], shieldless.picture)
+        monkeypatch.setitem(methods.METHODS, method, faulty)
+
+
+@pytest.mark.parametrize(("method", "least"), [("twin", 30), ("replay", 60), ("ddim", 19)])
+def test_an_empty_edit_with_no_mask_gives_the_picture_back(editor, shieldless, method, least):
+    """In dB. Every pixel comes from the method, and a real edit is further off."""
+    empty, real = (
+        np.asarray(editor.edit(shieldless.picture, {"background": land}, method=method, raw=True).image)
+        for land in sorted(editor.values("background"), key=shieldless.state["background"].__ne__)[:2]
+    )
+    assert psnr(empty, shieldless.picture) >= least > psnr(real, shieldless.picture)
 
 
 @pytest.mark.parametrize("method", ["twin", "replay", "ddim"])

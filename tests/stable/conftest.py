@@ -1,5 +1,6 @@
 import hashlib
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -10,7 +11,10 @@ from tests.support.training import quick_collections  # noqa: F401
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """A hub on this machine that serves `folders` by id, or the status `failure`. It lists the files `sent`."""
+    """A hub on this machine that serves `folders` by id, or the status `failure`. It lists the files `sent`.
+
+    The client tries again without a pause.
+    """
     from huggingface_hub import constants
 
     state = SimpleNamespace(folders={}, sent=[], failure=None)
@@ -47,6 +51,7 @@ def hub(tmp_path, monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(**vars(time) | {"sleep": bool}))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("MVALIGN_CLIP", raising=False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -12,8 +12,8 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
-from mvalign.diffusion.backbone import Prompt
-from mvalign.diffusion.stable.base import Base
+from mvalign.diffusion.backbones.stable.base import Base
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config import OPENJOURNEY
 from tests.support.gaussian import SD
 from tests.support.miniature import VAE, changed_checkpoint, miniature_checkpoint, write_checkpoint, write_json

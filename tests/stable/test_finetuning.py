@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from mvalign import Editor
-from mvalign.diffusion.backbone import Prompt
-from mvalign.diffusion.stable.cache import Cache
+from mvalign.diffusion.backbones.stable.cache import Cache
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training import run as training
 from tests.support.miniature import changed_checkpoint, miniature_checkpoint, miniature_clip
 from tests.support.miniature_world import RECIPE, contrast, unseen, write_base, write_contrasts

@@ -11,13 +11,13 @@ from safetensors.torch import save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mvalign import InputError
-from mvalign.diffusion import clip, samplers, stable
-from mvalign.diffusion.backbone import Prompt
-from mvalign.diffusion.training.batches import collate
+from mvalign.diffusion import clip, samplers
+from mvalign.diffusion.backbones import builder_for
+from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.training.batches import encode
 from mvalign.diffusion.training.config import Config, LossConfig
-from mvalign.diffusion.training.data import TrainingData
-from mvalign.diffusion.training.objective import Denoising
-from mvalign.diffusion.training.text_term import TextTerm
+from mvalign.diffusion.training.objective import DenoiserTask
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 from tests.support.training import contrasts
 
@@ -29,21 +29,20 @@ class Bench:
         settings = {"base": str(miniature_checkpoint()), "precision": "fp32", "stable": {"lora_rank": rank}}
         self.config = Config.model_validate(settings | {"draw": {"unconditional": 0}})
         self.data = TrainingData.from_folder(str(contrasts()), {})
-        self.backbone = stable.create(self.config, self.data, torch.device("cpu"))
+        self.backbone = builder_for(self.config).create(self.data, torch.device("cpu"))
         self.unet, self.clip = self.backbone.network.unet, clip.load_clip(miniature_clip())
 
     def task(self, **loss):
         nothing = {"denoising": 0, "structure": 0, "structure_gamma": 0, "subspace_layers": ["mid_block"]}
         config = self.config.model_copy(update={"loss": LossConfig(**nothing | {"seed_steps": 2} | loss)})
-        text = TextTerm(self.backbone, self.backbone.captions, self.clip) if config.loss.text else None
-        return Denoising(self.backbone, self.data, config, text=text)
+        return DenoiserTask(self.backbone, self.data, config, clip=self.clip)
 
     def batch(self, task):
-        return collate([task.pairs(0, 0), task.pairs(0, 1)], self.backbone, self.data.train.causal, task.config.draw, 0)
+        return encode([task.examples(0, 0), task.examples(0, 1)], self.backbone)
 
     def gradient(self, **loss):
         self.unet.zero_grad()
-        sum(self.task(**loss).terms(self.backbone.network, 0, range(2)).values()).backward()
+        sum(term.share() for term in self.task(**loss).terms(self.backbone.network, 0, range(2)).values()).backward()
         return torch.cat([p.grad.flatten() for p in self.unet.parameters() if p.grad is not None])
 
 
@@ -139,11 +138,11 @@ def test_the_text_term_is_clips_distance_of_the_counterfactual_from_its_own_capt
     batch, model = bench.batch(task), bench.clip.model
     prepare = image_transform_v2(PreprocessCfg(**model.visual.preprocess_cfg), is_train=False)
     seen = model.encode_image(prepare(((bench.backbone.decode(batch.clean[:, 1]) + 1) / 2).clamp(0, 1)))
-    said = [bench.backbone.captions(Prompt(pair.worlds[1].state)) for pair in batch.pairs]
+    said = [bench.backbone.captions(Prompt(task.examples.pairs(0, place).worlds[1].state)) for place in (0, 1)]
     expected = 1 - torch.cosine_similarity(seen, model.encode_text(open_clip.tokenize(said)))
-    torch.testing.assert_close(task.text(batch.clean, batch), expected)
-    dropped = replace(batch, prompts=[Prompt(), Prompt(), *batch.prompts[2:]])
-    torch.testing.assert_close(task.text(batch.clean, dropped), expected * torch.tensor([0, 1]))
+    torch.testing.assert_close(task.alignment.text_consistency(batch.clean, batch), expected)
+    dropped = replace(batch, prompts=[(Prompt(), Prompt()), batch.prompts[1]])
+    torch.testing.assert_close(task.alignment.text_consistency(batch.clean, dropped), expected * torch.tensor([0, 1]))
     assert not model.training
 
 
@@ -162,7 +161,7 @@ def test_the_mask_of_l2_leaves_out_the_cells_that_change(bench):
     batch = bench.batch(plain)
 
     def l2(task, batch):
-        return task.one_pass(task.network, batch)["structure"]
+        return task.terms_of(task.network, batch, range(2), task.alignment)["structure"].values
 
     assert (l2(masked, batch) > 0).all() and (l2(masked, batch) < l2(plain, batch)).all()
     assert not l2(masked, replace(batch, changed=torch.ones_like(batch.changed))).any()
@@ -171,7 +170,7 @@ def test_the_mask_of_l2_leaves_out_the_cells_that_change(bench):
 def test_the_subspace_is_that_of_the_named_layers(bench):
     def term(*layers):
         task = bench.task(subspace=1, subspace_layers=layers)
-        return task.one_pass(task.network, bench.batch(task))["subspace"]
+        return task.terms(task.network, 0, range(2))["subspace"].values
 
     assert not term("time_embedding").any()
     torch.testing.assert_close(2 * term("mid_block", "up_blocks.1"), term("mid_block") + term("up_blocks.1"))
@@ -180,7 +179,8 @@ def test_the_subspace_is_that_of_the_named_layers(bench):
 
 
 def test_caption_dropout_takes_both_captions_of_a_pair_as_often_as_asked(bench):
-    pairs, draw = bench.task(denoising=1).pairs, bench.config.draw.model_copy(update={"unconditional": 0.3})
-    batch = collate([pairs(0, place) for place in range(200)], bench.backbone, bench.data.train.causal, draw, 0)
+    shares = bench.config.draw.model_copy(update={"unconditional": 0.3})
+    examples = replace(bench.task(denoising=1).examples, shares=shares)
+    batch = encode([examples(0, place) for place in range(200)], bench.backbone)
     empty = (batch.condition == bench.backbone.condition([Prompt(caption="")])).flatten(2).all(2)
     assert (empty[:, 0] == empty[:, 1]).all() and 0.2 < empty.float().mean() < 0.4

@@ -6,7 +6,8 @@ import torch
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.writer import FolderWriter, save_contrast
-from mvalign.diffusion.backbone import Prompt, to_tensor
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_tensor
 from tests.support.miniature import changed_checkpoint
 
 COLOURS = {"red": (220, 50, 40), "blue": (40, 90, 230)}

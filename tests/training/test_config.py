@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from mvalign import InputError
-from mvalign.diffusion.training.choice import by_memory
+from mvalign.diffusion.training.by_memory import by_memory
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.config_file import flattened, load_config, presets
 from tests.support.training import ROOT, pocket

@@ -29,9 +29,9 @@ pytestmark = linux
 SLOW_TO_SAVE = """
 import pathlib, signal, sys, time
 from filelock import FileLock
-from mvalign.diffusion.training.shelter import sheltered
+from mvalign.diffusion.training.runtime.detach import detached
 
-with sheltered(), FileLock("lock"):
+with detached(), FileLock("lock"):
     asked = []
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: asked.append(True))

@@ -10,9 +10,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from mvalign.diffusion.training import losses, workspace
+from mvalign.diffusion import alignment
 from mvalign.diffusion.training.config import OptimizerConfig
 from mvalign.diffusion.training.loop import rate
+from mvalign.diffusion.training.runtime import workspace
 from tests.support.miniature_world import write_contrasts
 from tests.support.training import UNET, checkpoints, contrasts, distance, logged, pocket, run, weights
 from tests.support.wandb_log import read_run
@@ -144,8 +145,8 @@ def test_the_rate_warms_up_and_then_falls_towards_nothing(schedule):
     ],
 )
 def test_a_loss_that_is_not_finite_stops_the_run_and_is_named(fault, message, out, trained, cli, monkeypatch):
-    sound = losses.structure_alignment
-    monkeypatch.setattr(losses, "structure_alignment", lambda *parts: fault(sound(*parts)))
+    sound = alignment.structure_alignment
+    monkeypatch.setattr(alignment, "structure_alignment", lambda *parts: fault(sound(*parts)))
     result = cli(*pocket(out, *SIX, "--steps", 8))
     assert result.code == 2 and message in result.err
     assert checkpoints(out) == [4, 6] and distance(weights(out), weights(trained)) == 0
@@ -162,6 +163,6 @@ def test_wandb_gets_the_config_each_term_and_a_preview_that_is_not_black(cli, tm
 
 
 def test_without_a_terminal_the_time_left_is_printed(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("mvalign.diffusion.training.journal.QUIET_SECONDS", -1)
+    monkeypatch.setattr("mvalign.diffusion.training.runtime.journal.QUIET_SECONDS", -1)
     lines = cli(*pocket(tmp_path, "--steps", 2, "reader.steps=0")).err.splitlines()
     assert any(line.startswith("denoiser: step 1 of 2") and line.endswith(" left") for line in lines)

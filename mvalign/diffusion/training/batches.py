@@ -1,5 +1,8 @@
-"""Batches of pairs. Every choice derives from (seed, step, place in the global batch), so a run resumes exactly and
-does not depend on how the batch is shared out between processes and passes."""
+"""Batches of pairs: picked on the CPU, which any worker can do, and then encoded by the backbone.
+
+Every choice derives from (seed, step, place in the global batch), so a run resumes exactly and does not depend on how
+the batch is shared out between processes and passes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +10,18 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from torch.nn import functional as F
+from torch.utils.data import default_collate
 
-from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import ContrastSource, Pixels, World
-from mvalign.diffusion.backbone import Backbone, Prompt
-from mvalign.diffusion.training.config import DrawConfig
-from mvalign.diffusion.training.data import ENDLESS
+from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.config import SharesConfig
+from mvalign.diffusion.data import ENDLESS
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import Batch, Tree, each, paired
 from mvalign.diffusion.training.degradation import degraded
+from mvalign.diffusion.twin import TwinTerm
 
 
 @dataclass(frozen=True)
@@ -53,61 +60,104 @@ def _order(seed: int, epoch: int, count: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Tensors lead with (pair, world), or with (pair,) where both worlds share them."""
+class Example:
+    """A pair and every random choice about it, as plain data. The fields are those of a `Batch`."""
 
-    pairs: Sequence[Pair]
-    prompts: Sequence[Prompt]
-    """Two a pair."""
     pictures: Pixels
-    clean: Tensor
-    seen: Tensor
-    """Each world as its twin sees it."""
-    condition: Tensor
-    noise: Tensor
-    """(pair, 1, channel, y, x)"""
-    t: Tensor
-    changed: Tensor
-    """(pair, height, width) bool, in pixels."""
-    parallel: Tensor
-    twin: Tensor
-    """Each world is shown the other."""
+    noise: NDArray[np.float32]
+    t: int
+    prompts: tuple[Prompt, Prompt]
+    whole_prompts: tuple[Prompt, Prompt]
+    changed: NDArray[np.bool_]
+    """(height, width)"""
+    parallel: bool
+    twin: bool
+    degraded: Pixels | None
+    """What each world is shown of the other, if not the picture itself."""
+    labels: Tree
 
 
-def whole(world: World) -> Prompt:
-    return Prompt(world.state, world.caption)
+@dataclass(frozen=True)
+class Examples:
+    """It holds no network and no device, so it can be sent to a worker."""
 
+    pairs: Pairs
+    shares: SharesConfig
+    tolerance: int
+    timesteps: int
+    latent_shape: tuple[int, int, int]
+    twins: bool
+    twin_term: TwinTerm | None
 
-def collate(pairs: Sequence[Pair], backbone: Backbone, causal: CausalModel, draw: DrawConfig, tolerance: int) -> Batch:
-    pictures = np.stack([[world.picture for world in pair.worlds] for pair in pairs])
-    clean = backbone.encode(pictures.reshape(-1, *pictures.shape[2:])).unflatten(0, (-1, 2))
-    last = len(backbone.schedule) - 1
-    twins, timesteps, prompts = [], [], []
-    for pair in pairs:
-        twin, one_step, causes_only, unconditional = pair.random.random(4)
-        twins.append(backbone.twins and pair.parallel and twin < draw.twin)
-        timesteps.append(last if twins[-1] and one_step < draw.twin_one_step else pair.random.integers(last + 1))
-        if not twins[-1] and unconditional < draw.unconditional:
-            prompts += [Prompt(), Prompt()]
+    @staticmethod
+    def of(pairs: Pairs, backbone: Backbone, shares: SharesConfig, tolerance: int = 0) -> "Examples":
+        timesteps = len(backbone.schedule)
+        return Examples(pairs, shares, tolerance, timesteps, backbone.latent_shape, backbone.twins, backbone.twin_term)
+
+    def __call__(self, step: int, place: int) -> Example:
+        pair, shares = self.pairs(step, place), self.shares
+        random, (first, second) = pair.random, pair.worlds
+        as_twin, one_step, causes_only, unconditional = random.random(4)
+        twin = bool(self.twins and pair.parallel and as_twin < shares.twin)
+        if twin and one_step < shares.twin_one_step:
+            t = self.timesteps - 1
         else:
-            prompts += _prompts(pair, causal, causes_only < draw.causes_only, twins[-1])
-    noise = np.stack([pair.random.standard_normal((1, *clean.shape[2:]), np.float32) for pair in pairs])
-    changed = (np.abs(pictures[:, 0].astype(np.int16) - pictures[:, 1]) > tolerance).any(-1)
-    shared = noise, np.array(timesteps), changed, np.array([pair.parallel for pair in pairs]), np.array(twins)
-    condition = backbone.condition(prompts).unflatten(0, (-1, 2))
-    tensors = (torch.from_numpy(array).to(clean.device) for array in shared)
-    seen = clean.clone()
-    for index, pair in enumerate(pairs):
-        if twins[index] and pair.random.random() < draw.twin_degraded:
-            seen[index] = backbone.encode(np.stack([degraded(picture, pair.random) for picture in pictures[index]]))
-    return Batch(pairs, prompts, pictures, clean, seen, condition, *tensors)
+            t = int(random.integers(self.timesteps))
+        prompts = whole = Prompt.of(first), Prompt.of(second)
+        if not twin and unconditional < shares.unconditional:
+            prompts = Prompt(), Prompt()
+        elif causes_only < shares.causes_only:
+            prompts = self._without_effects(pair, twin)
+        noise = random.standard_normal((1, *self.latent_shape), np.float32)
+        pictures = np.stack([first.picture, second.picture])
+        changed = (np.abs(first.picture.astype(np.int16) - second.picture) > self.tolerance).any(-1)
+        spoilt = labels = None
+        if twin and random.random() < shares.twin_degraded:
+            spoilt = np.stack([degraded(picture, random) for picture in pictures])
+        if self.twin_term:
+            labels = self.twin_term.labels(pictures, changed, random)
+        return Example(pictures, noise, t, prompts, whole, changed, pair.parallel, twin, spoilt, labels)
+
+    def _without_effects(self, pair: Pair, twin: bool) -> tuple[Prompt, Prompt]:
+        """Told only causes, the model has to draw their effects by itself. A twin's first world stays whole."""
+        first, second = pair.worlds
+        intervened = {*first.intervened, *second.intervened}
+        effects = self.pairs.source.causal.descendants(intervened) - intervened
+
+        def causes(world: World) -> Prompt:
+            if not effects:
+                return Prompt.of(world)
+            return Prompt({name: value for name, value in world.state.items() if name not in effects})
+
+        if twin:
+            return Prompt.of(first), causes(second)
+        return causes(first), causes(second)
 
 
-def _prompts(pair: Pair, causal: CausalModel, causes_only: bool, twin: bool) -> list[Prompt]:
-    """Told only causes, the model has to draw their effects by itself. A twin's first world stays whole."""
-    intervened = {name for world in pair.worlds for name in world.intervened}
-    withheld = causal.descendants(intervened) - intervened if causes_only else set()
-    if not withheld:
-        return [whole(world) for world in pair.worlds]
-    first, second = (Prompt({k: v for k, v in world.state.items() if k not in withheld}) for world in pair.worlds)
-    return [whole(pair.worlds[0]) if twin else first, second]
+def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
+    def stacked(field: str) -> Tree:
+        values = default_collate([getattr(example, field) for example in examples])
+        return each(lambda tensor: tensor.to(backbone.device), values)
+
+    clean = paired(backbone.encode(np.concatenate([example.pictures for example in examples])))
+    shown = clean.clone()
+    for index, example in enumerate(examples):
+        if example.degraded is not None:
+            shown[index] = backbone.encode(example.degraded)
+    changed: torch.Tensor = stacked("changed")[:, None].float()
+    if not backbone.in_pixels:
+        changed = F.adaptive_max_pool2d(changed, clean.shape[-2:])
+    prompts = [example.prompts for example in examples]
+    return Batch(
+        clean=clean,
+        noise=stacked("noise"),
+        t=stacked("t"),
+        condition=paired(backbone.condition([prompt for pair in prompts for prompt in pair])),
+        prompts=prompts,
+        whole_prompts=[example.whole_prompts for example in examples],
+        changed=changed,
+        parallel=stacked("parallel"),
+        twin=stacked("twin"),
+        shown=shown,
+        labels=stacked("labels") if backbone.twin_term else None,
+    )

@@ -1,6 +1,5 @@
 """A config from a YAML file and `KEY=VALUE` overrides."""
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import yaml
 from pydantic import ValidationError
 
 import mvalign
-from mvalign.diffusion.training.config import LENGTHS, Config, merged
+from mvalign.diffusion.config import LENGTHS, merged
+from mvalign.diffusion.training.config import Config
 from mvalign.errors import InputError, unknown
 
 MAX_BYTES = 100_000
@@ -24,7 +24,9 @@ PASTED = {
 def presets() -> dict[str, Path]:
     """The configs that ship with mvalign: inside an installed package, or beside it in a checkout."""
     package = Path(mvalign.__file__).parent
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    folder = package / "configs"
+    if not folder.is_dir():
+        folder = package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
@@ -58,7 +60,9 @@ class _Loader(yaml.BaseLoader):
     """Reads every scalar as text and leaves its type to the config, so `off` is no bool and `1e-5` no string."""
 
     def construct_scalar(self, node: Any) -> Any:
-        return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
+        if not node.style and node.value in ("", "~", "null", "Null", "NULL"):
+            return None
+        return node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -95,23 +99,27 @@ def _read(path: Path) -> dict[str, Any]:
     data = _parse(path.read_bytes(), str(path))
     if not isinstance(data, dict):
         raise InputError(f"{path} should hold keys and values, such as `steps: 1000`.")
-    parts = (
-        {key: value} if isinstance(value, dict) and "." not in key else _nested(key, value)
-        for key, value in data.items()
-    )
-    return functools.reduce(merged, parts, {})
+    whole: dict[str, Any] = {}
+    for key, value in data.items():
+        whole = merged(whole, _nested(key, value))
+    return whole
 
 
 def _override(word: str) -> tuple[str, Any]:
     key, equals, text = word.partition("=")
     if not (key and equals):
         raise InputError(f"An override is KEY=VALUE, such as loss.seed=0.2, not {word!r}.")
-    return key, _parse(text, word) if text.startswith(("[", "{")) or text == "null" else text
+    if text.startswith(("[", "{")) or text == "null":
+        return key, _parse(text, word)
+    return key, text
 
 
 def _nested(key: str, value: Any) -> dict[str, Any]:
-    parts = (key if isinstance(value, dict) else SHORT_KEYS.get(key, key)).split(".")
-    return functools.reduce(lambda inner, part: {part: inner}, reversed(parts), value)
+    if not isinstance(value, dict):
+        key = SHORT_KEYS.get(key, key)
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
 
 
 def _explained(error: Mapping[str, Any]) -> str:
@@ -119,7 +127,8 @@ def _explained(error: Mapping[str, Any]) -> str:
     if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         return str(unknown("config key", key, dict(flattened(Config().model_dump()))))
     if error["type"] == "value_error":
-        return f"In the config{f', at {key}' if key else ''}: {error['ctx']['error']}."
+        place = f"In the config, at {key}" if key else "In the config"
+        return f"{place}: {str(error['ctx']['error']).rstrip('.')}."
     if error["type"] == "model_type":
         return f"The config key {key} is a section. Give keys inside it, such as {key}.KEY=VALUE."
     given = error["input"] if isinstance(error["input"], str | int | float | None) else "that"

@@ -1,27 +1,19 @@
 """The one training loop. Tasks differ; the loop does not branch on them."""
 
-import logging
 import math
-import time
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from collections import Counter
+from contextlib import nullcontext
+from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
 
 from mvalign import terminal
-from mvalign.diffusion.training import checkpoints
-from mvalign.diffusion.training.checkpoints import Progress
-from mvalign.diffusion.training.config import Config, OptimizerConfig
-from mvalign.diffusion.training.interrupts import Abandoned, Interrupts
-from mvalign.diffusion.training.journal import Journal
+from mvalign.diffusion.config import OptimizerConfig
+from mvalign.diffusion.tensors import Terms
+from mvalign.diffusion.training.runtime.checkpoints import Progress
+from mvalign.diffusion.training.runtime.monitor import Monitor
 from mvalign.errors import InputError
-
-log = logging.getLogger(__name__)
 
 SMALLEST_SCALE = 2**-4
 
@@ -31,136 +23,90 @@ class Task(Protocol):
     batch: int
     accumulation: int
     settings: OptimizerConfig
-    weights: dict[str, float]
 
     @property
     def network(self) -> nn.Module: ...
 
     def optimizer(self) -> torch.optim.Optimizer: ...
 
-    def terms(self, network: Any, step: int, places: range) -> dict[str, Tensor]:
-        """What these places of the global batch add to the mean of each term that has a weight."""
+    def terms(self, network: Any, step: int, places: range) -> Terms:
+        """The loss at these places of the global batch."""
 
     def review(self) -> dict[str, Any]:
         """Figures and pictures from held-out data."""
 
 
-@dataclass
-class Length:
-    """A number of steps; or a deadline on the monotonic clock, which the first steps turn into one for `store`."""
-
-    steps: int | None
-    deadline: float = math.inf
-    store: Callable[[int], None] = lambda steps: None
-
-
-def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
-    """The learning rate's factor. Warm-up does not depend on the length, so it can time the machine."""
-    if step < config.warmup or steps is None:
-        return min(1, (step + 1) / max(config.warmup, 1))
-    done = (step - config.warmup) / (steps - config.warmup)
-    plateau = 1 - math.sqrt(max(0, 8 * done - 1) / 7)  # Full for an eighth of the way, then falling, steeply at first.
-    return {"plateau": plateau, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[
-        config.schedule
-    ]
-
-
 class Loop:
-    def __init__(self, task: Task, accelerator: Accelerator, config: Config, out: Path, journal: Journal) -> None:
-        self.task, self.accelerator, self.config, self.journal = task, accelerator, config.log, journal
-        self.folder, self.interrupts, self.saved = out / "checkpoints", Interrupts(out), 0
+    def __init__(self, task: Task, accelerator: Any, monitor: Monitor, *, compile: bool = False) -> None:
+        """`accelerator` is accelerate's, or a `OneProcess`."""
+        self.task, self.accelerator, self.monitor = task, accelerator, monitor
         weights: dict[str, Tensor] = {name: p for name, p in task.network.named_parameters() if p.requires_grad}
-        average = {name: p.detach().clone() for name, p in weights.items()} if task.settings.ema else {}
+        average = {}
+        if task.settings.ema:
+            average = {name: weight.detach().clone() for name, weight in weights.items()}
         optimizer = task.optimizer()
         self.rates = [group["lr"] for group in optimizer.param_groups]
         self.progress = Progress(weights, average, optimizer, accelerator.scaler)
         self.model, self.optimizer = accelerator.prepare(task.network, optimizer)
-        self.network = torch.compile(self.model, dynamic=False) if config.compile else self.model
+        self.network = torch.compile(self.model, dynamic=False) if compile else self.model
 
-    def run(self, length: Length) -> None:
-        """Train to the end, from the last checkpoint if there is one, and leave the final weights in the network."""
-        progress, name = self.progress, self.task.name
-        self._resume(length.steps)
+    def run(self) -> None:
+        """Train for `monitor.steps`, from where the monitor resumes, and leave the final weights in the network."""
+        progress, monitor, name = self.progress, self.monitor, self.task.name
         self.task.network.train()
-        durations: list[float] = []
-        with terminal.progress(show=self.accelerator.is_main_process) as bar, self.interrupts:
-            job = bar.add_task(name, total=length.steps, completed=progress.step)
-            while progress.step != length.steps:
-                start = time.monotonic()
-                try:
-                    terms = self._step(length.steps)
-                except Abandoned:
-                    self._stop()
-                durations = [*durations[-49:], time.monotonic() - start]
-                if length.steps is None:
-                    self._calibrate(length, durations)
-                bar.update(job, total=length.steps, completed=progress.step, description=f"{name} {terms['loss']:.4f}")
-                if self.accelerator.is_main_process:
-                    self._after_step(terms, length.steps, sum(durations) / len(durations))
-                if self._agreed(self.interrupts.asked):
-                    self._stop()
-        with torch.no_grad():
-            for key, value in progress.average.items():
-                progress.weights[key].copy_(value)
-        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval()
-        progress.optimizer.state.clear()
-        self.accelerator.free_memory()
+        with monitor.watching(progress), terminal.progress(show=self.accelerator.is_main_process) as bar:
+            job = bar.add_task(name, total=monitor.steps, completed=progress.step)
+            while progress.step != monitor.steps:
+                with monitor.interruptible():
+                    shares = self._gradients()
+                figures = self._checked(shares)
+                self._update()
+                monitor.after_step(figures)
+                bar.update(
+                    job, total=monitor.steps, completed=progress.step, description=f"{name} {figures['loss']:.4f}"
+                )
+        self._finish()
 
-    def _resume(self, steps: int | None) -> None:
-        progress, name = self.progress, self.task.name
-        for path in checkpoints.saved(self.folder, name)[-1:]:
-            progress.load(path)
-            if steps is not None and steps < progress.step:
-                raise InputError(f"The {name} has {progress.step} steps already. Ask for more, or use another --out.")
-            log.info("%s: resuming from step %d", name, progress.step)
-        self.saved = progress.step
-        if self.accelerator.is_main_process:
-            self.journal.rewind(name, progress.step)
-
-    def _step(self, steps: int | None) -> dict[str, float]:
-        task, accelerator, progress = self.task, self.accelerator, self.progress
-        with self.interrupts.abandoning(accelerator.num_processes == 1):
-            totals = self._gradients()
-        terms = dict(zip(task.weights, accelerator.reduce(totals, "sum").tolist(), strict=True))
-        norm = float(accelerator.clip_grad_norm_(progress.weights.values(), task.settings.clip))
-        # fp16 skips an overflow and halves its scale, which only helps while there is a scale left.
-        self._check(terms, 0 if accelerator.scaler and accelerator.scaler.get_scale() > SMALLEST_SCALE else norm)
-        self._update(rate(progress.step, steps, task.settings))
-        return {"loss": sum(task.weights[name] * value for name, value in terms.items()), **terms}
-
-    def _gradients(self) -> Tensor:
-        """Accumulate them, and return this process's share of each term."""
+    def _gradients(self) -> dict[str, Tensor]:
+        """Accumulate them, and return this process's share of the loss and of each term."""
         task, accelerator = self.task, self.accelerator
-        totals = torch.zeros(len(task.weights), device=accelerator.device)
+        shares: dict[str, Any] = Counter()
         for part in range(task.accumulation):
             start = (part * accelerator.num_processes + accelerator.process_index) * task.batch
             with accelerator.no_sync(self.model) if part < task.accumulation - 1 else nullcontext():
-                found = task.terms(self.network, self.progress.step, range(start, start + task.batch))
-                values = torch.stack([found[name] for name in task.weights])
-                # The processes' gradients are averaged, and each has computed its share of a sum.
-                loss = values @ values.new_tensor([*task.weights.values()]) * accelerator.num_processes
+                terms = task.terms(self.network, self.progress.step, range(start, start + task.batch))
+                values = torch.stack([term.share() for term in terms.values()])
+                loss = values @ values.new_tensor([term.weight for term in terms.values()])
                 if loss.requires_grad:  # With L1 alone, a pass may hold no pair that counts.
-                    accelerator.backward(loss)
-            totals += values.detach()
-        return totals
+                    # The processes' gradients are averaged, and each has computed its share of a sum.
+                    accelerator.backward(loss * accelerator.num_processes)
+            for name, value in zip(["loss", *terms], [loss, *values], strict=True):
+                shares[name] += value.detach()
+        return shares
 
-    def _check(self, terms: Mapping[str, float], norm: float) -> None:
-        broken = [name for name, value in terms.items() if not math.isfinite(value)]
-        if broken or not math.isfinite(norm):
-            what = f"The loss ({', '.join(broken)})" if broken else f"The gradient of the loss ({', '.join(terms)})"
-            raise InputError(
-                f"{what} is not finite at step {self.progress.step + 1}, which was not taken. "
-                "Try a lower optimizer.lr, a lower weight, or precision=fp32, in a new --out."
-            )
+    def _checked(self, shares: dict[str, Tensor]) -> dict[str, float]:
+        """Clip the gradients, and return the step's figures. One that is not finite ends the run."""
+        accelerator = self.accelerator
+        figures = dict(zip(shares, accelerator.reduce(torch.stack([*shares.values()]), "sum").tolist(), strict=True))
+        norm = float(accelerator.clip_grad_norm_(self.progress.weights.values(), self.task.settings.clip))
+        # fp16 skips an overflow and halves its scale, which only helps while there is a scale left.
+        forgiven = accelerator.scaler and accelerator.scaler.get_scale() > SMALLEST_SCALE
+        _, *names = figures
+        broken = [name for name in names if not math.isfinite(figures[name])]
+        if broken:
+            what = f"The loss ({', '.join(broken)})"
+        elif not (forgiven or math.isfinite(norm)):
+            what = f"The gradient of the loss ({', '.join(names)})"
+        else:
+            return figures
+        raise InputError(
+            f"{what} is not finite at step {self.progress.step + 1}, which was not taken. "
+            "Try a lower optimizer.lr, a lower weight, or precision=fp32, in a new --out."
+        )
 
-    def _agreed(self, number: int) -> int:
-        """The sum over the processes."""
-        if self.accelerator.num_processes == 1:
-            return int(number)
-        return int(self.accelerator.reduce(torch.tensor([int(number)], device=self.accelerator.device), "sum"))
-
-    def _update(self, factor: float) -> None:
+    def _update(self) -> None:
         progress = self.progress
+        factor = rate(progress.step, self.monitor.steps, self.task.settings)
         for group, full in zip(progress.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = full * factor
         with self.accelerator.autocast():  # For Muon's matrix products.
@@ -171,38 +117,25 @@ class Loop:
         for name, value in progress.average.items():
             value.lerp_(progress.weights[name].detach(), 1 - decay)
 
-    def _calibrate(self, length: Length, durations: list[float]) -> None:
-        """Fix the number of steps once the pace is known. The first step, which fills caches, does not count."""
-        left, paces = length.deadline - time.monotonic(), durations[1:] or durations
-        ready = len(durations) >= max(self.task.settings.warmup, 3) or sum(durations) > left / 8
-        # Reviews and checkpoints take their share too.
-        steps = self.progress.step + max(1, int(0.94 * left * len(paces) / sum(paces)))
-        if agreed := self._agreed(steps * (ready and self.accelerator.is_main_process)):
-            length.steps = agreed
-            length.store(agreed)
-            log.info("%s: the time allows %d steps", self.task.name, agreed)
+    @torch.no_grad()
+    def _finish(self) -> None:
+        for name, value in self.progress.average.items():
+            self.progress.weights[name].copy_(value)
+        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        self.task.network.eval()
+        self.progress.optimizer.state.clear()
+        self.accelerator.free_memory()
 
-    def _after_step(self, terms: dict[str, float], steps: int | None, pace: float) -> None:
-        step, config, name = self.progress.step, self.config, self.task.name
-        self.journal.step(name, step, steps, terms, pace)
-        if step % config.checkpoint_every == 0 or step == steps:
-            self._save()
-        if config.review_every and (step % config.review_every == 0 or step == steps):
-            self.task.network.eval()
-            with suppress(Abandoned), self.interrupts.abandoning(True):
-                self.journal.review(name, step, self.task.review())
-            self.task.network.train()
 
-    def _save(self) -> None:
-        if self.saved != self.progress.step:
-            checkpoints.keep(self.progress, self.folder, self.task.name, self.config.keep)
-            self.saved = self.progress.step
-
-    def _stop(self) -> NoReturn:
-        if self.accelerator.is_main_process:
-            log.info("Stopping, once step %d is saved.", self.progress.step)
-            self._save()
-            self.interrupts.file.unlink(missing_ok=True)
-        log.info("Stopped, and saved at step %d. The same command resumes.", self.progress.step)
-        self.accelerator.wait_for_everyone()
-        raise KeyboardInterrupt
+def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
+    """The learning rate's factor. Warm-up does not depend on the length, so it can time the machine."""
+    if step < config.warmup or steps is None:
+        return min(1, (step + 1) / max(config.warmup, 1))
+    done = (step - config.warmup) / (steps - config.warmup)
+    if config.schedule == "linear":
+        return 1 - done
+    if config.schedule == "cosine":
+        return (1 + math.cos(math.pi * done)) / 2
+    if config.schedule == "plateau":  # Full for an eighth of the way, then falling, steeply at first.
+        return 1 - math.sqrt(max(0, 8 * done - 1) / 7)
+    return 1

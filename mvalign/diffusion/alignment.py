@@ -1,0 +1,127 @@
+"""The multiverse alignment loss, Eq. 12, and its terms. See docs/method.md.
+
+Tensors are (pair, world, channel, y, x), and each term gives one value a pair.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.clip import Clip
+from mvalign.diffusion.config import LossConfig
+from mvalign.diffusion.samplers import Denoiser, bind, invert
+from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
+
+
+class Pass(NamedTuple):
+    """One pass of the denoiser over a batch."""
+
+    noisy: Tensor
+    output: Tensor
+    features: Sequence[Tensor]
+    """The outputs of `loss.subspace_layers`."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    backbone: Backbone
+    loss: LossConfig
+    pairs: int
+    """In a whole step."""
+    clip: Clip | None = None
+
+    def terms(self, network: Network, batch: Batch, done: Pass, places: range) -> dict[str, Term]:
+        """Eq. 12 beside the denoising loss: L = L_denoising + λ1 L1 + λ2 L2 + λ3 L_text + λ4 L_subspace.
+
+        Without denoising, a network that ignores its input would satisfy L1 and L2. A term of weight 0 is left out.
+        """
+        loss, schedule, terms = self.loss, self.backbone.schedule, {}
+        aligned = batch.parallel & ~batch.twin
+        if loss.denoising:
+            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr)
+            terms["denoising"] = Term(loss.denoising, errors * ~batch.twin, self.pairs)
+        if loss.structure:  # L2
+            _, noise = schedule.split(done.output, done.noisy, batch.t)
+            weight = structure_weights(schedule, loss).to(noise.device)[batch.t] * aligned
+            region = 1 - batch.changed if loss.structure_mask == "unchanged" else 1.0
+            terms["structure"] = Term(loss.structure, structure_alignment(noise, weight, region), self.pairs)
+        if loss.text:
+            clean, _ = schedule.split(done.output, done.noisy, batch.t)
+            terms["text"] = Term(loss.text, self.text_consistency(clean, batch), self.pairs)
+        if loss.subspace:
+            terms["subspace"] = Term(loss.subspace, subspace_consistency(done.features) * aligned, self.pairs)
+        if loss.seed:  # L1
+            terms["seed"] = Term(loss.seed, self._first_seeds(network, batch, places), min(loss.seed_pairs, self.pairs))
+        return terms
+
+    def text_consistency(self, predicted: Tensor, batch: Batch) -> Tensor:
+        """I.9: 1 - CLIP's cosine of the predicted counterfactual and its caption. A dropped caption counts as 0."""
+        assert self.clip and self.backbone.captions
+        captions = [self.backbone.captions(prompts[1]) for prompts in batch.prompts]
+        told = [index for index, caption in enumerate(captions) if caption]
+        values = 0 * predicted[:, 1, 0, 0, 0]
+        if told:
+            pictures = self.clip.pictures((self.backbone.decode(predicted[told, 1]) + 1) / 2)
+            values[told] = 1 - (pictures * self.clip.captions([captions[index] for index in told])).sum(1)
+        return values
+
+    def _first_seeds(self, network: Network, batch: Batch, places: range) -> Tensor:
+        """L1 needs passes of its own, so only the first pairs of a step have it (I.10.4)."""
+        chosen, prompts = [], []
+        for index, place in enumerate(places):
+            if place < self.loss.seed_pairs and batch.parallel[index]:
+                chosen.append(index)
+                prompts.extend(batch.whole_prompts[index])
+        if not chosen:
+            return batch.clean.new_zeros(0)
+        denoiser = bind(network, self.backbone.condition(prompts))
+        return seed_consistency(denoiser, self.backbone.schedule, batch.clean[chosen], self.loss.seed_steps)
+
+
+def denoising(
+    schedule: Schedule, output: Tensor, clean: Tensor, noise: Tensor, t: Tensor, min_snr: float | None
+) -> Tensor:
+    """Squared error on what the network predicts. Min-SNR weighs the error on the clean latent by min(SNR, gamma)."""
+    error = _mean((output - schedule.target(clean, noise, t)) ** 2)
+    if min_snr is None:
+        return error
+    return error * schedule.snr(t).clamp(max=min_snr) / schedule.error_gain(t)
+
+
+def seed_consistency(denoiser: Denoiser, schedule: Schedule, clean: Tensor, steps: int) -> Tensor:
+    """L1 (Eq. 5): parallel worlds should invert to the same seed. The denoiser takes (pair x world, ...)."""
+    factual, counterfactual = paired(invert(denoiser, schedule, flat(clean), steps)).unbind(1)
+    return _mean((factual - counterfactual) ** 2)
+
+
+def structure_alignment(predicted_noise: Tensor, weight: Tensor, region: Tensor | float = 1.0) -> Tensor:
+    """L2: from the same noise, both worlds should predict the same noise. `region` is (pair, 1, y, x)."""
+    factual, counterfactual = predicted_noise.unbind(1)
+    return weight * _mean(region * (factual - counterfactual) ** 2)
+
+
+def structure_weights(schedule: Schedule, config: LossConfig) -> Tensor:
+    """I.10.7's weight of each timestep: SNR^-gamma inside S, scaled so that a uniform t gives the mean over S."""
+    t = torch.arange(len(schedule))
+    snr = schedule.snr(t)
+    if config.structure_max_snr is None:
+        inside = t >= round(len(schedule) * (1 - config.structure_noisiest))
+    else:
+        inside = snr <= config.structure_max_snr
+    # With no signal left, the two worlds have one input and nothing to weigh.
+    emphasis = (snr**-config.structure_gamma).nan_to_num(posinf=0)
+    return inside * emphasis * len(schedule) / inside.sum()
+
+
+def subspace_consistency(features: Iterable[Tensor]) -> Tensor:
+    """I.9.1: both worlds should pass through the same features. Each is (pair, world, ...)."""
+    return torch.stack([_mean((layer[:, 0].float() - layer[:, 1].float()) ** 2) for layer in features]).mean(0)
+
+
+def _mean(x: Tensor) -> Tensor:
+    return x.flatten(1).mean(1)

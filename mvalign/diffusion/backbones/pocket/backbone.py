@@ -1,0 +1,57 @@
+"""The pocket network as a `Backbone`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mvalign.causal import CausalModel
+from mvalign.contrasts.contrast import Pixels
+from mvalign.diffusion.backbones.pocket.config import PocketSpec
+from mvalign.diffusion.backbones.pocket.network import PocketNetwork
+from mvalign.diffusion.backbones.pocket.palette import ColourTerm
+from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.config import OptimizerConfig
+from mvalign.diffusion.muon import Muon
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.tensors import to_tensor
+from mvalign.diffusion.weights import save_network, stored_network
+
+
+class Pocket(Backbone):
+    """Its latents are the pixels, and its condition the codes of the variables."""
+
+    def __init__(self, spec: PocketSpec, causal: CausalModel, palette: Tensor | None = None) -> None:
+        self.spec, self.causal, self.palette = spec, causal, palette
+        self.size, self.twins, self.latent_shape = spec.size, spec.twins, (3, spec.size[1], spec.size[0])
+        self.schedule = Schedule.cosine(spec.snr_divisor)
+        counts = [len(variable.values) for variable in causal.variables.values()]
+        self.network = PocketNetwork(spec, counts, palette)
+        if palette is not None:
+            self.twin_term = ColourTerm(palette.numpy())
+
+    def encode(self, pictures: Pixels) -> Tensor:
+        return to_tensor(pictures, self.device)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return latents
+
+    def condition(self, prompts: Sequence[Prompt]) -> Tensor:
+        return torch.from_numpy(np.stack([self.causal.encode(prompt.state) for prompt in prompts])).to(self.device)
+
+    def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
+        return Muon(self.network, config)
+
+    def save(self, folder: Path) -> None:
+        save_network(folder / "unet", self.network, self.spec, self.half)
+
+    @staticmethod
+    def load(folder: Path, causal: CausalModel, device: torch.device) -> "Pocket":
+        with stored_network(folder / "unet", PocketSpec) as (spec, weights):
+            pocket = Pocket(spec, causal, weights.get("painter.palette"))
+            pocket.network.load_state_dict(weights)
+        pocket.network.to(device)
+        return pocket

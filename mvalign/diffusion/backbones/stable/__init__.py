@@ -1,0 +1,1 @@
+"""The stable backbone: a Stable Diffusion 1.x checkpoint, conditioned on captions."""

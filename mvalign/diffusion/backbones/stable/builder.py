@@ -1,0 +1,120 @@
+"""Finding and checking a checkpoint. diffusers takes seconds to import, so that comes before it."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mvalign.causal import CausalModel
+from mvalign.diffusion.backbones.builder import Builder
+from mvalign.diffusion.backbones.stable import layout
+from mvalign.diffusion.backbones.stable.base import Base, StableSpec, download_checkpoint
+from mvalign.diffusion.backbones.stable.config import LORA_DEFAULTS, OPENJOURNEY, STABLE_DEFAULTS, StableConfig
+from mvalign.diffusion.backbones.stable.cost import Cost, estimates
+from mvalign.diffusion.config import merged
+from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.hub import Repository, UnreachableError
+from mvalign.errors import InputError, require
+
+if TYPE_CHECKING:
+    import torch
+
+    from mvalign.diffusion.backbones.stable.backbone import Stable
+    from mvalign.diffusion.clip import Clip
+
+log = logging.getLogger(__name__)
+
+
+class StableBuilder(Builder):
+    Options = StableConfig
+    how_to_choose = f"Give --base, such as {OPENJOURNEY}."
+    stock_marker = layout.INDEX
+    options: StableConfig
+
+    @cached_property
+    def base(self) -> Base:
+        return Base.find(str(self.config.base))
+
+    def create(self, data: TrainingData, device: "torch.device") -> "Stable":
+        _check_installed()
+        base = self.base
+        from mvalign.diffusion.backbones.stable.assembly import for_training
+
+        return for_training(base, self.config, self.options, data, device)
+
+    @staticmethod
+    def load(folder: Path, causal: CausalModel, device: "torch.device", *, stock: bool) -> "Stable":
+        _check_installed()
+        spec = StableSpec.read(folder, required=not stock)
+        base = spec.find_base(folder)
+        from mvalign.diffusion.backbones.stable.assembly import for_editing
+
+        return for_editing(base, spec, folder, causal, device)
+
+    @staticmethod
+    def download(repository: Repository) -> None:
+        download_checkpoint(repository, weights=True)
+
+    @staticmethod
+    def defaults(given: dict[str, Any]) -> dict[str, Any]:
+        defaults, options = STABLE_DEFAULTS, {}
+        if isinstance(given.get("stable"), dict | StableConfig):
+            options = dict(given["stable"])
+        if str(options.get("lora_rank", 0)) != "0":
+            defaults = merged(defaults, LORA_DEFAULTS)
+        if options.get("captions") == "column":  # The table has no caption for half a state.
+            defaults = merged(defaults, {"draw": {"causes_only": 0}})
+        return defaults
+
+    def check_config(self) -> None:
+        if not self.config.base:
+            raise InputError(f"The stable backbone starts from a checkpoint. {self.how_to_choose}")
+        if self.config.edit.method == "twin":
+            raise InputError("edit.method=twin needs the pocket backbone. With --base, use replay or ddim.")
+
+    def check_sources(self) -> None:
+        _check_installed()
+        Base.find(str(self.config.base), weights=False)
+        if self.config.loss.text:
+            require("stable", "loss.text", "open_clip")
+            from mvalign.diffusion.clip import locate_clip
+
+            try:
+                locate_clip(self.options.clip)
+            except InputError as error:
+                raise InputError(f"{error} Or train without the text term: loss.text=0") from None
+
+    def check_data(self, data: TrainingData) -> None:
+        if self.options.captions == "column" and data.train[0].worlds[0].caption is None:
+            raise InputError("stable.captions=column needs --data whose table has a caption column.")
+
+    def local_base(self) -> Path | None:
+        path = Path(str(self.config.base)).expanduser()
+        return path if path.exists() else None
+
+    def base_fingerprint(self) -> str:
+        return self.base.fingerprint
+
+    def disk(self) -> float:
+        return Cost.of(self.config, self.options, self.base, self.base.layout.size, half=True).disk()
+
+    def estimates(self, data: TrainingData, device: "torch.device", steps: int | None, processes: int) -> list[str]:
+        from mvalign.diffusion.devices import precision_on
+
+        resolution, half = self.config.data.resolution, precision_on(device, self.config.precision) != "fp32"
+        try:
+            base = Base.find(str(self.config.base), weights=False)
+            size = base.layout.size_for(data.native_size or data.train.size, resolution)
+        except UnreachableError as error:
+            log.warning("%s The estimates are for Stable Diffusion 1.5.", error)
+            base, size = None, (resolution or 512, resolution or 512)
+        return estimates(Cost.of(self.config, self.options, base, size, half, processes), device, steps)
+
+    def clip(self, device: "torch.device") -> "Clip":
+        from mvalign.diffusion.clip import load_clip
+
+        return load_clip(self.options.clip, device)
+
+
+def _check_installed() -> None:
+    require("stable", "Stable Diffusion", "diffusers", "transformers", "peft")

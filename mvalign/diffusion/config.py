@@ -1,0 +1,208 @@
+"""The config keys that every backbone has. `training.config.Config` adds each backbone's own. No torch here."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from mvalign.errors import InputError
+
+MAX_SIDE = 2048
+SMALL_SIDE = 96
+"""Networks that train from scratch shrink larger pictures to this."""
+LENGTHS = ("steps", "epochs", "minutes")
+
+
+def share(default: float) -> Any:
+    return Field(default=default, ge=0, le=1)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    cost_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that change what a run costs, and not its result."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of a network."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least, most = self.bounds(name)
+            numbers = value if isinstance(value, tuple | list) else [value]
+            if min(numbers) < least or max(numbers) > most:
+                raise ValueError(f"{name} takes numbers from {least} to {most}")
+
+    def bounds(self, name: str) -> tuple[int, int]:
+        return 1, 2048
+
+
+@dataclass(frozen=True)
+class ReaderArchitecture(Shape):
+    patch: int = 4
+    channels: tuple[int, int] = (48, 96)
+    blocks: tuple[int, int] = (1, 2)
+
+
+def patch_for(size: tuple[int, int]) -> int:
+    """Pixels a side to a cell, so that a picture has about 16 cells a side."""
+    for side, patch in (40, 2), (96, 4), (256, 8):
+        if max(size) <= side:
+            return patch
+    return 16
+
+
+class DataConfig(Section):
+    folder: str | None = None
+    """A contrast folder. Without one, the game draws the contrasts."""
+    bins: dict[str, int | list[float]] = {}
+    """Numeric columns to turn into ranges: how many, or their edges."""
+    resolution: int | None = Field(default=None, ge=8, le=MAX_SIDE)
+    """The longer side of the pictures in training. By default the backbone chooses."""
+    contrasts: PositiveInt | None = None
+    """How many the game draws. By default, fresh ones for every step."""
+    mechanic: str | None = None
+    """Draw the contrasts of this mechanic's statements."""
+    changes: PositiveInt | None = None
+    """A contrast of the game sets up to this many variables."""
+
+
+class LossConfig(Section):
+    """The weights of Eq. 12's terms beside the denoising loss, and what each looks at."""
+
+    denoising: NonNegativeFloat = 1.0
+    min_snr: PositiveFloat | None = None
+    """Min-SNR weighting's gamma."""
+    seed: NonNegativeFloat = 0.0
+    """L1, seed consistency."""
+    seed_steps: int = Field(default=4, ge=1, le=1000)
+    seed_pairs: PositiveInt = 1
+    """Pairs of each batch that are inverted."""
+    structure: NonNegativeFloat = 1.0
+    """L2, structure alignment."""
+    structure_noisiest: float = Field(default=1.0, ge=0.001, le=1)
+    """L2 covers this share of the timesteps, from the noisy end..."""
+    structure_max_snr: PositiveFloat | None = None
+    """...or, if given, those with at most this SNR."""
+    structure_gamma: NonNegativeFloat = 1.0
+    """L2 is weighted by SNR^-gamma."""
+    structure_mask: Literal["none", "unchanged"] = "none"
+    text: NonNegativeFloat = 0.0
+    subspace: NonNegativeFloat = 0.0
+    subspace_layers: tuple[str, ...] = ("middle.0",)
+    twin: NonNegativeFloat = 1.0
+    """The picture, its mask and its colours, where the factual picture is shown."""
+    twin_area: float = share(0.7)
+    """Each edit's loss is divided by its changed area to this power, so that large edits do not drown small ones."""
+
+
+class SharesConfig(Section):
+    """The share of pairs that train in each way."""
+
+    twin: float = share(0.8)
+    """With the factual picture shown."""
+    twin_one_step: float = share(0.85)
+    """Of those, at the last timestep, where an edit starts."""
+    twin_degraded: float = share(0.05)
+    """Of those, with the factual picture rescaled or recompressed."""
+    causes_only: float = share(0.08)
+    """With the effects of the intervention withheld from the condition."""
+    unconditional: float = share(0.1)
+    """Of the pairs without a twin, with no condition: caption dropout."""
+
+
+class OptimizerConfig(Section):
+    lr: PositiveFloat = 2e-3
+    """AdamW's."""
+    matrix_lr: PositiveFloat = 0.012
+    """Muon's, for the matrices of the pocket backbone and the reader."""
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat = 1.0
+    """The largest norm of a gradient."""
+    warmup: NonNegativeInt = 40
+    schedule: Literal["linear", "plateau", "cosine", "constant"] = "linear"
+    ema: float = Field(default=0.0, ge=0, lt=1)
+    """Decay of the moving average of the weights that is saved as the model; 0 keeps none."""
+
+
+class ReaderConfig(Section):
+    steps: NonNegativeInt | None = None
+    """0 trains no reader. By default as many as the denoiser, up to 4,000, or a fifth of `minutes`."""
+    batch: PositiveInt = 16
+    architecture: ReaderArchitecture | None = None
+    degraded: float = share(0.25)
+    """The share of pictures that are rescaled or recompressed."""
+    optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
+
+
+class EditConfig(Section):
+    """The defaults of edits with this model."""
+
+    method: Literal["twin", "replay", "ddim"] | None = None
+    """By default the best that the model supports."""
+    twin_steps: int = Field(default=1, ge=1, le=1000)
+    replay_steps: int = Field(default=12, ge=1, le=1000)
+    ddim_steps: int = Field(default=50, ge=1, le=1000)
+    guidance: NonNegativeFloat = 1.0
+    departure: PositiveFloat = 0.12
+    """Without a mask head, a pixel changes where the edit is this far from the reconstruction, on a scale of 2."""
+
+
+class LogConfig(Section):
+    """These may change when a run resumes."""
+
+    wandb: Literal["auto", "online", "offline", "off"] = "auto"
+    every: PositiveInt = 20
+    review_every: NonNegativeInt = 500
+    """Steps between validations and previews; 0 for none, not even at the end."""
+    checkpoint_every: PositiveInt = 250
+    keep: PositiveInt = 2
+
+
+class SharedConfig(Section):
+    model_config = ConfigDict(extra="allow")  # A section for each backbone.
+
+    backbone: str | None = None
+    """A name in `backbones.BACKBONES`. By default, `base` decides."""
+    base: str | None = None
+    """A Stable Diffusion checkpoint, by hub id or folder. Without one, the pocket backbone trains from scratch."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    batch: int = Field(default=8, ge=1, le=4096)
+    """Pairs in one pass of one process."""
+    accumulation: PositiveInt = 1
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    """Run the network through torch.compile: a minute to start, and then quicker."""
+    data: DataConfig = Field(default_factory=DataConfig)
+    loss: LossConfig = Field(default_factory=LossConfig)
+    draw: SharesConfig = Field(default_factory=SharesConfig)
+    optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig)
+    reader: ReaderConfig = Field(default_factory=ReaderConfig)
+    edit: EditConfig = Field(default_factory=EditConfig)
+    log: LogConfig = Field(default_factory=LogConfig)
+
+    def steps_for(self, contrasts: int, pairs: int) -> int | None:
+        """With this many pairs a step. None where the clock decides."""
+        if not self.epochs:
+            return self.steps
+        if contrasts > 10**9:
+            raise InputError("Fresh contrasts have no epochs. Give data.contrasts, or steps.")
+        return math.ceil(self.epochs * contrasts / pairs)
+
+
+def merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Nested dicts as one, in which `over` wins."""
+    both = dict(under)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(under.get(key), dict):
+            both[key] = merged(under[key], value)
+        else:
+            both[key] = value
+    return both

@@ -1,0 +1,77 @@
+"""Which pictures to edit, and where each edit goes."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from mvalign.contrasts.pictures import PICTURE_SUFFIXES, check_picture_path
+from mvalign.errors import InputError
+
+EDITED = ".edited.png"
+
+
+def names_one_file(words: list[str]) -> bool:
+    return len(words) == 1 and not Path(words[0]).is_dir() and (Path(words[0]).exists() or not glob.has_magic(words[0]))
+
+
+def find_pictures(words: Iterable[str]) -> list[Path]:
+    """Files, the pictures in folders, and what patterns match. Earlier edits are left out unless they are named."""
+    found: list[Path] = []
+    for word in words:
+        if names_one_file([word]):
+            found.append(Path(word))
+            continue
+        if Path(word).is_dir():
+            paths, where = list(Path(word).iterdir()), "in"
+        else:
+            paths, where = list(map(Path, glob.glob(word, recursive=True))), "that matches"  # noqa: PTH207
+        pictures = sorted(filter(_is_picture, paths))
+        if not pictures:
+            raise InputError(f"There is no picture {where} {word}.")
+        found += pictures
+    return list(dict.fromkeys(found))
+
+
+def _is_picture(path: Path) -> bool:
+    listed = not path.name.startswith(".") and not path.name.endswith(EDITED)
+    return listed and path.suffix.lower() in PICTURE_SUFFIXES and path.is_file()
+
+
+def destinations(words: list[str], out: Path | None = None) -> dict[Path, Path]:
+    """Input -> output. `out` is a file for one picture and else a folder; by default an edit lies beside its input."""
+    inputs = find_pictures(words)
+    if out and names_one_file(words) and not out.is_dir():
+        outputs = [out]
+    elif out and (out.is_file() or (out.suffix.lower() in PICTURE_SUFFIXES and not out.is_dir())):
+        raise InputError(f"For several pictures --out is a folder, and {out} is a file's name.")
+    else:
+        outputs = _beside(inputs, out)
+    taken = {_identity(path) for path in inputs}
+    for output in outputs:
+        check_picture_path(output)
+        if _identity(output) in taken:
+            raise InputError(f"{output} is an input, and inputs are never overwritten. Choose another --out.")
+    return dict(zip(inputs, outputs, strict=True))
+
+
+def _beside(inputs: list[Path], out: Path | None) -> list[Path]:
+    """Under `out`, the inputs keep the folders that tell them apart; so do the suffixes of a.png and a.jpg."""
+    places = inputs
+    if out:
+        root = Path(os.path.commonpath([path.absolute().parent for path in inputs]))
+        places = [out / path.absolute().relative_to(root) for path in inputs]
+    stems = Counter(str(place.with_suffix("")).lower() for place in places)
+    outputs = []
+    for place in places:
+        shared = stems[str(place.with_suffix("")).lower()] > 1
+        outputs.append(place.with_name((place.name if shared else place.stem) + EDITED))
+    return outputs
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of a file, links included."""
+    if not path.exists():
+        return path.resolve()
+    return path.stat().st_dev, path.stat().st_ino

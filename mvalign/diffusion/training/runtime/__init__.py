@@ -1,0 +1,1 @@
+"""What surrounds the training loop: processes, the run's folder, checkpoints, logs and interrupts."""

@@ -1,0 +1,141 @@
+"""What happens around the steps of a task: resuming, timing, logging, saving and stopping."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+import torch
+
+from mvalign.diffusion.config import LogConfig
+from mvalign.diffusion.training.runtime import checkpoints
+from mvalign.diffusion.training.runtime.checkpoints import Progress
+from mvalign.diffusion.training.runtime.interrupts import Abandoned, Interrupts
+from mvalign.diffusion.training.runtime.journal import Journal
+from mvalign.errors import InputError
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+    from mvalign.diffusion.training.loop import Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Monitor:
+    """This one only says how many steps there are."""
+
+    steps: int | None
+
+    def watching(self, progress: Progress) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def interruptible(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def after_step(self, figures: dict[str, float]) -> None:
+        pass
+
+
+@dataclass
+class RunMonitor(Monitor):
+    """That of a run with a folder. Without `steps`, the first ones turn the `deadline` into a number for `store`."""
+
+    deadline: float
+    """On the monotonic clock."""
+    store: Callable[[int], None]
+    task: "Task"
+    accelerator: "Accelerator"
+    journal: Journal
+    config: LogConfig
+
+    def __post_init__(self) -> None:
+        self.folder, self.interrupts = self.journal.out / "checkpoints", Interrupts(self.journal.out)
+        self.durations: deque[float] = deque(maxlen=50)
+
+    @contextmanager
+    def watching(self, progress: Progress) -> Iterator[None]:
+        self.progress = progress
+        self._resume()
+        with self.interrupts:
+            try:
+                yield
+            except Abandoned:
+                self._stop()
+
+    def interruptible(self) -> AbstractContextManager[None]:
+        """Several processes finish their step, or the others would wait for ever."""
+        self.started = time.monotonic()
+        return self.interrupts.abandoning(self.accelerator.num_processes == 1)
+
+    def after_step(self, figures: dict[str, float]) -> None:
+        self.durations.append(time.monotonic() - self.started)
+        if self.steps is None:
+            self._calibrate()
+        if self.accelerator.is_main_process:
+            pace = sum(self.durations) / len(self.durations)
+            self.journal.step(self.task.name, self.progress.step, self.steps, figures, pace)
+            if self._due(self.config.checkpoint_every):
+                self._save()
+            if self._due(self.config.review_every):
+                self._review()
+        if self._summed(self.interrupts.asked):
+            self._stop()
+
+    def _resume(self) -> None:
+        progress, name = self.progress, self.task.name
+        saved = checkpoints.saved(self.folder, name)
+        if saved:
+            progress.load(saved[-1])
+            if self.steps is not None and self.steps < progress.step:
+                raise InputError(f"The {name} has {progress.step} steps already. Ask for more, or use another --out.")
+            log.info("%s: resuming from step %d", name, progress.step)
+        self.saved_step = progress.step
+        if self.accelerator.is_main_process:
+            self.journal.rewind(name, progress.step)
+
+    def _calibrate(self) -> None:
+        """Fix the number of steps once the pace is known. The first step, which fills caches, does not count."""
+        left, durations = self.deadline - time.monotonic(), list(self.durations)
+        paces = durations[1:] or durations
+        ready = len(durations) >= max(self.task.settings.warmup, 3) or sum(durations) > left / 8
+        # Reviews and checkpoints take their share too.
+        steps = self.progress.step + max(1, int(0.94 * left * len(paces) / sum(paces)))
+        agreed = self._summed(steps * (ready and self.accelerator.is_main_process))
+        if agreed:
+            self.steps = agreed
+            self.store(agreed)
+            log.info("%s: the time allows %d steps", self.task.name, agreed)
+
+    def _summed(self, number: int) -> int:
+        """Over the processes."""
+        if self.accelerator.num_processes == 1:
+            return int(number)
+        return int(self.accelerator.reduce(torch.tensor([int(number)], device=self.accelerator.device), "sum"))
+
+    def _due(self, every: int) -> bool:
+        return every > 0 and (self.progress.step % every == 0 or self.progress.step == self.steps)
+
+    def _review(self) -> None:
+        self.task.network.eval()
+        with suppress(Abandoned), self.interrupts.abandoning(True):
+            self.journal.review(self.task.name, self.progress.step, self.task.review())
+        self.task.network.train()
+
+    def _save(self) -> None:
+        if self.saved_step != self.progress.step:
+            checkpoints.keep(self.progress, self.folder, self.task.name, self.config.keep)
+            self.saved_step = self.progress.step
+
+    def _stop(self) -> NoReturn:
+        if self.accelerator.is_main_process:
+            log.info("Stopping, once step %d is saved.", self.progress.step)
+            self._save()
+            self.interrupts.file.unlink(missing_ok=True)
+        log.info("Stopped, and saved at step %d. The same command resumes.", self.progress.step)
+        self.accelerator.wait_for_everyone()
+        raise KeyboardInterrupt

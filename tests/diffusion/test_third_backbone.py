@@ -1,0 +1,135 @@
+"""The recipe for a new backbone: a `Backbone`, its `Builder`, and one entry in the table.
+
+This one is as unlike the others as may be: it has latents, a rectified flow, a condition of two tensors, and a twin.
+"""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from mvalign import Editor
+from mvalign.diffusion.backbones import BACKBONES
+from mvalign.diffusion.backbones.builder import Builder
+from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.config import Section
+from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.tensors import Output, to_tensor
+from mvalign.diffusion.weights import save_network, stored_network
+from mvalign.evaluation import Testbed, evaluate
+from tests.support import duel
+from tests.support.training import logged
+
+
+class FlowOptions(Section):
+    """Its section of the config."""
+
+    width: int = 48
+
+
+class FlowSpec(FlowOptions):
+    """Its `unet/config.json`."""
+
+    size: tuple[int, int]
+
+
+class FlowNetwork(nn.Module):
+    def __init__(self, spec, variables):
+        super().__init__()
+        self.places = nn.Parameter(torch.randn(spec.width, spec.size[1] // 2, spec.size[0] // 2))
+        self.context = nn.Linear(3 * variables + 1, 2 * spec.width)
+        self.gather = nn.Conv2d(12, spec.width, 1)
+        self.body = nn.Sequential(nn.SiLU(), nn.Conv2d(spec.width, spec.width, 1), nn.SiLU())
+        self.head = nn.Conv2d(spec.width, 13, 1)
+
+    def forward(self, noisy, t, condition, twin=None):
+        sigma = ((t + 1) / 1000)[:, None, None, None]
+        picture, change = (1 - sigma) * noisy, torch.zeros_like(condition["values"])
+        if twin:
+            picture = torch.where(twin.shown[:, None, None, None], twin.latent, picture)
+            change = twin.shown[:, None] * (condition["values"] - twin.condition["values"]).abs()
+        context = self.context(torch.cat([condition["values"], condition["told"], change, sigma.flatten(1)], 1))
+        scale, shift = context[..., None, None].chunk(2, 1)
+        clean, mask = self.head(self.body(self.gather(picture) + scale * self.places + shift)).split([12, 1], 1)
+        return Output((noisy - clean) / sigma.clamp(min=0.05), 4 * mask)
+
+
+class Flow(Backbone):
+    twins = True
+    schedule = Schedule.rectified_flow()
+
+    def __init__(self, spec, causal, device):
+        self.spec, self.causal, self.size = spec, causal, spec.size
+        self.latent_shape = 12, spec.size[1] // 2, spec.size[0] // 2
+        self.network = FlowNetwork(spec, len(causal.names)).to(device)
+
+    def encode(self, pictures):
+        return F.pixel_unshuffle(to_tensor(pictures, self.device), 2)
+
+    def decode(self, latents):
+        return F.pixel_shuffle(latents, 2)
+
+    def condition(self, prompts):
+        codes = torch.tensor(np.stack([self.causal.encode(prompt.state) for prompt in prompts]), device=self.device)
+        return {"values": (2.0 * codes - 1) * (codes >= 0), "told": (codes >= 0).float()}
+
+    def save(self, folder):
+        save_network(folder / "unet", self.network, self.spec, half=False)
+
+
+class FlowBuilder(Builder):
+    Options = FlowOptions
+
+    def create(self, data, device):
+        return Flow(FlowSpec(width=self.options.width, size=data.train.size), data.train.causal, device)
+
+    @staticmethod
+    def load(folder, causal, device, *, stock):
+        with stored_network(folder / "unet", FlowSpec) as (spec, weights):
+            flow = Flow(spec, causal, device)
+            flow.network.load_state_dict(weights)
+        return flow
+
+
+@pytest.fixture(autouse=True)
+def one_entry_in_the_table(monkeypatch):
+    monkeypatch.setitem(BACKBONES, "flow", FlowBuilder)
+
+
+def test_it_trains_edits_and_is_evaluated(cli, tmp_path):
+    data, out = duel.write(tmp_path / "data", duel.Duels(range(60))), tmp_path / "model"
+    words = "backbone=flow", "flow.width=32", "lr=0.02", "reader.steps=0", "precision=fp32", "wandb=off"
+    words += "loss={seed: 0.01, seed_steps: 1, structure_gamma: 0}", "edit={ddim_steps: 4, replay_steps: 4}"
+    trained = cli("train", "--data", data, "--out", out, "--steps", 200, *words)
+    assert trained.code == 0, trained.err
+    for term in "denoising", "structure", "seed", "twin_picture", "twin_mask":
+        assert max(logged(out, f"denoiser/{term}").values()) > 0
+
+    editor, (factual, truth) = Editor.load(out), duel.contrast(1000).worlds
+    assert (editor.describe()["backbone"], editor.backbone.spec.width) == ("flow", 32)
+    edit = editor.edit(factual.picture, set=truth.state, given=factual.state)
+    assert np.array_equal(edit.mask, (factual.picture != truth.picture).any(-1))
+    guided = editor.edit(factual.picture, set=truth.state, given=factual.state, method="ddim", guidance=2)
+    assert guided.mask.any()
+
+    testbed = Testbed(duel.Duels(range(1000, 1020)), "duels")
+    metrics = evaluate(editor, testbed, methods=["all"], sample=4, judge_steps=0, clip="off", dino="off").metrics
+    assert {"twin", "replay", "ddim"} <= metrics["scores"].keys()
+    assert (metrics["scores"]["twin"]["landed"], metrics["scores"]["twin"]["kept"]) == (1, 1)
+    assert metrics["references"]["vae"]["psnr"] == 60
+    assert metrics["table4"]["scores"]["Algorithm 2"]["exogenous_distance"] > 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["backbone=flwo"], "Did you mean flow"),
+        (["backbone=flow", "flow.widht=3"], "Did you mean flow.width"),
+        (["flow.width=3"], "The flow keys do not apply to the pocket backbone"),
+        (["backbone=flow", "pocket.half=true"], "The pocket keys do not apply to the flow backbone"),
+    ],
+)
+def test_its_keys_are_checked_like_any_other(words, message, cli, tmp_path):
+    result = cli("train", "--out", tmp_path / "out", *words)
+    assert result.code == 2 and message in result.err
