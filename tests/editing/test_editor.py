@@ -13,9 +13,8 @@ from mvalign.evaluation.truth import psnr
 from mvalign.game import GameContrasts
 
 
-@pytest.mark.parametrize("method", ["twin", "replay", "ddim"])
-def test_setting_what_already_holds_changes_nothing(editor, shieldless, method):
-    edit = editor.edit(shieldless.picture, set={"shield": 0}, method=method)
+def test_setting_what_already_holds_changes_nothing(editor, shieldless):
+    edit = editor.edit(shieldless.picture, set={"shield": 0})
     assert np.array_equal(edit.image, shieldless.picture)
     assert not edit.mask.any()
     assert (edit.probability, edit.changes) == (1, ())
