@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-CONTRASTS: dict[str, tuple[str, ...]] = {
+HOMES = {
     "causal.storage": ("causal.model", "causal.causal_json"),
     "contrasts.battle_captions": ("game.wording", "legacy_wording"),
     "contrasts.bins": ("contrasts.tables.bins",),
@@ -21,34 +21,18 @@ CONTRASTS: dict[str, tuple[str, ...]] = {
     "contrasts.sources": ("contrasts.importing.sources",),
     "contrasts.survey": ("contrasts.checking.picture_files",),
     "contrasts.table": ("contrasts.tables.parsing",),
-}
-
-EVALUATION: dict[str, tuple[str, ...]] = {
-    "evaluation.ledger": ("evaluation.estimates",),
-    "evaluation.notes": ("evaluation.caveats", "errors"),
-}
-
-RENAMED_ELSEWHERE: dict[str, dict[str, str]] = {
-    "contrasts.survey": {"survey": "inspect_pictures", "in_order": "map_with_progress"},
-    "evaluation.notes": {"Notes": "Caveats"},
-}
-
-# ---
-
-DIFFUSION: dict[str, tuple[str, ...]] = {
     "diffusion.backbone": ("diffusion.prompt", "diffusion.tensors", "diffusion.twin", "diffusion.backbones.protocol"),
     "diffusion.bulk": ("diffusion.editing.bulk",),
     "diffusion.editor": ("diffusion.editing.editor",),
     "diffusion.familiarity": ("diffusion.editing.familiarity",),
     "diffusion.methods": ("diffusion.editing.methods",),
-    "diffusion.reader": ("diffusion.editing.reader",),
-    "diffusion.worlds": ("diffusion.editing.worlds",),
     "diffusion.pocket": ("diffusion.backbones.pocket",),
     "diffusion.pocket.architecture": ("diffusion.backbones.pocket.config", "diffusion.config"),
     "diffusion.pocket.backbone": ("diffusion.backbones.pocket.backbone",),
     "diffusion.pocket.network": ("diffusion.backbones.pocket.network",),
     "diffusion.pocket.painter": ("diffusion.backbones.pocket.painter",),
     "diffusion.pocket.pointer": ("diffusion.backbones.pocket.pointer",),
+    "diffusion.reader": ("diffusion.editing.reader",),
     "diffusion.stable": ("diffusion.backbones.stable",),
     "diffusion.stable.assembly": ("diffusion.backbones.stable.assembly",),
     "diffusion.stable.backbone": ("diffusion.backbones.stable.backbone",),
@@ -60,24 +44,27 @@ DIFFUSION: dict[str, tuple[str, ...]] = {
     "diffusion.stable.lora": ("diffusion.backbones.stable.lora",),
     "diffusion.stable.text": ("diffusion.backbones.stable.text",),
     "diffusion.training.checkpoints": ("diffusion.training.runtime.checkpoints",),
+    "diffusion.training.choice": ("diffusion.training.by_memory",),
+    "diffusion.training.data": ("diffusion.data",),
     "diffusion.training.interrupts": ("diffusion.training.runtime.interrupts",),
     "diffusion.training.journal": ("diffusion.training.runtime.journal",),
     "diffusion.training.launch": ("diffusion.training.runtime.launch",),
-    "diffusion.training.workspace": ("diffusion.training.runtime.workspace",),
-    "diffusion.training.choice": ("diffusion.training.by_memory",),
-    "diffusion.training.data": ("diffusion.data",),
     "diffusion.training.losses": ("diffusion.alignment",),
     "diffusion.training.muon": ("diffusion.muon",),
     "diffusion.training.shelter": ("diffusion.training.runtime.detach",),
+    "diffusion.training.workspace": ("diffusion.training.runtime.workspace",),
+    "diffusion.worlds": ("diffusion.editing.worlds",),
+    "evaluation.ledger": ("evaluation.estimates",),
+    "evaluation.notes": ("evaluation.caveats", "errors"),
 }
-
-HOMES = CONTRASTS | EVALUATION | DIFFUSION
 """An old module -> those that now hold its names. All are relative to `mvalign`."""
-RENAMED = RENAMED_ELSEWHERE | {
+RENAMED = {
+    "contrasts.survey": {"survey": "inspect_pictures", "in_order": "map_with_progress"},
     "diffusion.methods": {"Request": "Query"},
     "diffusion.stable.base": {"Notes": "StableSpec"},
     "diffusion.training.choice": {"choose": "choose_preset"},
     "diffusion.training.shelter": {"sheltered": "detached"},
+    "evaluation.notes": {"Notes": "Caveats"},
 }
 """An old module -> its old names -> their new ones."""
 

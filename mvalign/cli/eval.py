@@ -16,7 +16,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation.options import Options
 
 if TYPE_CHECKING:
-    from mvalign.diffusion.editor import Editor
+    from mvalign.diffusion.editing.editor import Editor
     from mvalign.evaluation import Testbed
     from mvalign.reporting.page import Table
 
@@ -62,7 +62,7 @@ def command(
     _check_places(data, edits or [], out)
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         functions = [plugins.load(spec) for spec in editor or ()]
-        from mvalign.diffusion.editor import Editor
+        from mvalign.diffusion.editing.editor import Editor
 
         names = model or ([] if edits or functions else ["shipped"])
         models = [Editor.load(None if name == "shipped" and not Path(name).exists() else name) for name in names]

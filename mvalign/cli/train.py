@@ -37,7 +37,7 @@ def command(
     started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
     if not first:
         logging.getLogger("mvalign").setLevel(logging.ERROR)
-    from mvalign.contrasts.bins import parse_bins
+    from mvalign.contrasts.tables.bins import parse_bins
     from mvalign.diffusion.backbones import builder_for, is_undecided
     from mvalign.diffusion.training.config_file import load_config
 

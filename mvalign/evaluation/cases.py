@@ -15,9 +15,9 @@ from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures.digests import contrast_digest
 from mvalign.contrasts.pictures.scaling import Size, fit
-from mvalign.diffusion.backbone import Prompt
-from mvalign.diffusion.editor import Editor
-from mvalign.diffusion.training.data import LOSSY_TOLERANCE
+from mvalign.diffusion.data import LOSSY_TOLERANCE
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.prompt import Prompt
 from mvalign.errors import InputError, counted
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options

@@ -16,9 +16,10 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, paste, size_of
 from mvalign.diagnostics.foreign import users_code
-from mvalign.diffusion.backbone import Prompt, to_pixels
-from mvalign.diffusion.editor import Editor
-from mvalign.diffusion.methods import Settings
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.editing.methods import Settings
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_pixels
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, spelt
 from mvalign.evaluation.caveats import Caveats
@@ -84,7 +85,7 @@ def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, ca
 def references(editors: Sequence[Editor], paired: bool) -> list[Contender]:
     """Doing nothing; the truth; and the best that a latent model can draw, the truth through its VAE."""
     found = [Contender(COPY, lambda requests: [request.picture for request in requests])]
-    latent = [editor for editor in editors if editor.model.record.backbone != "pocket"]
+    latent = [editor for editor in editors if not editor.backbone.in_pixels]
     if paired:
         found.append(Contender(TRUTH, look_up=_truth))
         found += [Contender(VAE, look_up=partial(_round_trip, editor)) for editor in latent[:1]]
@@ -124,7 +125,7 @@ def _methods(editor: Editor, prefix: str, options: Options) -> Iterator[Contende
 
 
 def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:
-    return Prompt(spelt(editor, prompt.state), None if editor.model.record.backbone == "pocket" else prompt.caption)
+    return Prompt(spelt(editor, prompt.state), prompt.caption if editor.backbone.captions else None)
 
 
 def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> list[Pixels]:

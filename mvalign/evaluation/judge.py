@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from mvalign.causal import State
 from mvalign.contrasts.contrast import ContrastSource, Pixels
-from mvalign.contrasts.scaling import fit
+from mvalign.contrasts.pictures.scaling import fit
 from mvalign.diffusion.config import ReaderConfig
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.editing.reader import Reader

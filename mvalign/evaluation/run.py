@@ -13,7 +13,7 @@ from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.contrasts.pictures.scaling import Size
 from mvalign.diffusion.devices import best_device
-from mvalign.diffusion.editor import Editor
+from mvalign.diffusion.editing.editor import Editor
 from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows

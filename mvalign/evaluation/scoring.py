@@ -7,8 +7,8 @@ from functools import cache
 from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
-from mvalign.diffusion.backbone import Prompt
-from mvalign.diffusion.editor import Editor
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation import similarity, truth
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt
 from mvalign.evaluation.contenders import ORACLE, RESERVED, Contender, Request

@@ -11,11 +11,12 @@ from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
-from mvalign.diffusion import methods, samplers
-from mvalign.diffusion.backbone import Prompt, to_pixels
+from mvalign.diffusion import samplers
 from mvalign.diffusion.clip import load_clip
-from mvalign.diffusion.editor import Editor
-from mvalign.diffusion.methods import Settings
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.editing.methods import Settings, guided
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_pixels
 from mvalign.errors import InputError
 from mvalign.evaluation import similarity
 from mvalign.evaluation.cases import Case
@@ -118,22 +119,27 @@ class Table4:
 def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[tuple[Pixels, Pixels, Row]]:
     """The edit and the reconstruction, both from the factual picture's seed, and how far the truth's seed lies."""
     backbone, size = editor.backbone, size_of(cases[0].picture)
-    factual, target = ([prompt_for(editor, getattr(case, world)) for case in cases] for world in ("factual", "target"))
+    before = [prompt_for(editor, case.factual) for case in cases]
+    after = [prompt_for(editor, case.target) for case in cases]
+    factual, target = backbone.condition(before), backbone.condition(after)
+    latents = backbone.encode(np.stack([fit(case.picture, editor.size) for case in cases]))
+    abducting, predicting = samplers.bind(backbone.network, factual), guided(backbone, target, settings.guidance)
+    seeds, edited = samplers.counterfactual(abducting, predicting, backbone.schedule, latents, settings.steps)
+    again = samplers.sample(guided(backbone, factual, settings.guidance), backbone.schedule, seeds, settings.steps)
+    rows: list[Row] = [{"seed_power": _power(seed)} for seed in seeds]
+    truths = [fit(case.truth, editor.size) for case in cases if case.truth is not None]
+    if truths:
+        for row, gap in zip(rows, seeds - editor.seeds(np.stack(truths), after, settings.steps), strict=True):
+            row["exogenous_distance"] = _power(gap)
 
-    def invert(pictures: list[Pixels], prompts: list[Prompt]) -> torch.Tensor:
-        return editor.seeds(np.stack([fit(picture, editor.size) for picture in pictures]), prompts, settings.steps)
-
-    def render(prompts: list[Prompt]) -> list[Pixels]:
-        denoiser = methods.guided(backbone, backbone.condition(prompts), settings.guidance)
-        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps)
+    def pictures(latents: torch.Tensor) -> list[Pixels]:
         return [fit(picture, size) for picture in to_pixels(backbone.decode(latents))]
 
-    seeds = invert([case.picture for case in cases], factual)
-    rows: list[Row] = [{"seed_power": seed.double().square().mean().item()} for seed in seeds]
-    if truths := [case.truth for case in cases if case.truth is not None]:
-        for row, gap in zip(rows, seeds - invert(truths, target), strict=True):
-            row["exogenous_distance"] = gap.double().square().mean().item()
-    return list(zip(render(target), render(factual), rows, strict=True))
+    return list(zip(pictures(edited), pictures(again), rows, strict=True))
+
+
+def _power(noise: torch.Tensor) -> float:
+    return noise.cpu().double().square().mean().item()
 
 
 def _ddim(editor: Editor, contenders: Sequence[Contender], options: Options) -> Settings:

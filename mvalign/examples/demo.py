@@ -10,7 +10,7 @@ from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Contrast, Pixels
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import fit, save_picture
-from mvalign.diffusion.editor import Editor
+from mvalign.diffusion.editing.editor import Editor
 from mvalign.evaluation.truth import Score, score
 from mvalign.game import GameContrasts
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import open_picture
-from mvalign.diffusion.editor import Editor
+from mvalign.diffusion.editing.editor import Editor
 from mvalign.errors import InputError
 from mvalign.web.story import story
 

@@ -2,7 +2,7 @@
 
 from jinja2 import Template
 
-from mvalign.diffusion.editor import Edit
+from mvalign.diffusion.editing.editor import Edit
 
 _STORY = Template(
     """

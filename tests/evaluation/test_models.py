@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from mvalign.diffusion.backbone import Prompt
 from pytest import approx
 
 from mvalign import Editor, InputError
 from mvalign.contrasts.contrast import Contrast
+from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation import Testbed, evaluate, truth
 from mvalign.evaluation.judge import judge_for
 from mvalign.evaluation.table4 import METRICS, PAPERS_METHOD

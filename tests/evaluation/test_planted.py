@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mvalign.diffusion.methods import Drawn
-from mvalign.diffusion.reader import Reading
 from pytest import approx
 
 from mvalign import Editor
+from mvalign.diffusion.editing.methods import Drawn
+from mvalign.diffusion.editing.reader import Reading
 from mvalign.evaluation import evaluate
 from mvalign.evaluation.mechanics import FULL, PARTIAL, smoothed_kl
 from tests.support import duel

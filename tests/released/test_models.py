@@ -83,4 +83,5 @@ def test_a_run_resumes_to_the_weights_that_the_release_reaches(released, name, c
     out = shutil.copytree(root / name, tmp_path / "out")
     result = cli("train", *runs[name], "--out", out, "--steps", 4)
     assert result.code == 0 and "denoiser: resuming from step 2" in result.err, result.err
-    assert distance(weights(out), weights(root / f"{name} extended")) == 0 < distance(weights(out), weights(root / name))
+    assert distance(weights(out), weights(root / f"{name} extended")) == 0
+    assert distance(weights(out), weights(root / name)) > 0

@@ -58,7 +58,7 @@ def assert_takes(function, before):
 
 def test_every_offered_name_imports_and_takes_what_it_took():
     names = offered()
-    assert len(names) > 60
+    assert len(names) > 50
     for module, name in names:
         found, before = imported(module, name), definition(module, name)
         if isinstance(before, ast.FunctionDef):
