@@ -13,6 +13,7 @@ from torch import Tensor
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.clip import Clip
 from mvalign.diffusion.config import LossConfig
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.samplers import Denoiser, bind, invert
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
@@ -72,7 +73,8 @@ class Alignment:
 
     def _first_seeds(self, network: Network, batch: Batch, places: range) -> Tensor:
         """L1 needs passes of its own, so only the first pairs of a step have it (I.10.4)."""
-        chosen, prompts = [], []
+        chosen: list[int] = []
+        prompts: list[Prompt] = []
         for index, place in enumerate(places):
             if place < self.loss.seed_pairs and batch.parallel[index]:
                 chosen.append(index)

@@ -61,12 +61,12 @@ class Term(NamedTuple):
     weight: float
     values: Tensor
     """Usually one a pair."""
-    count: int
+    total: int
     """How many values the whole step has, over all its passes and processes."""
 
     def share(self) -> Tensor:
         """What these values add to the step's mean."""
-        return self.values.sum() / self.count
+        return self.values.sum() / self.total
 
 
 Terms = Mapping[str, Term]
