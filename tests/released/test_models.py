@@ -20,12 +20,12 @@ def edits(model):
     from mvalign import Editor
     from mvalign.game import GameContrasts
 
-    editor, (factual, truth) = Editor.load(model, "cpu"), GameContrasts(1, do={"player_form": "golem"})[0].worlds
-    given, found = None if editor.model.reader else factual.state, {}
+    editor, world, found = Editor.load(model, "cpu"), GameContrasts(1)[0].worlds[0], {}
+    known = {name: editor.values(name)[0] for name in editor.causal.names}
+    given = {"background": known["background"]} if editor.model.reader else known
     for method in {"twin", "replay", "ddim"} & set(editor.methods):
         for raw in False, True:
-            edit = editor.edit(factual.picture, {"player_class": factual.state["player_class"], "background": "desert"},
-                               given, method, 2, raw=raw)
+            edit = editor.edit(world.picture, {"background": editor.values("background")[1]}, given, method, 2, raw=raw)
             found[method, raw] = np.asarray(edit.image), edit.mask, list(edit.counterfactual.values())
     return found
 """
