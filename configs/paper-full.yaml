@@ -21,6 +21,7 @@ loss:
   structure_noisiest: 0.4  # ours, within the paper's third to half
   structure_gamma: 0  # paper: unweighted
   structure_mask: none  # paper
+  cross_world: 0  # paper: the term is ours
 optimizer:
   lr: 1.0e-5  # ours: the paper gives none
   warmup: 200  # ours

@@ -22,9 +22,11 @@ def command(
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="What if? Repeatable.")] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact; the rest is read.")] = None,
     model: MODEL = None,
-    method: Annotated[str | None, typer.Option(help="twin, replay or ddim. By default the model's best.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="twin, offset, replay or ddim. By default the model's best.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Of the sampler.")] = None,
-    guidance: Annotated[float | None, typer.Option(help="Classifier-free guidance, for replay and ddim.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="Classifier-free guidance; not for twin.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="No mask: every pixel comes from the model.")] = False,
     seed: Annotated[int, typer.Option(help="Of the sampler's noise.")] = 0,
     source_prompt: Annotated[str | None, typer.Option(help="What the picture shows (Stable Diffusion).")] = None,

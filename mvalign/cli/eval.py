@@ -31,7 +31,7 @@ def command(
     data: Annotated[Path | None, typer.Option(help="A contrast folder. By default, 200 from the game.")] = None,
     out: Annotated[Path, typer.Option(help="Folder for metrics.json, edits.csv and report.html.")] = Path("runs/eval"),
     method: Annotated[
-        list[str] | None, typer.Option(help="twin, replay, ddim or all. By default the model's best. Repeatable.")
+        list[str] | None, typer.Option(help="twin, offset, replay, ddim or all. By default the best. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(help="How many contrasts to score.")] = None,
     edits: Annotated[
@@ -42,7 +42,7 @@ def command(
     ] = None,
     variable: Annotated[str | None, typer.Option(help="Score only visible edits of this variable.")] = None,
     steps: Annotated[int | None, typer.Option(help="Of each method.")] = None,
-    guidance: Annotated[float | None, typer.Option(help="For replay and ddim.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="For every method but twin.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="No masking: every pixel comes from the model.")] = False,
     sample: Annotated[int, typer.Option(help="How many edits Table 4 takes; 0 for none.")] = Options.sample,
     paper: Annotated[bool, typer.Option("--paper", help="Show the published values beside ours.")] = False,

@@ -13,8 +13,9 @@ from torch import Tensor
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.clip import Clip
 from mvalign.diffusion.config import LossConfig
+from mvalign.diffusion.cross_world import cross_world, root_mean
 from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.samplers import Denoiser, bind, invert
+from mvalign.diffusion.samplers import DDIM, Denoiser, Solver, bind, invert
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
 
@@ -35,17 +36,20 @@ class Alignment:
     pairs: int
     """In a whole step."""
     clip: Clip | None = None
+    solver: Solver = DDIM
 
     def terms(self, network: Network, batch: Batch, done: Pass, places: range) -> dict[str, Term]:
         """Eq. 12 beside the denoising loss: L = L_denoising + λ1 L1 + λ2 L2 + λ3 L_text + λ4 L_subspace.
 
-        Without denoising, a network that ignores its input would satisfy L1 and L2. A term of weight 0 is left out.
+        Without denoising, a network that ignores its input would satisfy L1 and L2. Cross-world denoising is ours.
+        A term of weight 0 is left out.
         """
         loss, schedule, terms = self.loss, self.backbone.schedule, {}
-        aligned = batch.parallel & ~batch.twin
+        ordinary = ~batch.twin & ~batch.crossed
+        aligned = ordinary & batch.parallel
         if loss.denoising:
-            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr)
-            terms["denoising"] = Term(loss.denoising, errors * ~batch.twin, self.pairs)
+            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr, loss.root)
+            terms["denoising"] = Term(loss.denoising, errors * ordinary, self.pairs)
         if loss.structure:  # L2
             _, noise = schedule.split(done.output, done.noisy, batch.t)
             weight = structure_weights(schedule, loss).to(noise.device)[batch.t] * aligned
@@ -56,6 +60,10 @@ class Alignment:
             terms["text"] = Term(loss.text, self.text_consistency(clean, batch), self.pairs)
         if loss.subspace:
             terms["subspace"] = Term(loss.subspace, subspace_consistency(done.features) * aligned, self.pairs)
+        if loss.cross_world:
+            clean, _ = schedule.split(done.output, done.noisy, batch.t)
+            errors = cross_world(clean, batch.clean, batch.changed)
+            terms["cross_world"] = Term(loss.cross_world, errors * batch.crossed, self.pairs)
         if loss.seed:  # L1
             terms["seed"] = Term(loss.seed, self._first_seeds(network, batch, places), min(loss.seed_pairs, self.pairs))
         return terms
@@ -82,22 +90,33 @@ class Alignment:
         if not chosen:
             return batch.clean.new_zeros(0)
         denoiser = bind(network, self.backbone.condition(prompts))
-        return seed_consistency(denoiser, self.backbone.schedule, batch.clean[chosen], self.loss.seed_steps)
+        return seed_consistency(
+            denoiser, self.backbone.schedule, batch.clean[chosen], self.loss.seed_steps, self.solver
+        )
 
 
 def denoising(
-    schedule: Schedule, output: Tensor, clean: Tensor, noise: Tensor, t: Tensor, min_snr: float | None
+    schedule: Schedule,
+    output: Tensor,
+    clean: Tensor,
+    noise: Tensor,
+    t: Tensor,
+    min_snr: float | None,
+    root: bool = False,
 ) -> Tensor:
     """Squared error on what the network predicts. Min-SNR weighs the error on the clean latent by min(SNR, gamma)."""
-    error = _mean((output - schedule.target(clean, noise, t)) ** 2)
+    squares = (output - schedule.target(clean, noise, t)) ** 2
+    error = root_mean(squares) if root else _mean(squares)
     if min_snr is None:
         return error
     return error * schedule.snr(t).clamp(max=min_snr) / schedule.error_gain(t)
 
 
-def seed_consistency(denoiser: Denoiser, schedule: Schedule, clean: Tensor, steps: int) -> Tensor:
+def seed_consistency(
+    denoiser: Denoiser, schedule: Schedule, clean: Tensor, steps: int, solver: Solver = DDIM
+) -> Tensor:
     """L1 (Eq. 5): parallel worlds should invert to the same seed. The denoiser takes (pair x world, ...)."""
-    factual, counterfactual = paired(invert(denoiser, schedule, flat(clean), steps)).unbind(1)
+    factual, counterfactual = paired(invert(denoiser, schedule, flat(clean), steps, solver)).unbind(1)
     return _mean((factual - counterfactual) ** 2)
 
 

@@ -1,4 +1,8 @@
-"""The config keys that every backbone has. `training.config.Config` adds each backbone's own. No torch here."""
+"""The config keys that every backbone has. `training.config.Config` adds each backbone's own. No torch here.
+
+A default here is what a stored config means where it lacks the key, so it never changes. Better ones belong in a
+builder's `newer_defaults`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -75,6 +79,8 @@ class LossConfig(Section):
     """The weights of Eq. 12's terms beside the denoising loss, and what each looks at."""
 
     denoising: NonNegativeFloat = 1.0
+    root: bool = False
+    """Take the root of each picture's error, which weighs the low noise levels up."""
     min_snr: PositiveFloat | None = None
     """Min-SNR weighting's gamma."""
     seed: NonNegativeFloat = 0.0
@@ -94,6 +100,7 @@ class LossConfig(Section):
     text: NonNegativeFloat = 0.0
     subspace: NonNegativeFloat = 0.0
     subspace_layers: tuple[str, ...] = ("middle.0",)
+    cross_world: NonNegativeFloat = 0.0
     twin: NonNegativeFloat = 1.0
     """The picture, its mask and its colours, where the factual picture is shown."""
     twin_area: float = share(0.7)
@@ -113,6 +120,12 @@ class SharesConfig(Section):
     """With the effects of the intervention withheld from the condition."""
     unconditional: float = share(0.1)
     """Of the pairs without a twin, with no condition: caption dropout."""
+    cross_world: float = share(0.75)
+    """Of the parallel pairs without a twin, for cross-world denoising, if it has a weight."""
+    cross_world_echo: float = share(0.6)
+    """Of their worlds, with the other's edges in the noise."""
+    log_noise: tuple[float, PositiveFloat] | None = None
+    """The mean and deviation of ln(sigma / signal) at the timesteps that train. By default all are equally likely."""
 
 
 class OptimizerConfig(Section):
@@ -142,12 +155,18 @@ class ReaderConfig(Section):
 class EditConfig(Section):
     """The defaults of edits with this model."""
 
-    method: Literal["twin", "replay", "ddim"] | None = None
-    """By default the best that the model supports."""
+    method: Literal["twin", "offset", "replay", "ddim"] | None = None
+    """By default twin, if the model has one."""
+    without_twin: Literal["offset", "replay", "ddim"] = "replay"
     twin_steps: int = Field(default=1, ge=1, le=1000)
+    offset_steps: int = Field(default=8, ge=1, le=1000)
     replay_steps: int = Field(default=12, ge=1, le=1000)
     ddim_steps: int = Field(default=50, ge=1, le=1000)
     guidance: NonNegativeFloat = 1.0
+    order: int = Field(default=1, ge=1, le=2)
+    """Of the solver of ddim, of sampling and of L1."""
+    least_noise: PositiveFloat = 0.03
+    """The noise, to the signal, at which the second-order solver starts and ends."""
     departure: PositiveFloat = 0.12
     """Without a mask head, a pixel changes where the edit is this far from the reconstruction, on a scale of 2."""
 

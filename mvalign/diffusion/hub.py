@@ -6,6 +6,8 @@ from pathlib import Path
 from mvalign.errors import InputError
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
+SHIPPED = Path(__file__).parent.parent / "models" / "battle"
+"""The model that needs no download."""
 
 
 def is_hub_id(name: str) -> bool:

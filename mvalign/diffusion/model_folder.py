@@ -15,13 +15,14 @@ from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.config import EditConfig, Section
 from mvalign.diffusion.editing.familiarity import Familiarity
 from mvalign.diffusion.editing.reader import Reader
-from mvalign.diffusion.hub import Repository, is_hub_id
+from mvalign.diffusion.hub import SHIPPED, Repository, is_hub_id
 from mvalign.errors import InputError
 from mvalign.files import check_format, read_json, write_text
 
-FORMAT = 1
+FORMAT = 2
 RECORD, CAUSAL, TRAINED_ON = "mvalign.json", "causal.json", "trained_on.txt"
-SHIPPED = Path(__file__).parent.parent / "models" / "battle"
+SAMPLER = "sampler"
+"""A model folder inside the model's, whose denoiser then serves every method but twin."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,22 @@ class Model:
     def edit(self) -> EditConfig:
         """The defaults of its edits."""
         return _for_editing(self.record, self.folder).edit
+
+    def for_method(self, method: str) -> "Model":
+        """The model whose denoiser draws by this method."""
+        return self if method == "twin" else self._sampler
+
+    @cached_property
+    def _sampler(self) -> "Model":
+        """Loaded when it is first needed, so that a twin's edit does not wait for it."""
+        if not (self.folder / SAMPLER / RECORD).exists():
+            return self
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            sampler = load(self.folder / SAMPLER, self.backbone.device)
+        ours = self.backbone.size, list(self.record.values.items())
+        if (sampler.backbone.size, list(sampler.record.values.items())) != ours:
+            raise InputError(f"{sampler.folder} was trained on other variables or another size than {self.folder}.")
+        return sampler
 
     def trained_on(self) -> set[str]:
         """The digests of the contrasts that it trained on. Fresh ones from the game, which never recur, have none."""
@@ -105,6 +122,10 @@ def locate(name: str | Path | None) -> Path:
         repository.get(CAUSAL)
         repository.get(TRAINED_ON)
         repository.get_network("reader")
+    if repository.get(f"{SAMPLER}/{RECORD}"):
+        repository.get(f"{SAMPLER}/{CAUSAL}")
+        repository.get_network(f"{SAMPLER}/unet")
+        repository.get_network(f"{SAMPLER}/reader")
     BACKBONES[_record_of(repository.folder).backbone].download(repository)
     return repository.folder
 

@@ -1,7 +1,9 @@
 """Samplers, as plain functions of a denoiser that is already bound to its condition. See docs/method.md."""
 
 import itertools
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -14,25 +16,43 @@ Denoiser = Callable[[Tensor, int], Tensor]
 """(noisy latents, timestep) -> the output that the schedule names."""
 
 
+@dataclass(frozen=True)
+class Solver:
+    """How to follow the flow between a latent and its seed."""
+
+    order: int = 1
+    """1 is DDIM as diffusers has it. 2 is DPM-Solver++(2M), which asks the network at the latent's own level."""
+    least_noise: float = 0.03
+    """Order 2 takes a clean latent to have this much noise to its signal."""
+
+
+DDIM = Solver()
+
+
 def counterfactual(
-    factual: Denoiser, target: Denoiser, schedule: Schedule, latent: Tensor, steps: int
+    factual: Denoiser, target: Denoiser, schedule: Schedule, latent: Tensor, steps: int, solver: Solver = DDIM
 ) -> tuple[Tensor, Tensor]:
     """Algorithm 2: the same seed, rendered in another world. Returns the seed and the edited latent."""
-    seed = invert(factual, schedule, latent, steps)  # Abduction.
-    edited = sample(target, schedule, seed, steps)  # Action, which is the target's condition, and prediction.
+    seed = invert(factual, schedule, latent, steps, solver)  # Abduction.
+    edited = sample(target, schedule, seed, steps, solver)  # Action, which is the target's condition, and prediction.
     return seed, edited
 
 
-def sample(denoiser: Denoiser, schedule: Schedule, seed: Tensor, steps: int) -> Tensor:
-    """DDIM with eta = 0: from a seed to its clean latent."""
+def sample(denoiser: Denoiser, schedule: Schedule, seed: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
+    """From a seed to its clean latent, with no further noise."""
+    if solver.order == 2:
+        return _multistep(denoiser, schedule, seed, [*reversed(schedule.ladder(steps, solver.least_noise)), CLEAN])
     latent = seed
     for low, high in reversed(_strides(schedule, steps)):
         latent = schedule.mix(*schedule.split(denoiser(latent, high), latent, high), low)
     return latent
 
 
-def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int) -> Tensor:
-    """DDIM inversion: the seed of a clean latent. It is differentiable, and keeps one step's activations at a time."""
+def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
+    """The seed of a clean latent. It is differentiable, and keeps one step's activations at a time."""
+    if solver.order == 2:
+        ladder = schedule.ladder(steps, solver.least_noise)
+        return _multistep(denoiser, schedule, schedule.mix(latent, torch.zeros_like(latent), ladder[0]), ladder)
 
     def rise(latent: Tensor, low: int, high: int) -> Tensor:
         output = denoiser(latent, high)
@@ -41,11 +61,36 @@ def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int) -
         return schedule.mix(*schedule.split(output, latent, low), high)
 
     for low, high in _strides(schedule, steps):
-        if torch.is_grad_enabled():
-            latent = checkpoint(rise, latent, low, high, use_reentrant=False)
-        else:
-            latent = rise(latent, low, high)
+        latent = _recomputed(rise, latent, low, high)
     return latent
+
+
+def offset(
+    abducting: Denoiser,
+    factual: Denoiser,
+    target: Denoiser,
+    schedule: Schedule,
+    latent: Tensor,
+    steps: int,
+    least_noise: float,
+) -> Tensor:
+    """Algorithm 2, carrying only the edit's offset from the inverted path. With equal denoisers that is 0.
+
+    `abducting` is `factual` without guidance. Where they are one, the passes of the inversion serve again.
+    """
+    solver, path, outputs = Solver(2, least_noise), {}, {}
+
+    def recording(noisy: Tensor, t: int) -> Tensor:
+        path[t], outputs[t] = noisy, abducting(noisy, t)
+        return outputs[t]
+
+    def difference(away: Tensor, t: int) -> Tensor:
+        if factual is not abducting or t not in outputs:
+            outputs[t] = factual(path[t], t)
+        return target(path[t] + away, t) - outputs[t]
+
+    path[len(schedule) - 1] = invert(recording, schedule, latent, steps, solver)
+    return latent + sample(difference, schedule, torch.zeros_like(latent), steps, solver)
 
 
 def replay(
@@ -80,6 +125,27 @@ def bind(network: Network, condition: Tree, guidance: float = 1.0, empty: Tree =
         return free + guidance * (led - free)
 
     return plain if guidance == 1 else guided
+
+
+def _multistep(denoiser: Denoiser, schedule: Schedule, latent: Tensor, timesteps: list[int]) -> Tensor:
+    """Up or down these timesteps. Each step is DDIM's, towards a clean latent extrapolated to the step's middle."""
+    levels = [*schedule.log_noise().tolist(), -math.inf]
+    last_clean, last_stride = latent, math.inf
+    for here, there in itertools.pairwise(timesteps):
+        clean, _ = schedule.split(_recomputed(denoiser, latent, here), latent, here)
+        stride, aim = levels[there] - levels[here], clean
+        if math.isfinite(stride) and math.isfinite(last_stride):
+            aim = clean + (clean - last_clean) * (stride / (2 * last_stride))
+        signal, sigma = schedule.scales(here, latent)
+        latent = schedule.mix(aim, (latent - signal * aim) / sigma, there)
+        last_clean, last_stride = clean, stride
+    return latent
+
+
+def _recomputed(step: Callable[..., Tensor], *arguments: object) -> Tensor:
+    if torch.is_grad_enabled():
+        return checkpoint(step, *arguments, use_reentrant=False)
+    return step(*arguments)
 
 
 def _strides(schedule: Schedule, steps: int) -> list[tuple[int, int]]:

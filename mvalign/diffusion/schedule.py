@@ -38,6 +38,13 @@ class Schedule:
         return Schedule.of((snr / (snr + snr_divisor)).float(), "clean")
 
     @staticmethod
+    def geometric(least: float, most: float, length: int = 1000) -> "Schedule":
+        """Noise that grows by the same factor at each timestep, from `least` to `most` times the signal."""
+        variance = torch.linspace(2 * math.log(least), 2 * math.log(most), length, dtype=torch.float64).exp()
+        variance = torch.cat([variance, variance.new_zeros(1)])
+        return Schedule((1 / (1 + variance)).float(), "clean", (variance / (1 + variance)).float())
+
+    @staticmethod
     def rectified_flow(length: int = 1000) -> "Schedule":
         """A straight line from the picture to the noise."""
         sigma = torch.linspace(0, 1, length + 1).roll(-1)
@@ -51,6 +58,16 @@ class Schedule:
         if not 1 <= steps <= len(self):
             raise InputError(f"The number of steps must be from 1 to {len(self)}, not {steps}.")
         return [round(len(self) * (step + 1) / steps) - 1 for step in range(steps)]
+
+    def ladder(self, steps: int, least_noise: float) -> list[int]:
+        """Up to `steps` timesteps, rising evenly from the first with this much noise to the signal, to the last."""
+        last = self.timesteps(steps)[-1]
+        first = min(int((self.log_noise() < math.log(least_noise)).sum()), last)
+        return sorted({round(last - (last - first) * step / max(steps - 1, 1)) for step in range(steps)})
+
+    def log_noise(self) -> Tensor:
+        """ln(sigma / signal) at each timestep."""
+        return -0.5 * self.snr(torch.arange(len(self))).log()
 
     def snr(self, t: Tensor) -> Tensor:
         return self.levels.to(t.device)[t] / self.noise_levels.to(t.device)[t]

@@ -53,6 +53,10 @@ class Batch:
     """Each world as it is shown to the other."""
     labels: Tree
     """Of the backbone's `TwinTerm`."""
+    crossed: Tensor
+    """Whether each world's input comes from the other, for cross-world denoising."""
+    crossing: Tree
+    """How, if the loss has that term."""
 
 
 class Term(NamedTuple):

@@ -87,7 +87,7 @@ def test_it_was_trained_from_the_committed_config_on_todays_game(editor):
     from mvalign.examples.battle_data import training_data
 
     config = load_config("shipped")
-    assert Config.model_validate(editor.model.record.config) == config
+    assert Config.stored(editor.model.record.config) == config
     assert editor.model.record.fingerprint == training_data(config).train.fingerprint
     assert editor.causal.to_json() == BATTLE.to_json()
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 12_000_000

@@ -23,6 +23,8 @@ class Builder(ABC):
     Options: ClassVar[type[Section]] = Section
     """Its own section of the config."""
     how_to_choose: ClassVar[str] = "Drop them, or choose it with the key backbone."
+    newer_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
+    """By section: those that the first release did not have. A run that it began goes on without them."""
     stock_marker: ClassVar[str | None] = None
     """The file that marks a published checkpoint which it opens without an `mvalign.json`."""
 

@@ -56,7 +56,7 @@ class Editor:
     def __init__(self, model: Model, name: str = "") -> None:
         self.model, self.name = model, name or str(model.folder)
         self.backbone, self.causal, self.size = model.backbone, model.causal, model.backbone.size
-        self.methods = methods.supported(model.backbone)
+        self.methods = methods.supported(model.backbone, model.edit)
 
     @staticmethod
     def load(model: str | Path | None = None, device: str | None = None) -> "Editor":
@@ -109,24 +109,27 @@ class Editor:
 
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
         """Edit a batch of the model's size from prompt to prompt, with no reading and no causal reasoning."""
-        return methods.draw(self.backbone, pictures, factual, target, settings)
+        return methods.draw(self.model.for_method(settings.method).backbone, pictures, factual, target, settings)
 
     @torch.inference_mode()
     def seeds(self, pictures: Pixels, prompts: Sequence[Prompt], steps: int) -> Tensor:
         """Abduction: the noise from which DDIM would draw each picture."""
-        denoiser = samplers.bind(self.backbone.network, self.backbone.condition(prompts))
-        return samplers.invert(denoiser, self.backbone.schedule, self.backbone.encode(pictures), steps)
+        backbone, solver = self.model.for_method("ddim").backbone, self.settings("ddim").solver
+        denoiser = samplers.bind(backbone.network, backbone.condition(prompts))
+        return samplers.invert(denoiser, backbone.schedule, backbone.encode(pictures), steps, solver)
 
     @torch.inference_mode()
     def sample(
         self, prompts: Sequence[Prompt], seed: int = 0, steps: int | None = None, guidance: float | None = None
     ) -> Pixels:
         """Parallel worlds with no input picture: each prompt, drawn from the same noise."""
-        backbone, settings = self.backbone, self.settings("ddim", steps, guidance=guidance, seed=seed)
+        backbone = self.model.for_method("ddim").backbone
+        settings = self.settings("ddim", steps, guidance=guidance, seed=seed)
         generator = torch.Generator().manual_seed(seed)
         noise = torch.randn(1, *backbone.latent_shape, generator=generator).to(backbone.device)
         denoiser = methods.guided(backbone, backbone.condition(prompts), settings.guidance)
-        latents = samplers.sample(denoiser, backbone.schedule, noise.repeat(len(prompts), 1, 1, 1), settings.steps)
+        seeds = noise.repeat(len(prompts), 1, 1, 1)
+        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps, settings.solver)
         return to_pixels(backbone.decode(latents))
 
     def settings(
@@ -145,15 +148,16 @@ class Editor:
         if method not in self.methods:
             raise InputError(f"{self.name} was not trained for {method}. Use {' or '.join(self.methods)}.")
         if method == "twin" and guidance not in (None, 1):
-            raise InputError("twin takes no guidance. Use it with --method replay or ddim.")
-        defaults = methods.default_settings(self.backbone, self.model.edit, method)
+            raise InputError("twin takes no guidance. Use it with another --method.")
+        model = self.model.for_method(method)
+        defaults = methods.default_settings(model.backbone, model.edit, method)
         if guidance is None:
             guidance = defaults.guidance
         if not (math.isfinite(guidance) and guidance >= 0 and 0 <= seed < 2**63):
             raise InputError(f"Guidance and seed must be numbers from 0 up, not {guidance} and {seed}.")
         if steps is None:
             steps = defaults.steps
-        self.backbone.schedule.timesteps(steps)
+        model.backbone.schedule.timesteps(steps)
         return replace(defaults, steps=steps, guidance=guidance, raw=raw, seed=seed)
 
     def resolve(self, settings: Mapping[str, object] | None) -> State:

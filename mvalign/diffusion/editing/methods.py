@@ -15,7 +15,7 @@ from mvalign.diffusion import samplers
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.config import EditConfig
 from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.samplers import Denoiser
+from mvalign.diffusion.samplers import DDIM, Denoiser, Solver
 from mvalign.diffusion.tensors import Output, Tree, to_pixels
 from mvalign.diffusion.twin import pixel_mask, shown_to_all
 
@@ -29,6 +29,7 @@ class Settings:
     """No masking: every pixel comes from the model."""
     seed: int = 0
     departure: float = EditConfig.model_fields["departure"].default
+    solver: Solver = DDIM
 
 
 class Drawn(NamedTuple):
@@ -70,14 +71,24 @@ class Answer(NamedTuple):
 
 def ddim(query: Query) -> Answer:
     """The paper's Algorithm 2. Only prediction is guided: a guided inversion loses the picture."""
-    schedule, steps = query.backbone.schedule, query.settings.steps
-    factual = samplers.bind(query.backbone.network, query.factual)
-    seed, edited = samplers.counterfactual(factual, query.denoiser(query.target), schedule, query.latent, steps)
+    schedule, steps, solver = query.backbone.schedule, query.settings.steps, query.settings.solver
+    factual, target = samplers.bind(query.backbone.network, query.factual), query.denoiser(query.target)
+    seed, edited = samplers.counterfactual(factual, target, schedule, query.latent, steps, solver)
 
     def reconstruct() -> Tensor:
-        return samplers.sample(query.denoiser(query.factual), schedule, seed, steps)
+        return samplers.sample(query.denoiser(query.factual), schedule, seed, steps, solver)
 
     return Answer(edited, lambda: _mask(query, edited, reconstruct))
+
+
+def offset(query: Query) -> Answer:
+    schedule, settings = query.backbone.schedule, query.settings
+    abducting = factual = samplers.bind(query.backbone.network, query.factual)
+    if settings.guidance != 1:
+        factual = query.denoiser(query.factual)
+    denoisers = abducting, factual, query.denoiser(query.target)
+    edited = samplers.offset(*denoisers, schedule, query.latent, settings.steps, settings.solver.least_noise)
+    return Answer(edited, lambda: _mask(query, edited, lambda: query.latent))
 
 
 def replay(query: Query) -> Answer:
@@ -103,18 +114,23 @@ def twin(query: Query) -> Answer:
     return Answer(edited, lambda: pixel_mask(masks[-1], query.backbone.size))
 
 
-METHODS = {"twin": twin, "replay": replay, "ddim": ddim}
-"""The best first."""
+METHODS = {"twin": twin, "replay": replay, "ddim": ddim, "offset": offset}
 
 
-def supported(backbone: Backbone) -> tuple[str, ...]:
-    return tuple(method for method in METHODS if method != "twin" or backbone.twins)
+def supported(backbone: Backbone, config: EditConfig) -> tuple[str, ...]:
+    """The best first."""
+    ranked = dict.fromkeys(["twin", config.without_twin, *METHODS])
+    return tuple(method for method in ranked if method != "twin" or backbone.twins)
 
 
 def default_settings(backbone: Backbone, config: EditConfig, method: str | None = None) -> Settings:
-    method = method or config.method or supported(backbone)[0]
-    guidance = 1.0 if method == "twin" else config.guidance
-    return Settings(method, getattr(config, f"{method}_steps"), guidance, departure=config.departure)
+    method = method or config.method or supported(backbone, config)[0]
+    steps, guidance = getattr(config, f"{method}_steps"), 1.0 if method == "twin" else config.guidance
+    return Settings(method, steps, guidance, departure=config.departure, solver=solver_of(config))
+
+
+def solver_of(config: EditConfig) -> Solver:
+    return Solver(config.order, config.least_noise)
 
 
 def guided(backbone: Backbone, condition: Tree, guidance: float) -> Denoiser:

@@ -16,9 +16,11 @@ from torch.utils.data import default_collate
 
 from mvalign.contrasts.contrast import ContrastSource, Pixels, World
 from mvalign.diffusion.backbones.protocol import Backbone
-from mvalign.diffusion.config import SharesConfig
+from mvalign.diffusion.config import SharedConfig, SharesConfig
+from mvalign.diffusion.cross_world import Crossing
 from mvalign.diffusion.data import ENDLESS
 from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Tree, each, paired
 from mvalign.diffusion.training.degradation import degraded
 from mvalign.diffusion.twin import TwinTerm
@@ -75,6 +77,8 @@ class Example:
     degraded: Pixels | None
     """What each world is shown of the other, if not the picture itself."""
     labels: Tree
+    crossed: bool
+    crossing: Crossing | None
 
 
 @dataclass(frozen=True)
@@ -85,14 +89,26 @@ class Examples:
     shares: SharesConfig
     tolerance: int
     timesteps: int
+    chances: NDArray[np.float64] | None
+    """Of each timestep, unless they are equal."""
     latent_shape: tuple[int, int, int]
     twins: bool
     twin_term: TwinTerm | None
+    crosses: bool
 
     @staticmethod
-    def of(pairs: Pairs, backbone: Backbone, shares: SharesConfig, tolerance: int = 0) -> "Examples":
-        timesteps = len(backbone.schedule)
-        return Examples(pairs, shares, tolerance, timesteps, backbone.latent_shape, backbone.twins, backbone.twin_term)
+    def of(pairs: Pairs, backbone: Backbone, config: SharedConfig, tolerance: int = 0) -> "Examples":
+        return Examples(
+            pairs=pairs,
+            shares=config.draw,
+            tolerance=tolerance,
+            timesteps=len(backbone.schedule),
+            chances=timestep_chances(backbone.schedule, config.draw.log_noise),
+            latent_shape=backbone.latent_shape,
+            twins=backbone.twins,
+            twin_term=backbone.twin_term,
+            crosses=config.loss.cross_world > 0,
+        )
 
     def __call__(self, step: int, place: int) -> Example:
         pair, shares = self.pairs(step, place), self.shares
@@ -102,7 +118,7 @@ class Examples:
         if twin and one_step < shares.twin_one_step:
             t = self.timesteps - 1
         else:
-            t = int(random.integers(self.timesteps))
+            t = int(random.choice(self.timesteps, p=self.chances))
         prompts = whole = Prompt.of(first), Prompt.of(second)
         if not twin and unconditional < shares.unconditional:
             prompts = Prompt(), Prompt()
@@ -116,7 +132,14 @@ class Examples:
             spoilt = np.stack([degraded(picture, random) for picture in pictures])
         if self.twin_term:
             labels = self.twin_term.labels(pictures, changed, random)
-        return Example(pictures, noise, t, prompts, whole, changed, pair.parallel, twin, spoilt, labels)
+        crossed, crossing = False, None
+        if self.crosses:
+            # Only the condition can say which world is wanted.
+            crossed = pair.parallel and not twin and prompts[0] != prompts[1] and random.random() < shares.cross_world
+            crossing = Crossing.random(random, shares.cross_world_echo) if crossed else Crossing.none()
+        return Example(
+            pictures, noise, t, prompts, whole, changed, pair.parallel, twin, spoilt, labels, crossed, crossing
+        )
 
     def _without_effects(self, pair: Pair, twin: bool) -> tuple[Prompt, Prompt]:
         """Told only causes, the model has to draw their effects by itself. A twin's first world stays whole."""
@@ -134,8 +157,20 @@ class Examples:
         return causes(first), causes(second)
 
 
+def timestep_chances(schedule: Schedule, log_noise: tuple[float, float] | None) -> NDArray[np.float64] | None:
+    """ln(sigma / signal) is normal nine times in ten. The rest are even, so that no timestep goes untrained."""
+    if log_noise is None:
+        return None
+    mean, deviation = log_noise
+    levels = schedule.log_noise().double()
+    below = torch.special.ndtr(((levels[:-1] + levels[1:]) / 2 - mean) / deviation).numpy()
+    return 0.9 * np.diff(below, prepend=0, append=1) + 0.1 / len(levels)
+
+
 def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
     def stacked(field: str) -> Tree:
+        if getattr(examples[0], field) is None:
+            return None
         values = default_collate([getattr(example, field) for example in examples])
         return each(lambda tensor: tensor.to(backbone.device), values)
 
@@ -159,5 +194,7 @@ def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
         parallel=stacked("parallel"),
         twin=stacked("twin"),
         shown=shown,
-        labels=stacked("labels") if backbone.twin_term else None,
+        labels=stacked("labels"),
+        crossed=stacked("crossed"),
+        crossing=stacked("crossing"),
     )

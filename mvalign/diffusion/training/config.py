@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, Self
 
-from pydantic import create_model, model_validator
+from pydantic import ValidationInfo, create_model, model_validator
 
 from mvalign.diffusion import backbones
 from mvalign.diffusion.backbones.pocket.config import PocketConfig
@@ -40,13 +40,21 @@ __all__ = [
 class Config(SharedConfig):
     """The shared keys with the chosen backbone's defaults, and a section under the name of each backbone."""
 
+    @classmethod
+    def stored(cls, data: dict[str, Any]) -> Self:
+        """One that a run or a model folder holds. The first release wrote no `backbone`, and had no newer defaults."""
+        return cls.model_validate(data, context={"first_release": "backbone" not in data})
+
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _with_defaults(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         lengths = [key for key in LENGTHS if given.get(key) is not None]
         if len(lengths) > 1:
             raise ValueError(f"give only one of {' and '.join(lengths)}")
-        defaults = backbones.BACKBONES[backbones.name_of(given)].defaults(given)
+        builder = backbones.BACKBONES[backbones.name_of(given)]
+        defaults = builder.defaults(given)
+        if not (info.context and info.context["first_release"]):
+            defaults = merged(defaults, builder.newer_defaults)
         if lengths:
             return merged({key: value for key, value in defaults.items() if key not in LENGTHS}, given)
         return merged(defaults, {key: value for key, value in given.items() if key not in LENGTHS})

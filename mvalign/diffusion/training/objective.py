@@ -13,7 +13,9 @@ from mvalign.diffusion.alignment import Alignment, Pass, structure_weights
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.clip import Clip
 from mvalign.diffusion.config import LossConfig, SharedConfig
+from mvalign.diffusion.cross_world import noisy_inputs
 from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.editing.methods import solver_of
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
 from mvalign.diffusion.training.batches import Examples, Pairs, encode
 from mvalign.diffusion.training.preview import preview
@@ -33,8 +35,8 @@ class DenoiserTask:
         self.backbone, self.data, self.config, self.network = backbone, data, config, backbone.network
         self.batch, self.accumulation, self.settings = config.batch, config.accumulation, config.optimizer
         pairs = Pairs(data.train, config.seed, config.batch * config.accumulation * processes)
-        self.examples = Examples.of(pairs, backbone, config.draw, data.tolerance)
-        self.alignment = Alignment(backbone, config.loss, pairs.total, clip)
+        self.examples = Examples.of(pairs, backbone, config, data.tolerance)
+        self.alignment = Alignment(backbone, config.loss, pairs.total, clip, solver_of(config.edit))
         self.layers = _subspace_layers(config.loss, backbone)
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -47,7 +49,7 @@ class DenoiserTask:
     def terms_of(self, network: Network, batch: Batch, places: range, alignment: Alignment) -> dict[str, Term]:
         """Both worlds of a pair share their noise and timestep."""
         backbone, loss = self.backbone, self.config.loss
-        noisy = backbone.schedule.mix(batch.clean, batch.noise, batch.t)
+        noisy = noisy_inputs(backbone.schedule, batch)
         inputs = [flat(noisy), batch.t.repeat_interleave(2), flat(batch.condition)]
         if backbone.twins:
             inputs.append(other_worlds(batch))
@@ -79,7 +81,7 @@ class DenoiserTask:
 
 
 def _check_loss(loss: LossConfig, backbone: Backbone, processes: int) -> None:
-    on_output = loss.denoising or loss.structure or loss.text or (loss.twin and backbone.twins)
+    on_output = loss.denoising or loss.structure or loss.text or loss.cross_world or (loss.twin and backbone.twins)
     if not (on_output or loss.seed or loss.subspace):
         raise InputError("Every term of the loss has weight 0. Give loss.denoising one.")
     if processes > 1 and not on_output:

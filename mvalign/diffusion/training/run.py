@@ -35,8 +35,8 @@ SAVING_SECONDS = 5
 def train(config: Config, out: Path | str, data: TrainingData | None = None, started: float | None = None) -> Path:
     """Train or resume, and write the model folder `out`. `config.minutes` count from `started`, a monotonic time."""
     out, started = Path(out), started or time.monotonic()
+    config = workspace.check_place(out, config)
     builder = backbones.builder_for(config)
-    workspace.check_place(out, config)
     if data is None:
         if not config.data.folder:
             raise InputError("There is nothing to train on. Give data.folder, or a TrainingData.")

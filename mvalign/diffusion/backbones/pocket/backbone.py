@@ -24,12 +24,17 @@ from mvalign.diffusion.weights import save_network, stored_network
 class Pocket(Backbone):
     """Its latents are the pixels, and its condition the codes of the variables."""
 
+    network: PocketNetwork
+
     def __init__(self, spec: PocketSpec, causal: CausalModel, palette: Tensor | None = None) -> None:
         self.spec, self.causal, self.palette = spec, causal, palette
         self.size, self.twins, self.latent_shape = spec.size, spec.twins, (3, spec.size[1], spec.size[0])
-        self.schedule = Schedule.cosine(spec.snr_divisor)
+        if spec.preconditioned:
+            self.schedule = Schedule.geometric(*spec.noise_range)
+        else:
+            self.schedule = Schedule.cosine(spec.snr_divisor)
         counts = [len(variable.values) for variable in causal.variables.values()]
-        self.network = PocketNetwork(spec, counts, palette)
+        self.network = PocketNetwork(spec, self.schedule, counts, palette)
         if palette is not None:
             self.twin_term = ColourTerm(palette.numpy())
 
@@ -44,6 +49,15 @@ class Pocket(Backbone):
 
     def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
         return Muon(self.network, config)
+
+    def start_from(self, other: "Pocket") -> None:
+        """Take the weights of a network of the same shape. A painter of other colours starts anew."""
+        weights = other.network.state_dict()
+        if self.palette is None or other.palette is None or not self.palette.equal(other.palette):
+            weights = {name: value for name, value in weights.items() if not name.startswith("painter.")}
+        self.network.load_state_dict(weights, strict=False)
+        if other.twins and not self.twins:
+            self.network.context.always_as_twin(len(other.schedule) - 1)
 
     def save(self, folder: Path) -> None:
         save_network(folder / "unet", self.network, self.spec, self.half)

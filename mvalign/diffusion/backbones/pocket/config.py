@@ -28,6 +28,10 @@ class Architecture(Shape):
 class PocketConfig(Section):
     architecture: Architecture | None = None
     """By default chosen from the size of the pictures."""
+    preconditioned: bool = False
+    """The denoiser returns its input at low noise."""
+    start: str | None = None
+    """A pocket model of the same variables whose weights training starts from: its folder, or `shipped`."""
     palette: int = Field(default=512, ge=0, le=8192)
     """Pictures with at most this many colours between them are painted from a palette. A large one is slow."""
     half: bool = False
@@ -60,5 +64,8 @@ class PocketSpec(Section):
     size: tuple[PositiveInt, PositiveInt]
     twins: bool
     snr_divisor: PositiveFloat = 9.0
-    """Of its cosine schedule."""
+    """Of the cosine schedule of a network that is not preconditioned."""
+    preconditioned: bool = False
+    noise_range: tuple[PositiveFloat, PositiveFloat] = (0.01, 60.0)
+    """Of the geometric schedule of one that is."""
     painter: PainterRules = Field(default_factory=PainterRules)

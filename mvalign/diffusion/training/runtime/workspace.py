@@ -30,8 +30,8 @@ FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "data.folder", "reader.steps")
 """What may differ when a run resumes, beside cost keys. The data and a local base may move: content is compared."""
 
 
-def check_place(out: Path, config: Config) -> None:
-    """Refuse an `--out` that overlaps what the run reads, or that holds something else."""
+def check_place(out: Path, config: Config) -> Config:
+    """Refuse an `--out` that overlaps what the run reads, or holds something else. Returns the config to train with."""
     for kind, other in ("data", config.data.folder), ("base", backbones.builder_for(config).local_base()):
         if other and Path(other).expanduser().exists():
             ours, theirs = out.resolve(), Path(other).expanduser().resolve()
@@ -40,8 +40,11 @@ def check_place(out: Path, config: Config) -> None:
     if out.exists() and not (out / RUN).exists():
         if not out.is_dir() or any(path.name != LOCK and not path.name.startswith(PARTIAL) for path in out.iterdir()):
             raise InputError(f"{out} holds something other than a training run. Choose a new or empty --out.")
-    elif out.exists():
-        Run.read(out).check_config(config, out)
+    elif out.exists() and has_progress(out):
+        run = Run.read(out)
+        config = run.without_newer_defaults(config, out)
+        run.check_config(config, out)
+    return config
 
 
 def check_room(out: Path, needed: float) -> None:
@@ -99,9 +102,18 @@ class Run:
             )
         return run
 
+    def without_newer_defaults(self, config: Config, out: Path) -> Config:
+        """A run that the first release began keeps that release's defaults."""
+        if "backbone" in self.config:
+            return config
+        before, now = self.settings(out).model_dump(mode="json"), config.model_dump(mode="json")
+        for section, defaults in backbones.builder_for(config).newer_defaults.items():
+            for key, default in defaults.items():
+                if now[section][key] == default:
+                    now[section][key] = before[section][key]
+        return Config.model_validate(now)
+
     def check_config(self, config: Config, out: Path) -> None:
-        if not has_progress(out):
-            return
         if not any((out / "checkpoints").glob("denoiser-*.safetensors")):
             raise InputError(f"{out} holds a finished model and no checkpoint to go on from. Choose another --out.")
         before = dict(flattened(self.settings(out).model_dump(mode="json")))
@@ -125,9 +137,8 @@ class Run:
         return key in FREE_KEYS or section in FREE_KEYS
 
     def settings(self, out: Path) -> Config:
-        """A key that is newer than the run has its default."""
         try:
-            return Config.model_validate(self.config)
+            return Config.stored(self.config)
         except (ValidationError, AttributeError):
             raise InputError(f"The config in {out / RUN} is damaged, or from a newer mvalign.") from None
 

@@ -1,0 +1,25 @@
+# The shipped model's second denoiser, for every method but twin: mvalign train --config shipped-sampler --out runs/sampler
+steps: 12000
+batch: 20
+data:
+  changes: 3
+pocket:
+  start: shipped
+  half: true
+loss:
+  structure: 0
+draw:
+  twin: 0
+  cross_world: 0.8
+  causes_only: 0.03
+  unconditional: 0.02
+optimizer:
+  matrix_lr: 0.008
+  lr: 0.0012
+  weight_decay: 0.03
+  schedule: linear
+reader:
+  steps: 0
+log:
+  wandb: "off"
+  review_every: 1000
