@@ -1,5 +1,5 @@
 # The shipped model's second denoiser, for every method but twin: mvalign train --config shipped-sampler --out runs/sampler
-steps: 12000
+steps: 24000
 batch: 20
 data:
   changes: 3
@@ -11,15 +11,17 @@ loss:
 draw:
   twin: 0
   cross_world: 0.8
+  cross_world_echo: 0.7
   causes_only: 0.03
   unconditional: 0.02
+  log_noise: [-0.4, 1.3]
 optimizer:
-  matrix_lr: 0.008
-  lr: 0.0012
+  matrix_lr: 0.01
+  lr: 0.0015
   weight_decay: 0.03
   schedule: linear
 reader:
   steps: 0
 log:
   wandb: "off"
-  review_every: 1000
+  review_every: 2000
