@@ -23,6 +23,7 @@ from tests.support.gaussian import SD, gaussian
 
 SOURCE = GameContrasts(12, size=16, do={"player_form": "golem"})
 PLAIN = {"twin": 0, "unconditional": 0, "causes_only": 0, "twin_degraded": 0}
+PAPERS = {"root": False, "cross_world": 0}
 
 
 def randn(*shape):
@@ -30,7 +31,7 @@ def randn(*shape):
 
 
 def task(draw=PLAIN, **loss):
-    config = Config.model_validate({"batch": 6, "draw": draw, "loss": loss})
+    config = Config.model_validate({"batch": 6, "draw": draw, "loss": PAPERS | loss, "edit": {"order": 1}})
     torch.manual_seed(0)
     data = TrainingData(SOURCE, SOURCE)
     palette = torch.from_numpy(palette_of(data.survey(SOURCE.size), 2048)) if draw["twin"] else None

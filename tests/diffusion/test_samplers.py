@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mvalign import InputError
-from mvalign.diffusion.samplers import bind, invert, replay, sample
+from mvalign.diffusion.samplers import Solver, bind, counterfactual, invert, offset, replay, sample
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output
 from tests.support.gaussian import SD, gaussian
@@ -35,7 +35,7 @@ def test_ddim_agrees_with_diffusers(prediction, steps):
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-SCHEDULES = [Schedule.of(SD, "noise"), Schedule.of(SD, "v"), Schedule.cosine(9), Schedule.rectified_flow()]
+SCHEDULES = [Schedule.of(SD, "noise"), Schedule.of(SD, "v"), Schedule.cosine(9), Schedule.geometric(0.01, 60), Schedule.rectified_flow()]
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)
@@ -55,6 +55,47 @@ def test_replay_is_exact_when_nothing_changes_and_moves_a_gaussian_by_its_mean(s
     here, there, clean = gaussian(schedule, 0.0, 0.5), gaussian(schedule, 1.0, 0.5), randn()
     assert torch.equal(replay(here, here, schedule, clean, 12, lambda: randn(1)), clean)
     torch.testing.assert_close(replay(here, there, schedule, clean, 12, lambda: randn(1)), clean + 1, rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)
+def test_the_second_order_solver_follows_that_flow_with_far_fewer_steps(schedule):
+    mean, spread, clean = 0.4, 0.7, randn()
+    signal, sigma = schedule.scales(len(schedule) - 1, clean)
+    seed = signal * mean + (clean - mean) / spread * (signal**2 * spread**2 + sigma**2).sqrt()
+    oracle = gaussian(schedule, mean, spread)
+    for walk, start, end in (sample, seed, clean), (invert, clean, seed):
+        first, second = ((walk(oracle, schedule, start, 40, Solver(order)) - end).norm() for order in (1, 2))
+        assert second < min(0.5 * first, 0.02 * end.norm())
+
+
+def test_the_second_order_solver_is_of_second_order():
+    schedule, clean = Schedule.geometric(0.001, 60), randn()
+    oracle, solver = gaussian(schedule, 0.4, 0.7), Solver(2, 0.001)
+    limit = invert(oracle, schedule, clean, 1000, solver)
+    coarse, fine = ((invert(oracle, schedule, clean, steps, solver) - limit).norm() for steps in (38, 75))
+    assert 3 < coarse / fine < 9
+
+
+def test_the_second_order_solver_asks_at_the_latents_own_level():
+    schedule, asked = Schedule.geometric(0.01, 60), []
+
+    def denoiser(noisy, t):
+        asked.append(t)
+        return gaussian(schedule, 0.0, 1.0)(noisy, t)
+
+    counterfactual(denoiser, denoiser, schedule, randn(), 8, Solver(2, 0.03))
+    ladder = schedule.ladder(8, 0.03)
+    assert asked == ladder[:-1] + ladder[::-1] and len(asked) == 15
+    assert schedule.log_noise()[ladder[0]].exp() == pytest.approx(0.03, rel=0.01)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)
+@pytest.mark.parametrize("steps", [1, 2, 12, 1000])
+def test_offset_is_exact_when_nothing_changes_and_moves_a_gaussian_by_its_mean(schedule, steps):
+    here, there, clean = gaussian(schedule, 0.0, 0.5), gaussian(schedule, 1.0, 0.5), randn()
+    assert torch.equal(offset(here, here, here, schedule, clean, steps, 0.03), clean)
+    assert torch.equal(offset(there, here, here, schedule, clean, steps, 0.03), clean)
+    torch.testing.assert_close(offset(here, here, there, schedule, clean, steps, 0.03), clean + 1, rtol=0, atol=0.06)
 
 
 def test_guidance_leads_away_from_the_empty_condition():

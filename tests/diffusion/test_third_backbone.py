@@ -100,10 +100,10 @@ def one_entry_in_the_table(monkeypatch):
 def test_it_trains_edits_and_is_evaluated(cli, tmp_path):
     data, out = duel.write(tmp_path / "data", duel.Duels(range(60))), tmp_path / "model"
     words = "backbone=flow", "flow.width=32", "lr=0.02", "reader.steps=0", "precision=fp32", "wandb=off"
-    words += "loss={seed: 0.01, seed_steps: 1, structure_gamma: 0}", "edit={ddim_steps: 4, replay_steps: 4}"
+    words += "loss={seed: 0.01, seed_steps: 1, structure_gamma: 0, cross_world: 0.1}", "edit={ddim_steps: 4, replay_steps: 4, order: 2}"
     trained = cli("train", "--data", data, "--out", out, "--steps", 200, *words)
     assert trained.code == 0, trained.err
-    for term in "denoising", "structure", "seed", "twin_picture", "twin_mask":
+    for term in "denoising", "structure", "seed", "cross_world", "twin_picture", "twin_mask":
         assert max(logged(out, f"denoiser/{term}").values()) > 0
 
     editor, (factual, truth) = Editor.load(out), duel.contrast(1000).worlds
@@ -115,7 +115,7 @@ def test_it_trains_edits_and_is_evaluated(cli, tmp_path):
 
     testbed = Testbed(duel.Duels(range(1000, 1020)), "duels")
     metrics = evaluate(editor, testbed, methods=["all"], sample=4, judge_steps=0, clip="off", dino="off").metrics
-    assert {"twin", "replay", "ddim"} <= metrics["scores"].keys()
+    assert {"twin", "offset", "replay", "ddim"} <= metrics["scores"].keys()
     assert (metrics["scores"]["twin"]["landed"], metrics["scores"]["twin"]["kept"]) == (1, 1)
     assert metrics["references"]["vae"]["psnr"] == 60
     assert metrics["table4"]["scores"]["Algorithm 2"]["exogenous_distance"] > 0

@@ -20,7 +20,7 @@ def test_setting_what_already_holds_changes_nothing(editor, shieldless):
     assert (edit.probability, edit.changes) == (1, ())
 
 
-@pytest.mark.parametrize("method", ["twin", "replay", "ddim"])
+@pytest.mark.parametrize("method", ["twin", "offset", "replay", "ddim"])
 def test_each_method_leaves_the_empty_edit_of_a_batch_alone(editor, shieldless, method, monkeypatch):
     """`edit` returns before any method runs, and `draw` does not. Nor may a faulty one spoil the picture."""
     pictures, same = np.stack([shieldless.picture] * 2), Prompt(shieldless.state)
@@ -36,7 +36,7 @@ def test_each_method_leaves_the_empty_edit_of_a_batch_alone(editor, shieldless, 
         monkeypatch.setitem(methods.METHODS, method, faulty)
 
 
-@pytest.mark.parametrize(("method", "least"), [("twin", 30), ("replay", 60), ("ddim", 19)])
+@pytest.mark.parametrize(("method", "least"), [("twin", 30), ("offset", 60), ("replay", 60), ("ddim", 19)])
 def test_an_empty_edit_with_no_mask_gives_the_picture_back(editor, shieldless, method, least):
     """In dB. Every pixel comes from the method, and a real edit is further off."""
     empty, real = (
@@ -46,7 +46,7 @@ def test_an_empty_edit_with_no_mask_gives_the_picture_back(editor, shieldless, m
     assert psnr(empty, shieldless.picture) >= least > psnr(real, shieldless.picture)
 
 
-@pytest.mark.parametrize("method", ["twin", "replay", "ddim"])
+@pytest.mark.parametrize("method", ["twin", "offset", "replay", "ddim"])
 @pytest.mark.parametrize("size", [(64, 64), (200, 130)])
 def test_outside_the_mask_are_the_inputs_pixels(editor, shieldless, method, size):
     image = Image.fromarray(shieldless.picture).resize(size)

@@ -21,13 +21,13 @@ from mvalign.diffusion.training.objective import DenoiserTask
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 from tests.support.training import contrasts
 
-TERMS = ("denoising", "seed", "structure", "text", "subspace")
+TERMS = ("denoising", "seed", "structure", "text", "subspace", "cross_world")
 
 
 class Bench:
     def __init__(self, rank):
         settings = {"base": str(miniature_checkpoint()), "precision": "fp32", "stable": {"lora_rank": rank}}
-        self.config = Config.model_validate(settings | {"draw": {"unconditional": 0}})
+        self.config = Config.model_validate(settings | {"draw": {"unconditional": 0, "cross_world": 0.5}})
         self.data = TrainingData.from_folder(str(contrasts()), {})
         self.backbone = builder_for(self.config).create(self.data, torch.device("cpu"))
         self.unet, self.clip = self.backbone.network.unet, clip.load_clip(miniature_clip())

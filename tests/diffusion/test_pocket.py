@@ -1,0 +1,100 @@
+"""The pocket denoiser's preconditioning, starting from another model, and a second denoiser beside the twin."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from mvalign import Editor, InputError, Prompt
+from mvalign.diffusion.backbones import builder_for
+from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.training.config import Config
+from mvalign.diffusion.twin import Twin
+from tests.support import duel
+from tests.support.miniature_world import contrast
+from tests.support.training import UNET, distance, pocket, quick_collections, run, weights  # noqa: F401
+
+DUELS = duel.Duels(range(4))
+
+
+def untrained(**options):
+    config = Config.model_validate({"pocket": {"palette": 0} | options})
+    torch.manual_seed(0)
+    backbone = builder_for(config).create(TrainingData(DUELS, DUELS), torch.device("cpu"))
+    world = DUELS[0].worlds[0]
+    return backbone, backbone.encode(world.picture[None]), backbone.condition([Prompt(world.state)])
+
+
+@torch.no_grad()
+def test_it_returns_its_input_at_low_noise_and_ignores_it_at_high_before_any_training():
+    def passed(t, **options):
+        backbone, clean, condition = untrained(**options)
+        noisy = backbone.schedule.mix(clean, torch.zeros_like(clean), t)
+        return float((backbone.network(noisy, torch.tensor([t]), condition).value * clean).sum() / clean.square().sum())
+
+    assert passed(0) > 0.99 > passed(300) > passed(500) > 0.001 > passed(999)
+    assert passed(0, preconditioned=False) == 0
+
+
+@torch.no_grad()
+def test_a_twin_draws_the_same_with_preconditioning_as_without():
+    outputs = []
+    for preconditioned in True, False:
+        backbone, clean, condition = untrained(preconditioned=preconditioned)
+        for parameter in backbone.network.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+        twin = Twin(clean, 1 - condition, torch.tensor([True]))
+        outputs.append(backbone.network(torch.randn_like(clean), torch.tensor([999]), condition, twin)[:2])
+    torch.testing.assert_close(*outputs, rtol=0, atol=0)
+
+
+@pytest.fixture(scope="module")
+def twin(tmp_path_factory):
+    run(pocket(out := tmp_path_factory.mktemp("twin"), "--steps", 3))
+    return out
+
+
+def test_training_starts_from_another_models_weights_and_knows_if_they_change(twin, cli, tmp_path):
+    start, still = shutil.copytree(twin, tmp_path / "start"), ("lr=1e-20", "optimizer.matrix_lr=1e-20")
+    words = pocket(tmp_path / "out", "--steps", 1, "--seed", 1, "reader.steps=0", f"pocket.start={start}", *still)
+    assert cli(*words).code == 0
+    found = weights(tmp_path / "out")
+    assert distance(found, {name: weights(twin)[name] for name in found}) < 1e-12
+    shutil.copy(tmp_path / "out" / "checkpoints" / "denoiser-000000001.safetensors", start / UNET)
+    assert "another base" in cli(*words).err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["pocket.start=shipped"], "other variables or values"),
+        (["pocket.start=nowhere"], "is not a model folder"),
+        (["pocket.start={}", "data.resolution=8"], "16 x 16 pixels, not 8 x 8"),
+        (["pocket.start={}", "pocket.architecture.context=16"], "its own architecture"),
+    ],
+)
+def test_a_start_that_does_not_fit_is_refused(words, message, twin, cli, tmp_path):
+    result = cli(*pocket(tmp_path / "out", "--steps", 1, *(word.format(twin) for word in words)))
+    assert result.code == 2 and message in result.err
+
+
+def test_a_sampler_inside_a_model_serves_every_method_but_twin_with_no_help_from_it(twin, tmp_path):
+    model, (factual, truth) = shutil.copytree(twin, tmp_path / "model"), contrast(0).worlds
+    run(pocket(model / "sampler", "--steps", 3, "reader.steps=0", "draw.twin=0", "edit.ddim_steps=3"))
+    both, apart = Editor.load(model), {"twin": Editor.load(twin), "sampler": Editor.load(model / "sampler")}
+    passes = []
+    both.backbone.network.register_forward_hook(lambda *_: passes.append(1))
+    for method in "ddim", "offset", "replay", "twin":
+        alone = apart["twin" if method == "twin" else "sampler"]
+        edits = [one.edit(factual.picture, truth.state, factual.state, method, raw=True) for one in (both, alone)]
+        both.edit(factual.picture, truth.state, factual.state, method)
+        assert np.array_equal(*(edit.image for edit in edits))
+        assert len(passes) == 2 * (method == "twin")
+    assert np.array_equal(*(one.sample([Prompt(truth.state)]) for one in (both, apart["sampler"])))
+    assert (both.settings("ddim").steps, both.settings().method) == (3, "twin")
+
+    shutil.rmtree(model / "sampler")
+    run(pocket(model / "sampler", "--steps", 1, "reader.steps=0", "draw.twin=0", "data.resolution=8"))
+    with pytest.raises(InputError, match="another size"):
+        Editor.load(model).settings("ddim")
