@@ -1,8 +1,9 @@
 """`causal.json`: the parts of a causal model as tables. The format is in docs/causal-models.md."""
 
+import difflib
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -76,11 +77,36 @@ def read(path: Path) -> Parts:
 
     data = read_json(path)
     check_format(path, data.get("format", FORMAT), FORMAT)
+    for key, place, absent in _unknown_keys(data):
+        for meant in difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.7):
+            raise InputError(f"{path} has the unknown key {key!r} in {place}. Did you mean {meant}?")
     model = stored.parse(StoredModel, data, path, "is not a causal model")
     try:
         return _parts(model, data.get("wording"))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def ignored_keys(path: Path) -> list[tuple[str, str]]:
+    """The keys that mean nothing, each with its place in words. One that starts with `_` is a comment."""
+    return [(key, place) for key, place, _ in _unknown_keys(read_json(path))]
+
+
+def _unknown_keys(data: dict[str, Any]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each with its place, and the keys that are absent there."""
+    from mvalign.causal.schemas import StoredModel, StoredStatement, StoredVariable
+
+    places = [("the outermost object", data, ["format", *StoredModel.model_fields])]
+    for noun, fields in ("variable", StoredVariable.model_fields), ("statement", StoredStatement.model_fields):
+        entries = data.get(f"{noun}s")
+        if isinstance(entries, list):
+            places += [(f"{noun} {number}", entry, list(fields)) for number, entry in enumerate(entries, 1)]
+    for place, entry, known in places:
+        if not isinstance(entry, dict):
+            continue
+        for key in entry:
+            if key not in known and not key.startswith("_"):
+                yield key, place, [other for other in known if other not in entry]
 
 
 def _parts(model: "StoredModel", wording: Wording | None) -> Parts:

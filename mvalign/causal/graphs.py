@@ -9,8 +9,8 @@ from typing import Any
 import networkx as nx
 
 from mvalign.causal.model import CausalModel
+from mvalign.causal.spelling import plain
 from mvalign.causal.statements import Statement
-from mvalign.causal.variable import plain
 from mvalign.errors import unknown
 
 

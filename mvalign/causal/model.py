@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvalign.causal import causal_json
+from mvalign.causal.spelling import NAME_KEYS, Vocabulary
 from mvalign.causal.statements import Event, Statement
-from mvalign.causal.variable import State, Variable, plain
+from mvalign.causal.variable import State, Variable
 from mvalign.causal.wording import Wording, check_wording
 from mvalign.errors import InputError, unknown
 
@@ -69,13 +71,17 @@ class CausalModel:
         return self.variables[name]
 
     def __getitem__(self, name: str) -> Variable:
-        """A variable by its name, in any case, or by an alias."""
+        """A variable by its name, in any spelling, or by an alias."""
         if name in self.variables:
             return self.variables[name]
-        spellings = {plain(alias): meant for alias, meant in self.aliases.items()} | {plain(n): n for n in self.names}
-        if plain(str(name)) not in spellings:
+        meant = self._vocabulary.find(str(name), "variable")
+        if meant is None:
             raise unknown("variable", name, [*self.names, *self.aliases])
-        return self.variables[spellings[plain(str(name))]]
+        return self.variables[meant]
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.names, self.aliases, NAME_KEYS)
 
     @property
     def mechanics(self) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """A categorical variable and its mechanism."""
 
 import bisect
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,17 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from mvalign.causal import spelling
+from mvalign.causal.spelling import plain as plain  # Programs import it from here.
 from mvalign.errors import InputError, unknown
 
 State = dict[str, str]
 """Variable -> value, spelt as the table spells it. Booleans are "0" and "1"."""
-
-_BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-
-
-def plain(text: str) -> str:
-    """The spelling under which names and values are compared."""
-    return "_".join(text.lower().replace("-", " ").split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,25 +63,39 @@ class Variable:
 
     def resolve(self, given: object) -> str:
         """The value that a user means: as the table spells it, typed, in another case, or by an alias."""
-        text = str(given).strip()
+        text = str(given).strip(spelling.BLANKS)
         if text in self.codes:
             return text
-        spellings = {plain(spelling): value for spelling, value in self.aliases.items()}
-        spellings |= {plain(value): value for value in self.values}
-        for spelling in plain(text), _BOOLEANS.get(text.lower()):
-            if spelling in spellings:
-                return spellings[spelling]
-        number = _number(text)
-        if number is not None and self.edges:
-            return self.values[bisect.bisect_right(self.edges, number)]
-        equal = [value for value in self.values if number is not None and _number(value) == number]
+        number = spelling.number(text)
+        if number is not None and self.edges and text not in self.aliases:
+            return self.range_of(float(number))
+        named = self.named(text)
+        if named is not None:
+            return named
+        equal = [value for value in self.values if number is not None and spelling.number(value) == number]
         if len(equal) == 1:
             return equal[0]
         raise unknown(f"value of {self.name}", text, self.values)
 
+    def named(self, text: str) -> str | None:
+        """The value of which `text` is a spelling, if any."""
+        found, answer = self._vocabulary.find(text, f"value of {self.name}"), spelling.boolean(text)
+        if found is not None or answer is None:
+            return found
+        if answer in self.codes:
+            return answer
+        return self.booleans.get(answer)
 
-def _number(text: str) -> float | None:
-    try:
-        return float(text) if math.isfinite(float(text)) else None
-    except ValueError:
-        return None
+    def range_of(self, number: float) -> str:
+        """The value that a binned number has."""
+        return self.values[bisect.bisect_right(self.edges, number)]
+
+    @cached_property
+    def booleans(self) -> dict[str, str]:
+        """`1` and `0` -> the values that say so, if the variable has no others."""
+        found = {answer: value for value in self.values if (answer := spelling.boolean(value))}
+        return found if len(found) == len(self.values) else {}
+
+    @cached_property
+    def _vocabulary(self) -> spelling.Vocabulary:
+        return spelling.Vocabulary(self.values, self.aliases)

@@ -9,8 +9,8 @@ from random import Random
 from typing import NamedTuple, TypeVar
 
 from mvalign.causal import CausalModel, State, Statement
+from mvalign.causal.spelling import plain
 from mvalign.causal.statements import occurs
-from mvalign.causal.variable import plain
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.errors import InputError, unknown
 from mvalign.game.referee import settle

@@ -12,14 +12,16 @@ import numpy as np
 
 from mvalign.causal import CausalModel, State
 from mvalign.causal.fit import Edge, Observed, fit, read_edges
+from mvalign.causal.spelling import signs, signs_differ, snake
 from mvalign.contrasts.checking import causes
 from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
+from mvalign.contrasts.checking.stated import check_chances, stated_model
 from mvalign.contrasts.pictures.digests import combined
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import grouping
 from mvalign.contrasts.tables.bins import Bins, check_bins
 from mvalign.contrasts.tables.columns import Column, ColumnReader
-from mvalign.contrasts.tables.parsing import Table, find_table, read_table, snake
+from mvalign.contrasts.tables.parsing import Table, find_table, read_table
 from mvalign.errors import InputError, unknown
 
 RESERVED = ("file_name", "contrast", "intervened", "split", "caption")
@@ -118,7 +120,7 @@ def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
         return report
     report.lines = table.lines
     report.file_names = locate(folder, table.columns["file_name"], table.lines, report.problems)
-    stated = _stated_model(report)
+    stated = stated_model(folder / "causal.json", report.problems)
     _read_variables(report, table, stated, bins)
     _read_captions(report, table)
     _read_contrasts(report, table, stated)
@@ -127,17 +129,6 @@ def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
     _find_contradictions(report)
     report.problems.sort(key=lambda problem: (problem.severity, problem.row or 0))
     return report
-
-
-def _stated_model(report: Report) -> CausalModel | None:
-    path = report.path / "causal.json"
-    if not path.exists():
-        return None
-    try:
-        return CausalModel.load(path)
-    except InputError as error:
-        report.problems.error("graph", error)
-        return None
 
 
 def _variable_columns(table: Table) -> list[str]:
@@ -152,9 +143,12 @@ def _read_variables(report: Report, table: Table, stated: CausalModel | None, bi
             problems.error("bins", unknown("column to bin", name, names))
         elif name in declared:
             problems.error("bins", f"causal.json gives the values of {name}, so it cannot be binned.")
-    for name in declared:
+    for name, variable in declared.items():
         if name not in names:
             problems.error("graph", f"causal.json has the variable {name}, and the table has no such column. Add it.")
+        elif signs_differ(table.headers[name], variable.name):
+            both = f"the variable {quoted(variable.name)}, and the table has {quoted(table.headers[name])}"
+            problems.error("graph", f"causal.json has {both}. Give them the same sign.")
     for name, variable in declared.items():
         if name in names:
             reader = ColumnReader(name, table.columns[name], table.lines, problems)
@@ -167,6 +161,9 @@ def _read_variables(report: Report, table: Table, stated: CausalModel | None, bi
         column = reader.ranges(bins[name]) if name in bins else reader.categories(contrasts)
         if column:
             report.columns[name] = column
+        if signs(table.headers[name]):
+            fact = f"The column {quoted(table.headers[name])} is called {name}, since a name has no signs"
+            problems.warn("header", f"{fact}. To keep one, write plus or minus.")
         if column and stated:
             problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
 
@@ -214,6 +211,7 @@ def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> No
         if not (stated and stated.variables.keys() <= report.columns.keys()):
             return
         graph = "causal.json"
+        check_chances(stated, report.columns, report.members, report.intervened, report.lines, report.problems)
     try:
         edges = _edges(report, _spellings(report, table, stated)) if graph == "graph.json" else []
         report.causal = _model(report, stated, edges)

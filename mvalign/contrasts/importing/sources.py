@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mvalign import files
+from mvalign.causal.spelling import snake
 from mvalign.contrasts.checking.picture_files import locate, walk
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import grouping
-from mvalign.contrasts.tables.parsing import TABLES, find_table, read_table, snake
+from mvalign.contrasts.tables.parsing import TABLES, find_table, read_table
 from mvalign.errors import InputError, unknown
 
 UNEDITED = "the original picture"

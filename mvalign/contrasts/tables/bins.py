@@ -2,13 +2,12 @@
 
 import itertools
 import math
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mvalign.causal.spelling import numbers as numbers  # Programs import it from here.
 from mvalign.contrasts.problems import quoted
 from mvalign.errors import InputError
 
@@ -41,25 +40,6 @@ def check_bins(name: str, asked: int | Sequence[float]) -> None:
         raise InputError(f"The bins of {name} must make 2 to {MAX_BINS} ranges, not {count}.")
     if not isinstance(asked, int) and not all(a < b for a, b in itertools.pairwise([-math.inf, *asked, math.inf])):
         raise InputError(f"The bins of {name} must be finite numbers in rising order, such as 18,65.")
-
-
-def numbers(cells: Iterable[str]) -> dict[str, float]:
-    """The cells that are numbers. `1,234` is one only where another cell shows what the comma means."""
-    texts = {cell: unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-") for cell in cells}
-    with_point, with_comma = _read(texts, decimal=".", group=","), _read(texts, decimal=",", group=".")
-    only_point, only_comma = with_point.keys() - with_comma.keys(), with_comma.keys() - with_point.keys()
-    if len(only_comma) > len(only_point):
-        return with_comma
-    if only_point:
-        return with_point
-    return {cell: number for cell, number in with_point.items() if "," not in cell}
-
-
-def _read(texts: dict[str, str], decimal: str, group: str) -> dict[str, float]:
-    whole = rf"(\d{{1,30}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,9}})"
-    pattern = re.compile(rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d{{1,2}})?")
-    plain = str.maketrans(decimal, ".", f"{group} '")
-    return {cell: float(text.translate(plain)) for cell, text in texts.items() if pattern.fullmatch(text)}
 
 
 def cuts(data: NDArray[np.float64], asked: int | Sequence[float]) -> tuple[float, ...]:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.causal import Variable
+from mvalign.causal import Variable, spelling
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import bins
 from mvalign.errors import InputError
 
 MAX_VALUES = 1000
 
-_BOOLEANS = dict.fromkeys(("1", "true", "yes", "wahr", "vrai", "verdadero"), "1") | dict.fromkeys(
-    ("0", "false", "no", "falsch", "faux", "falso"), "0"
-)
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]00?)?")
 _FORMULA_ERROR = re.compile(r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)")
 _MISSING = {"nan", "na", "n/a", "<na>", "null"}
 
@@ -47,12 +42,12 @@ class ColumnReader:
         """The column as it stands, or None if it cannot be a variable."""
         if not self.counts or self._has_too_many_values(contrasts):
             return None
-        spelling = _typed(list(self.counts)) or self._one_spelling_each()
-        return self._coded(spelling, _in_order(set(spelling.values())))
+        meant = _typed(list(self.counts)) or self._one_spelling_each()
+        return self._coded(meant, _in_order(set(meant.values())))
 
     def ranges(self, asked: int | Sequence[float]) -> Column | None:
         """A numeric column, in bins."""
-        numbers = bins.numbers(self.counts)
+        numbers = spelling.numbers(self.counts)
         if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
             self.problems.error(
                 "bins", f"{self.name} holds no numbers, so it cannot be binned. Leave it out of --bins."
@@ -68,22 +63,48 @@ class ColumnReader:
             return None
         values = bins.labels(edges)
         places = np.searchsorted(edges, list(numbers.values()), side="right")
-        return self._coded({cell: values[place] for cell, place in zip(numbers, places, strict=True)}, values, edges)
+        meant = {cell: values[place] for cell, place in zip(numbers, places, strict=True)}
+        self._check_spread(numbers, meant)
+        return self._coded(meant, values, edges)
 
     def declared(self, variable: Variable) -> Column:
         """The column in the spelling of a variable of `causal.json`."""
-        spelling, faults, typed = {}, {}, _typed(list(self.counts))
+        meant, faults = self._in_ranges(variable), {}
         for cell in self.counts:
-            try:
-                spelling[cell] = variable.resolve(typed[cell] if typed.get(cell) in variable.codes else cell)
-            except InputError as error:
-                faults[cell] = f"{error} The values are listed in causal.json."
+            if cell not in meant:
+                try:
+                    meant[cell] = variable.named(cell) or variable.resolve(cell)
+                except InputError as error:
+                    faults[cell] = f"{error} The values are listed in causal.json."
         self._report("value", faults)
-        return self._coded(spelling, variable.values, variable.edges)
+        for cell, value in meant.items():
+            in_another_case = cell != value and cell.lower() == value.lower()
+            if in_another_case and value in self.counts and not variable.booleans:
+                self._doubt(cell, f"which is read as {quoted(value)}.")
+        return self._coded(meant, variable.values, variable.edges)
 
-    def _coded(self, spelling: dict[str, str], values: tuple[str, ...], edges: tuple[float, ...] = ()) -> Column:
+    def _in_ranges(self, variable: Variable) -> dict[str, str]:
+        """The range of each number, unless the numbers are the names of the ranges."""
+        if not variable.edges:
+            return {}
+        numbers = spelling.numbers(self.counts)
+        if all(variable.named(cell) for cell in numbers):
+            return {}
+        meant = {cell: variable.range_of(number) for cell, number in numbers.items()}
+        if len(meant) == len(self.counts):
+            self._check_spread(numbers, meant)
+        return meant
+
+    def _check_spread(self, numbers: dict[str, float], meant: dict[str, str]) -> None:
+        used = set(meant.values())
+        if len(used) == 1:
+            span = f"its numbers run from {min(numbers.values()):g} to {max(numbers.values()):g}"
+            advice = "Cut between them, in the same unit."
+            self.problems.warn("one range", f"Every row of {self.name} falls into {used.pop()}: {span}. {advice}")
+
+    def _coded(self, meant: dict[str, str], values: tuple[str, ...], edges: tuple[float, ...] = ()) -> Column:
         places = {value: code for code, value in enumerate(values)}
-        code = {cell: places[value] for cell, value in spelling.items()}
+        code = {cell: places[value] for cell, value in meant.items()}
         return Column(values, np.array([code.get(cell, -1) for cell in self.cells], np.int16), edges)
 
     def _report(self, kind: str, faults: dict[str, str]) -> None:
@@ -97,7 +118,7 @@ class ColumnReader:
         missing = {cell for cell in self.counts if not cell or _FORMULA_ERROR.fullmatch(cell)}
         maybe = {cell for cell in self.counts if cell.lower() in _MISSING}
         rest = list(self.counts.keys() - maybe - missing)
-        if maybe and rest and (_typed(rest) or len(bins.numbers(rest)) == len(rest)):
+        if maybe and rest and (_typed(rest) or len(spelling.numbers(rest)) == len(rest)):
             missing |= maybe
         if missing == self.counts.keys():
             self.problems.error("empty cell", f"The column {self.name} is empty. Fill it in, or {self._ignore}.")
@@ -119,54 +140,39 @@ class ColumnReader:
         else:
             return False
         cure = "If it is a caption, call it caption"
-        if len(bins.numbers(self.counts)) == count:
+        if len(spelling.numbers(self.counts)) == count:
             cure = f"Turn it into ranges with --bins {self.name}=4"
         self.problems.error("too many values", f"The column {self.name} {fault}. {cure}, or {self._ignore}.")
         return True
 
     def _one_spelling_each(self) -> dict[str, str]:
         """Words that differ only in case or spacing are one value, spelt the commonest way. `a` and `A` stay two."""
-        spelling, commonest = {}, dict[str, str]()
+        meant, commonest = {}, dict[str, str]()
         for cell, _ in self.counts.most_common():
-            words = " ".join(unicodedata.normalize("NFC", cell).split())
-            spelling[cell] = commonest.setdefault(_compared_as(words), words)
-            if spelling[cell] != words:
-                self._doubt(cell, f"which is read as {quoted(spelling[cell])}.")
+            words = spelling.tidy(cell)
+            meant[cell] = commonest.setdefault(spelling.identity(cell), words)
+            if meant[cell] != words:
+                self._doubt(cell, f"which is read as {quoted(meant[cell])}.")
         common = [cell for cell, count in self.counts.most_common(50) if count >= 5]
         for cell, count in self.counts.items():
-            if count == 1 and spelling[cell] == cell:
-                for meant in difflib.get_close_matches(cell, common, n=1, cutoff=0.75):
-                    self._doubt(cell, f"as in no other row. Did you mean {quoted(meant)}?")
-        return spelling
+            if count == 1 and meant[cell] == cell:
+                for likely in difflib.get_close_matches(cell, common, n=1, cutoff=0.75):
+                    self._doubt(cell, f"as in no other row. Did you mean {quoted(likely)}?")
+        return meant
 
     def _doubt(self, cell: str, remark: str) -> None:
         self.problems.warn("spelling", f"{self.name} is {quoted(cell)}, {remark}", self.lines[self.cells.index(cell)])
 
 
-def _compared_as(words: str) -> str:
-    whole = _WHOLE.fullmatch(words)
-    if whole:
-        return whole[1]
-    return words.casefold() if len(words) > 2 else words
-
-
 def _typed(cells: list[str]) -> dict[str, str]:
     """The plain spelling of each cell, if all are booleans or all are whole numbers. `007` is neither."""
-    booleans, wholes = {}, {}
-    for cell in cells:
-        word = cell.lower()
-        whole = _WHOLE.fullmatch(cell)
-        if whole:
-            word = wholes[cell] = whole[1]
-        if word in _BOOLEANS:
-            booleans[cell] = _BOOLEANS[word]
-    for spelling in booleans, wholes:
-        if len(spelling) == len(cells):
-            return spelling
+    for read in spelling.boolean, spelling.whole:
+        if all(map(read, cells)):
+            return {cell: str(read(cell)) for cell in cells}
     return {}
 
 
 def _in_order(values: set[str]) -> tuple[str, ...]:
     """Numbers by size, since parallel worlds are coupled through the order of the values."""
-    numbers = bins.numbers(values)
+    numbers = spelling.numbers(values)
     return tuple(sorted(values, key=lambda value: (value not in numbers, numbers.get(value, 0), value)))

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from mvalign.causal.spelling import plain, snake
 from mvalign.contrasts.problems import Problems, quoted
-from mvalign.contrasts.tables.parsing import Table, snake
+from mvalign.contrasts.tables.parsing import Table
 from mvalign.errors import unknown
 
 SPLITS = ("train", "validation", "test")
@@ -80,7 +81,7 @@ def _check_lone_worlds(members: dict[str, tuple[int, ...]], table: Table, proble
 
 
 def split_named(word: str) -> str | None:
-    return _SPLIT_NAMES.get(word.lower())
+    return _SPLIT_NAMES.get(plain(word))
 
 
 def stated_splits(table: Table, members: Mapping[str, tuple[int, ...]], problems: Problems) -> list[str]:

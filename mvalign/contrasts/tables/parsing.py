@@ -2,17 +2,16 @@
 
 import codecs
 import csv
-import functools
 import io
 import itertools
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mvalign.causal.spelling import BLANKS, snake
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.errors import InputError
 from mvalign.files import PARTIAL
@@ -30,8 +29,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_INDEX = re.compile(r"(unnamed_\d+|index|level_0|)")
-_BLANKS = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff\x1a"
+_UNNAMED = re.compile(r"(unnamed(_\d+)+)?")
 
 
 @dataclass(frozen=True)
@@ -40,15 +38,12 @@ class Table:
 
     columns: dict[str, list[str]]
     lines: list[int]
+    headers: dict[str, str] = field(default_factory=dict)
+    """Each column's name as it was typed."""
 
 
-@functools.lru_cache(maxsize=1024)
-def snake(header: str) -> str:
-    """Lower snake case: `Has Shield`, `has-shield` and `hasShield` are all `has_shield`."""
-    header = unicodedata.normalize("NFC", header).strip(_BLANKS)
-    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
-    words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in parted).split()
-    name = "_" * header.startswith("_") + "_".join(words)
+def _column_name(header: str) -> str:
+    name = snake(header)
     return "file_name" if name == "filename" else name
 
 
@@ -80,14 +75,17 @@ def read_table(path: Path, problems: Problems) -> Table:
         raise InputError(f"{path} has no usable rows. It needs one for each picture.")
     if "file_name" not in table.columns:
         raise InputError(f"{path} has no file_name column, only {', '.join(table.columns)[:200]}.")
-    return Table({name: cells for name, cells in table.columns.items() if not _is_index(name, cells)}, table.lines)
+    return replace(table, columns={name: cells for name, cells in table.columns.items() if not _is_index(name, table)})
 
 
-def _is_index(name: str, cells: list[str]) -> bool:
+def _is_index(name: str, table: Table) -> bool:
     """What pandas writes before the first column. Its numbers need not be in order, nor differ after a concat."""
-    if not _INDEX.fullmatch(name):
+    if _UNNAMED.fullmatch(name):
+        return True
+    cells, second = table.columns[name], table.headers[name] == "level_0"  # pandas' own name for a second index.
+    if not (name == "index" or second) or not all(map(str.isdigit, cells)):
         return False
-    return name != "index" or (all(map(str.isdigit, cells)) and len(set(cells)) == len(cells))
+    return (second and "index" in table.columns) or len(set(cells)) == len(cells)
 
 
 def _lines(path: Path, problems: Problems) -> Iterator[str]:
@@ -125,7 +123,7 @@ def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
         first = first or line.strip()
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if "file_name" in map(snake, cells) and (best is None or len(cells) > len(best[2])):
+            if "file_name" in map(_column_name, cells) and (best is None or len(cells) > len(best[2])):
                 best = number, delimiter, cells
         if best:
             return best
@@ -136,7 +134,7 @@ def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
 def _names(header: list[str], path: Path) -> list[str]:
     if sum(map(bool, header)) > MAX_COLUMNS:
         raise InputError(f"{path} is over the limit of {MAX_COLUMNS} columns. Remove some.")
-    names = [snake(cell) for cell in header]
+    names = [_column_name(cell) for cell in header]
     for place, name in enumerate(names):
         if name and name in names[:place]:
             both = f"{quoted(header[names.index(name)])} and {quoted(header[place])}"
@@ -149,7 +147,7 @@ def _records(lines: Iterator[str], delimiter: str, above: int, path: Path) -> It
     start = above + 1
     try:
         for cells in reader:
-            yield start, [cell.strip(_BLANKS) for cell in cells]
+            yield start, [cell.strip(BLANKS) for cell in cells]
             start = above + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, row {start}: a quotation mark is left open, or text follows it ({error}).") from None
@@ -176,7 +174,8 @@ def _csv(lines: Iterator[str], path: Path, problems: Problems) -> Table:
     for place, (name, cells) in enumerate(zip(names, columns, strict=True)):
         if not name and place > 0 and any(cells):
             problems.error("header", f"Column {place + 1} has cells but no name. Name it, or remove it.", above)
-    return Table({name: _unguarded(cells) for name, cells in zip(names, columns, strict=True)}, numbers)
+    named = {name: _unguarded(cells) for name, cells in zip(names, columns, strict=True)}
+    return Table(named, numbers, dict(zip(names, header, strict=False)))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -194,15 +193,17 @@ def _unguarded(cells: list[str]) -> list[str]:
 def _jsonl(lines: Iterator[str], path: Path, problems: Problems) -> Table:
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_Pairs)
     columns: dict[str, list[str]] = {}
+    headers: dict[str, str] = {}
     numbers, shared = list[int](), dict[str, str]().setdefault
     for number, line in enumerate(lines, 1):
-        line = line.strip(_BLANKS)
+        line = line.strip(BLANKS)
         if not numbers and (line == "{" or line.startswith("[")):
             raise InputError(f"{path} is one JSON document. JSON Lines has one whole object on each line.")
         if not line:
             continue
         try:
-            row = _row(decoder.decode(line))
+            pairs = decoder.decode(line)
+            row = _row(pairs)
         except json.JSONDecodeError as error:
             problems.error("syntax", f"The line is not valid JSON: {error.msg}.", number)
             continue
@@ -211,16 +212,16 @@ def _jsonl(lines: Iterator[str], path: Path, problems: Problems) -> Table:
             continue
         if not any(row.values()):
             continue
-        for name in row:
+        for name, (key, _) in zip(row, pairs, strict=True):
             if name not in columns:
-                columns[name] = [""] * len(numbers)
+                columns[name], headers[name] = [""] * len(numbers), key
         if len(columns) > MAX_COLUMNS:
             raise InputError(f"{path} is over the limit of {MAX_COLUMNS} columns. Remove some.")
         numbers.append(number)
         for name, column in columns.items():
             cell = row.get(name, "")
             column.append(shared(cell, cell))
-    return Table(columns, numbers)
+    return Table(columns, numbers, headers)
 
 
 class _Pairs(tuple[tuple[str, Any], ...]):
@@ -232,7 +233,7 @@ def _row(pairs: object) -> dict[str, str]:
         raise ValueError("should be a JSON object, in curly brackets")
     row = {}
     for key, value in pairs:
-        name = snake(key)
+        name = _column_name(key)
         if name in row:
             raise ValueError(f"gives {name} twice")
         if name == "intervened" and isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -250,4 +251,4 @@ def _cell(value: object) -> str:
         return ""
     if value.isascii():
         return value.strip()
-    return value.strip(_BLANKS).encode(errors="replace").decode()
+    return value.strip(BLANKS).encode(errors="replace").decode()
