@@ -263,3 +263,38 @@ def test_pictures_and_folders_import_nothing_heavy():
     heavy = "{'torch', 'datasets', 'pyarrow', 'networkx'}"
     code = f"import sys, mvalign.contrasts.folder; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+GREYS = np.arange(256).reshape(16, 16)
+
+
+@pytest.mark.parametrize(
+    ("white", "kind"),
+    [(255, "int32"), (65535, "int32"), (2**24 - 1, "int32"), (2**31 - 1, "int32"), (2**31 - 1, "float32")],
+)
+def test_a_32_bit_grey_tiff_shows_its_greys_and_keeps_them_through_an_edit(tmp_path, white, kind):
+    values = (GREYS * white // 255).astype(kind)
+    Image.fromarray(values).save(tmp_path / "x.tif")
+    picture = open_picture(tmp_path / "x.tif")
+    assert np.array_equal(picture.pixels[..., 0], GREYS)
+    mask = GREYS < 16
+    edited, _ = picture.restored(np.where(mask[..., None], 255, picture.pixels).astype(np.uint8), mask)
+    save_picture(edited, tmp_path / "y.tif")
+    save_picture(edited, tmp_path / "y.png")
+    assert np.array_equal(np.asarray(open_picture(tmp_path / "y.tif").image)[~mask], values[~mask])
+    for name in "y.tif", "y.png":
+        assert np.array_equal(open_picture(tmp_path / name).pixels[..., 0], np.where(mask, 255, GREYS))
+
+
+@pytest.mark.parametrize("brightest", [100, 255])
+def test_an_unsigned_32_bit_tiff_shows_its_greys(tmp_path, brightest):
+    greys = GREYS.clip(0, brightest)
+    Image.fromarray((greys * 0x01010101).astype(np.uint32).view(np.int32)).save(tmp_path / "x.tif")
+    signed, unsigned = (struct.pack("<HHIH", 339, 3, 1, sample_format) for sample_format in (2, 1))
+    (tmp_path / "x.tif").write_bytes((tmp_path / "x.tif").read_bytes().replace(signed, unsigned))
+    assert np.array_equal(open_picture(tmp_path / "x.tif").pixels[..., 0], greys)
+
+
+def test_a_dark_16_bit_picture_stays_dark(tmp_path):
+    Image.fromarray(GREYS.astype(np.uint16)).save(tmp_path / "x.pgm")
+    assert open_picture(tmp_path / "x.pgm").pixels.max() == 1

@@ -20,7 +20,7 @@ from mvalign.contrasts.pictures.scaling import upscaling
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.errors import InputError
 
-_VERSION = b"1"
+_VERSION = b"2"
 _CHUNK = 64
 _THREADS_PAY_FROM = 4096
 """Bytes a file. Smaller ones are decoded in less time than threads take to hand over."""
@@ -113,7 +113,7 @@ def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], pr
             map_with_progress(lambda name: _look(folder, name), distinct, "Checking pictures", threads=threads)
         )
         if all(isinstance(facts, Facts) for facts in found):
-            with suppress(OSError):
+            with suppress(OSError, InputError):
                 files.write_text(files.cache_folder("checked") / f"{key}.json", json.dumps(found))
     by_name = dict(zip(distinct, found, strict=True))
     rows: list[Facts | None] = []

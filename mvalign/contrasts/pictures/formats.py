@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mvalign import files
-from mvalign.contrasts.pictures.modes import eight_bit, flattened, from_array, in_working_mode
+from mvalign.contrasts.pictures.modes import DEEP, eight_bit, flattened, from_array, in_working_mode
 from mvalign.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ MODES = {
     "PNG": (*_ALPHA, "I;16"),
     "JPEG": (*_COLOUR, "CMYK"),
     "WEBP": ("RGB", "RGBA"),
-    "TIFF": (*_ALPHA, "I;16", "F", "CMYK"),
+    "TIFF": (*_ALPHA, *DEEP, "CMYK"),
     "BMP": _COLOUR,
     "GIF": ("L", "RGB", "RGBA"),
     "AVIF": ("RGB", "RGBA"),
@@ -77,7 +77,7 @@ def _nearest_mode(image: Image.Image, modes: tuple[str, ...], path: Path) -> Ima
             return image.convert("RGBA")
         logger.warning("%s cannot hold transparency. Write a .png to keep it.", path)
         return Image.fromarray(flattened(image))
-    if image.mode in ("I;16", "F"):
+    if image.mode in DEEP:
         logger.warning("%s holds 8 bits a pixel. Write a .tif to keep the depth.", path)
         image = eight_bit(image)
     return image if image.mode in modes else image.convert("RGB")

@@ -12,6 +12,10 @@ from mvalign.errors import InputError
 BACKDROP = 128
 """The grey that a model sees where a picture is transparent."""
 
+DEEP = ("I;16", "I", "F")
+"""The modes of grey with more than 8 bits."""
+_BITS_PER_SAMPLE, _SAMPLE_FORMAT, _UNSIGNED = 258, 339, (1,)
+
 
 def from_array(array: np.ndarray) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
@@ -32,12 +36,30 @@ def from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(np.rint(array * (255 / white)).astype(np.uint8))
 
 
+def as_stored(upright: Image.Image, opened: Image.Image) -> Image.Image:
+    """Pillow gives the mode I, of signed 32-bit numbers, also to some files of 16 bits and to unsigned ones."""
+    if opened.mode != "I" or opened.format is None:
+        return upright
+    tags, values = getattr(opened, "tag_v2", {}), np.asarray(upright)
+    if tags.get(_BITS_PER_SAMPLE) != (32,):
+        return _with_values(upright, values.clip(0, 65535).astype(np.uint16))
+    if tags.get(_SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED and values.view(np.uint32).max() >= 2**24:
+        return _with_values(upright, (values.view(np.uint32) >> 1).astype(np.int32))
+    return upright
+
+
+def _with_values(image: Image.Image, values: np.ndarray) -> Image.Image:
+    result = Image.fromarray(values)
+    result.info = image.info
+    return result
+
+
 def in_working_mode(image: Image.Image) -> Image.Image:
-    """The picture in a mode that holds both its own pixels and new colours: L, LA, RGB, RGBA, CMYK, I;16 or F."""
+    """The picture in a mode that holds both its own pixels and new colours: L, LA, RGB, RGBA, CMYK, I;16, I or F."""
+    if image.mode == "I" and _white(image) != 65535:
+        return image
     if image.mode.startswith("I"):
-        deep = Image.fromarray(np.asarray(image).clip(0, 65535).astype(np.uint16))
-        deep.info = image.info
-        return deep
+        return _with_values(image, np.asarray(image).clip(0, 65535).astype(np.uint16))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         return _in_srgb(image)
     if image.mode in ("CMYK", "F"):
@@ -60,18 +82,20 @@ def _in_srgb(image: Image.Image) -> Image.Image:
 
 
 def _white(image: Image.Image) -> float:
-    """The value of white in a deep grey picture."""
+    """The value of white in a deep grey picture. 32 bits are seldom all used, so the brightest pixel tells."""
     if image.mode == "I;16":
         return 65535
-    brightest = np.nan_to_num(np.asarray(image)).max()
-    for white in 1, 255:
-        if brightest <= white:
-            return white
-    return 65535
+    brightest = np.nan_to_num(np.asarray(image), posinf=0).max()
+    if image.mode == "F" and brightest <= 1:
+        return 1
+    for bits in 8, 16, 20, 24, 31:
+        if brightest <= 2**bits - 1:
+            return 2**bits - 1
+    return float(brightest)
 
 
 def eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode not in ("I;16", "F"):
+    if image.mode not in DEEP:
         return image
     values = np.nan_to_num(np.asarray(image, dtype=np.float32)) * (255 / _white(image))
     return Image.fromarray(np.rint(values.clip(0, 255)).astype(np.uint8))
@@ -93,8 +117,9 @@ def in_mode_of(original: Image.Image, drawn: Pixels, reached: Mask) -> Image.Ima
         opacity = np.maximum(alpha[reached], 1)[:, None] / 255
         lifted[reached] = np.rint(BACKDROP + (drawn[reached].astype(float) - BACKDROP) / opacity).clip(0, 255)
         return Image.fromarray(np.dstack([lifted, alpha])).convert(original.mode)
-    if original.mode in ("I;16", "F"):
-        grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=np.float32) * (_white(original) / 255)
+    if original.mode in DEEP:
+        exact = np.float64 if original.mode == "I" else np.float32
+        grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=exact) * (_white(original) / 255)
         return Image.fromarray(grey.astype(np.asarray(original).dtype))
     return Image.fromarray(drawn).convert(original.mode)
 

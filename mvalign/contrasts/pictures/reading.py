@@ -15,7 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.formats import MODES, kept_metadata
-from mvalign.contrasts.pictures.modes import flattened, from_array, in_mode_of, in_working_mode
+from mvalign.contrasts.pictures.modes import as_stored, flattened, from_array, in_mode_of, in_working_mode
 from mvalign.contrasts.pictures.scaling import Mask, Size, paste
 from mvalign.errors import InputError
 
@@ -112,7 +112,7 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
     deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
     try:
         image.load()
-        upright = in_working_mode(ImageOps.exif_transpose(image))
+        upright = in_working_mode(as_stored(ImageOps.exif_transpose(image), image))
     except _DAMAGE as error:
         raise InputError(f"{name} is damaged: {error}.") from None
     upright.info = kept_metadata(upright)
