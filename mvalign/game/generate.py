@@ -8,7 +8,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -144,6 +144,9 @@ def _in_order(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BrokenExecutor:
+        advice = "The same command continues where it stopped; fewer --workers need less memory."
+        raise InputError(f"A worker process was killed, perhaps for lack of memory. {advice}") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

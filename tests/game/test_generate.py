@@ -1,9 +1,11 @@
 import csv
 import json
+import multiprocessing
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -195,3 +197,18 @@ def test_clips_without_a_mechanic_carry_their_own_graphs_and_repeat_exactly(tmp_
     nodes = {node["id"] for node in record["graphs"]["counterfactual"]["intervention"]["nodes"]}
     assert "opponent_is_hurt_{opponent_has_shield=1}" in nodes
     assert "opponent_class_{opponent_has_shield=1}" not in nodes
+
+
+def test_a_killed_worker_is_named_and_the_same_command_finishes(cli, tmp_path):
+    out, before = tmp_path / "set", set(multiprocessing.active_children())
+
+    def kill_a_worker():
+        while not list(out.glob("images/0*.png")):
+            time.sleep(0.01)
+        (set(multiprocessing.active_children()) - before).pop().kill()
+
+    threading.Thread(target=kill_a_worker, daemon=True).start()
+    result = cli("generate", "--out", out, "--count", 96, "--workers", 2)
+    assert (result.code, "worker process was killed" in result.err, "--workers" in result.err) == (2, True, True)
+    assert cli("generate", "--out", out, "--count", 96, "--workers", 1).code == 0
+    assert len(table(out)) == 192 == len(contents(out)) - 2
