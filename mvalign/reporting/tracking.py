@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import secrets
+import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,6 +31,10 @@ _SETTINGS: dict[str, Any] = {
     "x_disable_stats": True,
     "x_save_requirements": False,
 }
+_FLUSH_SECONDS = 1.0
+"""A kill loses what was logged since the last flush. wandb's own interval is 15 seconds."""
+_HEADER_BYTES = 7
+"""The size of a `.wandb` file with no record."""
 
 
 def check_mode(mode: str) -> str:
@@ -80,7 +86,8 @@ class Tracker:
         import wandb
 
         def start(**options: Any) -> Any:
-            project, settings = os.environ.get("WANDB_PROJECT", "mvalign"), wandb.Settings(**_SETTINGS)
+            project = os.environ.get("WANDB_PROJECT", "mvalign")
+            settings = wandb.Settings(**_SETTINGS, x_transaction_log_flush_interval=_FLUSH_SECONDS)
             options |= {"dir": out, "project": project, "job_type": job, "config": config, "reinit": "create_new"}
             return wandb.init(settings=settings, **options)
 
@@ -98,8 +105,11 @@ class Tracker:
                     ) from error
                 logger.warning("wandb cannot upload, so this run is kept offline: %s", error)
         self.mode = "offline" if self._run is None else "online"
-        if self._run is None:
-            self._run = start(mode="offline", group=run_id)
+        if self._run is None and run_id:
+            _remove_empty_runs(out, run_id)
+            self._run = start(mode="offline", group=run_id, id=f"{run_id}-{secrets.token_hex(4)}")
+        elif self._run is None:
+            self._run = start(mode="offline")
         # wandb drops a row whose own step is below the last, as after a resume. A step that is a metric may repeat.
         self._run.define_metric("*", step_metric="step")
 
@@ -151,6 +161,13 @@ class Tracker:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.finish(failed=kind is not None)
+
+
+def _remove_empty_runs(out: Path, run_id: str) -> None:
+    """A start that was killed before its first flush holds nothing that `wandb sync` could upload."""
+    for log in list((out / "wandb").glob(f"offline-run-*/run-{run_id}-*.wandb")):
+        if log.stat().st_size <= _HEADER_BYTES:
+            shutil.rmtree(log.parent)
 
 
 def _key(title: str, taken: Mapping[str, Any]) -> str:

@@ -1,6 +1,8 @@
 import logging
 import os
+import shutil
 import sys
+import time
 from unittest import mock
 
 import pytest
@@ -8,7 +10,7 @@ from PIL import Image
 
 from mvalign import InputError
 from mvalign.reporting.tracking import Tracker
-from tests.support.wandb_log import read_run
+from tests.support.wandb_log import read_run, read_runs
 
 
 def test_an_offline_run_holds_the_page_and_steps_that_go_back(page, awkward, tmp_path):
@@ -71,3 +73,23 @@ def test_online_without_a_login_and_a_misspelt_mode_are_refused(fake_wandb, tmp_
     with pytest.raises(InputError, match="Did you mean offline"):
         Tracker(tmp_path, "train", mode="ofline")
     assert "WANDB_DATA_DIR" not in os.environ
+
+
+def test_a_killed_offline_run_keeps_what_it_logged_and_an_empty_one_is_removed_on_resuming(tmp_path):
+    """A copy of the folder of a live run is what a kill leaves."""
+    with Tracker(tmp_path / "live", "train", run_id="abc") as tracker:
+        tracker.log({"loss": 0.5}, 1)
+        deadline = time.monotonic() + 10
+        while not any(run.history for run in read_runs(tmp_path / "live")) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        shutil.copytree(tmp_path / "live", tmp_path / "killed", symlinks=True)
+    (log,) = (tmp_path / "killed").glob("wandb/offline-run-*/*.wandb")
+    early = log.parent.with_name("offline-run-early") / log.name
+    early.parent.mkdir()
+    early.write_bytes(log.read_bytes()[:7])
+    with Tracker(tmp_path / "killed", "train", run_id="abc") as tracker:
+        tracker.log({"loss": 0.25}, 2)
+    assert [(run.group, run.values("loss")) for run in read_runs(tmp_path / "killed")] == [
+        ("abc", [0.5]),
+        ("abc", [0.25]),
+    ]
