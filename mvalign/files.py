@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,10 +40,22 @@ def write_text(path: Path, text: str) -> None:
 
 
 def cache_folder(*parts: str) -> Path:
-    """Where results that can be computed again are kept: `$MVALIGN_CACHE`, or `~/.cache/mvalign`."""
+    """Where results that can be computed again are kept: `$MVALIGN_CACHE`, or `~/.cache/mvalign`.
+
+    A folder that cannot be written is refused here, so ask for it before the work that fills it.
+    """
     folder = Path(os.environ.get("MVALIGN_CACHE") or Path.home() / ".cache" / "mvalign", *parts)
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise cache_error(folder, error) from None
     return folder
+
+
+def cache_error(folder: Path, error: OSError) -> InputError:
+    advice = "Set MVALIGN_CACHE to a folder that you can write to, and that has room."
+    return InputError(f"Cannot write the cache in {folder}: {error.strerror or error}. {advice}")
 
 
 def read_json(path: Path) -> dict[str, Any]:

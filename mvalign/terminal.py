@@ -1,15 +1,38 @@
 """The terminal. Results go to standard output, progress and warnings to standard error.
 
-Markup is off, so that users' text stays text; style with `rich.text.Text`.
+Markup is off and control characters are spelt out, so that users' text stays text. Style with `rich.text.Text`.
 """
 
 import logging
+import re
+from collections.abc import Iterator
+from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.segment import Segment
+from rich.text import Text
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""What a terminal acts on, but for tabs and line ends."""
+
+
+def _spelt_out(text: str) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+class _Console(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Strings are spelt out before they are measured, so that tables stay aligned."""
+        return super().render_str(_spelt_out(text), **options)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterator[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else Segment(_spelt_out(segment.text), segment.style)
+
+
+out = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 def progress(*, show: bool = True) -> Progress:

@@ -1,6 +1,7 @@
 """`mvalign check`."""
 
 import json
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,8 @@ from mvalign.errors import InputError, counted
 
 if TYPE_CHECKING:
     from mvalign.contrasts.checking.check import Report
+
+logger = logging.getLogger(__name__)
 
 _SHOWN = 10
 
@@ -49,15 +52,21 @@ def command(
     _conclude(report, quiet=as_json)
 
 
-def _write_sheet(report: "Report", path: Path | None) -> Path | None:
+def _write_sheet(report: "Report", asked: Path | None) -> Path | None:
     from mvalign.contrasts.checking.contact_sheet import contact_sheet
     from mvalign.contrasts.pictures import save_picture
 
     image = contact_sheet(report)
     if image is None:
         return None
-    path = path or files.cache_folder("sheets") / f"{report.path.resolve().name or 'sheet'}.png"
-    save_picture(image, path)
+    try:
+        path = asked or files.cache_folder("sheets") / f"{report.path.resolve().name or 'sheet'}.png"
+        save_picture(image, path)
+    except InputError as error:
+        if asked:
+            raise
+        logger.warning("No contact sheet was drawn. %s", error)
+        return None
     return path
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
+from mvalign.cli.options import check_out_folder
 from mvalign.errors import InputError
 
 
@@ -29,6 +30,7 @@ def command(
     from mvalign.contrasts.importing import import_folder
     from mvalign.contrasts.importing.sources import Columns
 
+    check_out_folder(out)
     done = import_folder(source, out, size=_size(size), limit=limit, columns=Columns(before, after, caption))
     width, height = done.size or (0, 0)
     terminal.out.print(

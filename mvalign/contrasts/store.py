@@ -43,7 +43,7 @@ class PictureStore:
     """Built at the first access and found again by content. Upscaled pixel art is kept small."""
 
     def __init__(self, report: Report, size: Size) -> None:
-        self._report = report
+        self._report, self._folder = report, files.cache_folder("pictures")
         native, own = report.native_size, report.size or size
         factor = size[0] // native[0]
         self._stored, self._factor = size, 1
@@ -70,7 +70,7 @@ class PictureStore:
         for rows in report.members:
             pictures.append([facts.digest for facts in report.facts_of(rows)])
         key = hashlib.sha256(repr((_VERSION, report.size, self._stored, pictures)).encode()).hexdigest()[:32]
-        path = files.cache_folder("pictures") / f"{key}.arrow"
+        path = self._folder / f"{key}.arrow"
         with FileLock(path.with_suffix(".lock")):
             with suppress(OSError, ValueError):  # Not there yet, or cut short by a power failure.
                 dataset = Dataset.from_file(str(path))
@@ -97,8 +97,7 @@ class PictureStore:
                     writer.write_batch({"pictures": pictures}, writer_batch_size=batch)
                 writer.finalize()
         except OSError as error:
-            advice = "Free some space, or set MVALIGN_CACHE to another folder."
-            raise InputError(f"Cannot write the cache in {path.parent}: {error.strerror or error}. {advice}") from None
+            raise files.cache_error(path.parent, error) from None
 
     def _rows(self) -> Iterator[bytes]:
         def row(index: int) -> bytes:

@@ -232,3 +232,93 @@ def test_the_graphs_of_a_folder_with_edges_alone_are_drawn(cli, toy, tmp_path, n
     assert cli("graphs", "--causal", toy.path / name, "--set", "shield=1", "--out", tmp_path / "out").code == 0
     nodes = json.loads((tmp_path / "out/counterfactual.json").read_text())["nodes"]
     assert {node.get("variable") for node in nodes} == {None, "shield", "hurt"}
+
+
+def stated(toy, change):
+    """The toy's own model as causal.json, in which a shield prevents the wound, after `change` has edited it."""
+    data = check(toy.with_wounds().graph(("shield", "hurt")).path).causal.to_json()
+    (toy.path / "graph.json").unlink()
+    data["statements"] = [{"name": "s", "mechanic": "m", "do": {"shield": 1}, "then": {"hurt": 0}, "claim": "always"}]
+    change(data)
+    (toy.path / "causal.json").write_text(json.dumps(data))
+    return toy
+
+
+def test_rows_that_causal_json_rules_out_are_reported_unless_they_were_set(toy):
+    stated(toy, lambda data: None).change(3, intervened="hurt", shield="0", hurt="0")
+    assert not found(toy)
+    (problem,) = check(toy.change(4, hurt="0").change(5, hurt="0").path).problems
+    assert (problem.severity, problem.kind, problem.row) == ("warning", "impossible", 4)
+    assert "hurt=0 probability 0 where shield=0, yet 2 rows" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("change", "meant"),
+    [
+        (lambda data: data["statements"][0].update(gven={"hurt": 1}), "given"),
+        (lambda data: data["variables"][0].update(Alias={"bare": "none"}), "aliases"),
+        (lambda data: data["variables"][0].update(tabel=data["variables"][0].pop("table")), "table"),
+        (lambda data: data.update(statments=data.pop("statements")), "statements"),
+    ],
+)
+def test_a_misspelt_key_of_causal_json_is_refused(toy, change, meant):
+    (error,) = check(stated(toy, change).path).problems
+    assert (error.severity, f"Did you mean {meant}?" in error.message) == ("error", True)
+    with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        CausalModel.load(toy.path / "causal.json")
+
+
+def test_any_other_key_of_causal_json_is_ignored_with_a_warning(toy):
+    (problem,) = check(stated(toy, lambda data: data["statements"][0].update(when={}, _note="")).path).problems
+    assert (problem.severity, "'when' in statement 1" in problem.message) == ("warning", True)
+
+
+@pytest.mark.parametrize(("count", "edges", "limit"), [(40_000, [], "1,000"), (101, list(range(100)), "100")])
+def test_the_limits_hold_for_causal_json(toy, count, edges, limit):
+    wide = {"name": "x", "values": list(range(count)), "table": [count - 1], "edges": edges}
+    stated(toy, lambda data: data["variables"].append(wide)).add("x", lambda *_: count - 1)
+    (error,) = check(toy.path).problems.errors
+    assert f"over the limit of {limit}." in error.message
+
+
+def test_ranges_that_do_not_divide_the_rows_are_reported(toy):
+    toy.add("metres", lambda _, index: 1.5 + index // 2 / 100)
+    (problem,) = check(toy.path, {"metres": [150, 180]}).problems
+    assert "under_150: its numbers run from 1.5 to 1.61" in problem.message
+    tall = Variable("metres", ("short", "tall"), (), np.full(2, 0.5), edges=(170.0,))
+    CausalModel([tall]).save(toy.path / "causal.json")
+    assert ("warning", "one range", None) in found(toy)
+
+
+@pytest.mark.parametrize("header", ["Level 0", "level_0"])
+@pytest.mark.parametrize("cells", [("0", "1"), ("grass", "lava")])
+def test_a_column_called_level_0_is_a_variable(toy, header, cells):
+    toy.add(header, lambda _, index: cells[index // 2 % 2])
+    assert check(toy.path).counts()["level_0"] == dict.fromkeys(cells, 12)
+
+
+def test_a_column_called_level_0_is_never_dropped_in_silence(toy):
+    (error,) = check(toy.add("Level 0", lambda _, index: index).path).problems.errors
+    assert "The column level_0" in error.message
+
+
+def test_what_pandas_calls_level_0_is_an_index(toy):
+    assert list(check(toy.add("level_0", lambda _, index: index).path).columns) == ["hat", "shield"]
+    toy.add("level_0", lambda _, index: index % 12).add("index", lambda _, index: index)
+    assert list(check(toy.add("Unnamed: 0.1", lambda _, index: index).path).columns) == ["hat", "shield"]
+
+
+def test_escape_characters_in_an_error_stay_text(toy, cli):
+    hat = Variable("hat", ("\x1b]0;title\x07", "\x9b2J"), (), np.full(2, 0.5))
+    CausalModel([hat]).save(toy.path / "causal.json")
+    for words in (), ("--json",):
+        result = cli("check", toy.path, *words)
+        assert result.code == 2
+        assert "\\x1b]0;title" in result.out + result.err
+        assert not {"\x1b", "\x07", "\x9b"} & set(result.out + result.err)
+
+
+def test_a_check_needs_no_cache(toy, cli, monkeypatch):
+    monkeypatch.setenv("MVALIGN_CACHE", str(toy.path / "metadata.csv" / "cache"))
+    result = cli("check", toy.path)
+    assert (result.code, "No problems" in result.out, "MVALIGN_CACHE" in result.err) == (0, True, True)

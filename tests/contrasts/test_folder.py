@@ -2,6 +2,7 @@ import os
 import pickle
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -206,3 +207,15 @@ def test_captioned_tensors_keep_pairs_together(toy):
         pixels = ((pair + 1) * 127.5).round().permute(0, 2, 3, 1).numpy()
         assert np.array_equal(pixels, [toy.picture(int(name), world) for world in (0, 1)])
     assert captioned_tensors(folder, "column")[1]["captions"] == ["picture 2", "picture 3"]
+
+
+@pytest.mark.parametrize("fault", ["a file", "read-only"])
+def test_an_unwritable_cache_is_refused_with_advice_before_any_picture_is_decoded(toy, tmp_path, monkeypatch, fault):
+    folder = ContrastFolder.open(toy.path)
+    monkeypatch.setenv("MVALIGN_CACHE", str(tmp_path / "cache"))
+    if fault == "a file":
+        (tmp_path / "cache").touch()
+    else:  # Permissions do not bind an administrator.
+        monkeypatch.setattr("tempfile.TemporaryFile", mock.Mock(side_effect=OSError(30, "Read-only file system")))
+    with pytest.raises(InputError, match=r"Cannot write the cache in .*cache.*MVALIGN_CACHE"):
+        folder.resized((6, 4))
