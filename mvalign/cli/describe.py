@@ -25,12 +25,14 @@ def command(
     if image:
         reading = editor.read(image, facts)
         found = {"model": editor.name, "state": reading.state, "confidence": reading.confidence}
-        found["inferred"] = reading.inferred
+        found |= {"inferred": reading.inferred, "notes": reading.notes, "familiar": reading.familiar}
     if as_json:
         print(json.dumps(found))
     elif image:
         terminal.out.print(f"Model: {editor.name}")
-        print_reading(reading.state, reading.inferred, editor.resolve(facts))
+        print_reading(reading.state, reading.inferred, editor.resolve(facts), familiar=reading.familiar)
+        for note in reading.notes:
+            terminal.out.print(f"Note: {note}", style="yellow")
     else:
         _list(found)
 

@@ -99,6 +99,7 @@ def _described(edit: "Edit") -> dict[str, Any]:
         "changes": [asdict(change) for change in edit.changes],
         "inferred": edit.inferred,
         "notes": edit.notes,
+        "familiar": edit.familiar,
         "changed_pixels": int(edit.mask.sum()),
     }
 
@@ -107,15 +108,18 @@ def _tell(edit: "Edit", facts: dict[str, str], output: Path) -> None:
     from mvalign.cli.states import print_reading
 
     say = terminal.out.print
-    print_reading(edit.factual, edit.inferred, facts)
+    print_reading(edit.factual, edit.inferred, facts, familiar=edit.familiar)
     if edit.changes:
         say("Changed:", style="bold")
         moves = [f"{change.variable}: {change.before} -> {change.after}" for change in edit.changes]
         for move, change in zip(moves, edit.changes, strict=True):
             say(f"  {move:{max(map(len, moves))}}  ({change.reason})")
-        say(f"Probability of this counterfactual: {edit.probability:.3g}")
+        if edit.familiar or facts.keys() == edit.factual.keys():
+            say(f"Probability of this counterfactual: {edit.probability:.3g}")
+        else:
+            say("This counterfactual rests on a guess. --given states what the picture shows.")
     elif edit.factual:
-        say("Nothing had to change: that already holds.")
+        say("Nothing had to change: that already holds" + ("." if edit.familiar else ", if the state above is right."))
     for note in edit.notes:
         say(f"Note: {note}", style="yellow")
     say(

@@ -13,7 +13,7 @@ from mvalign.causal import CausalModel
 from mvalign.diffusion.backbones import BACKBONES
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.config import EditConfig, Section
-from mvalign.diffusion.editing.familiarity import Familiarity
+from mvalign.diffusion.editing.familiarity import Calibration, Familiarity
 from mvalign.diffusion.editing.reader import Reader
 from mvalign.diffusion.hub import SHIPPED, Repository, is_hub_id
 from mvalign.errors import InputError
@@ -36,6 +36,8 @@ class Record:
     values: dict[str, list[str]] = field(default_factory=dict)
     """The values that it trained on."""
     familiarity: Familiarity | None = None
+    calibration: Calibration | None = None
+    """Of the reader."""
 
 
 class _ForEditing(Section, extra="ignore"):
@@ -90,9 +92,13 @@ def save(model: Model, digests: list[str]) -> None:
         model.reader.save(model.folder / "reader", model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
-    entries = {"format": FORMAT, **asdict(model.record)}
+    write_record(model.folder, {"format": FORMAT, **asdict(model.record)})
+
+
+def write_record(folder: Path, entries: dict[str, Any]) -> None:
+    """One line a key."""
     lines = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in entries.items())
-    write_text(model.folder / RECORD, f"{{\n{lines}\n}}\n")
+    write_text(folder / RECORD, f"{{\n{lines}\n}}\n")
 
 
 def load(name: str | Path | None, device: torch.device) -> Model:

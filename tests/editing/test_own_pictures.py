@@ -58,6 +58,11 @@ def test_non_square_pairs_with_a_graph_give_an_editor_whose_effects_follow(cli, 
     assert summary(scores)["landed"] >= 0.9
     assert summary(scores)["kept"] >= 0.99
 
+    own = [house(number, "red", 1)[0] for number in range(1000, 1024)]
+    assert all(editor.read(picture).familiar for picture in own)
+    shuffled = [np.random.default_rng(0).permutation(picture, axis=1) for picture in own]
+    assert editor.model.record.calibration.knows(editor.model.reader.look(np.stack(shuffled))).mean() <= 0.25
+
 
 def mark(number, shape):
     """28 x 28 grey pixels: a bar that stands or lies, on a ground of its own shade."""

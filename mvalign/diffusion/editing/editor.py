@@ -16,12 +16,13 @@ from torch import Tensor
 from mvalign.causal import State, counterfactuals
 from mvalign.causal.changes import Change, changes, oddities
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.pictures import Picture, fit, open_picture
+from mvalign.contrasts.pictures import Picture, open_picture
 from mvalign.diffusion import model_folder, samplers
 from mvalign.diffusion.devices import best_device
-from mvalign.diffusion.editing import methods
+from mvalign.diffusion.editing import framing, methods
 from mvalign.diffusion.editing.methods import Drawn, Settings
-from mvalign.diffusion.editing.reader import Reading
+from mvalign.diffusion.editing.reader import Reading, interpret
+from mvalign.diffusion.editing.sight import Sight, see
 from mvalign.diffusion.model_folder import Model
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.tensors import to_pixels
@@ -40,14 +41,14 @@ class Edit:
     factual: State = field(default_factory=dict)
     counterfactual: State = field(default_factory=dict)
     probability: float = 1.0
-    """Of this counterfactual state, given the factual one."""
+    """Of this counterfactual state, given the factual one. It says nothing of whether that was read rightly."""
     changes: tuple[Change, ...] = ()
     """Causes before their effects."""
     inferred: tuple[str, ...] = ()
     """Factual variables that the picture did not settle."""
     notes: tuple[str, ...] = ()
     familiar: bool = True
-    """False for a picture that is unlike the training data."""
+    """False for a picture that is unlike the training data. The factual state is then a guess."""
 
 
 class Editor:
@@ -79,10 +80,10 @@ class Editor:
         """The picture in the likeliest world where `set` held. `given` states facts; the rest is read."""
         settings, do = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed), self.resolve(set)
         picture = open_picture(image)
-        pixels = fit(picture.pixels, self.size)
-        reading = self._read(pixels, self.resolve(given))
+        sight = see(self.model, picture.pixels)
+        reading = self._read(sight, self.resolve(given))
         best = next(counterfactuals(self.causal, reading.state, do))
-        edit = self._edit(picture, pixels, Prompt(reading.state), Prompt(best.state), settings)
+        edit = self._edit(picture, sight, Prompt(reading.state), Prompt(best.state), settings)
         return replace(
             edit,
             factual=reading.state,
@@ -90,14 +91,14 @@ class Editor:
             probability=best.probability,
             changes=changes(self.causal, reading.state, best.state, do),
             inferred=reading.inferred,
-            notes=oddities(self.causal, reading.state, best.state, do),
+            notes=(*edit.notes, *reading.notes, *oddities(self.causal, reading.state, best.state, do)),
         )
 
     def edit_prompt(self, image: Source, source_prompt: str, prompt: str, settings: Settings | None = None) -> Edit:
         """Edit by captions, with a Stable Diffusion model."""
         self.check_takes_prompts()
         picture, prompts = open_picture(image), (Prompt(caption=source_prompt), Prompt(caption=prompt))
-        return self._edit(picture, fit(picture.pixels, self.size), *prompts, settings or self.settings())
+        return self._edit(picture, see(self.model, picture.pixels), *prompts, settings or self.settings())
 
     def check_takes_prompts(self) -> None:
         if not self.backbone.captions:
@@ -105,7 +106,7 @@ class Editor:
 
     def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
         """The state that a picture shows."""
-        return self._read(fit(open_picture(image).pixels, self.size), self.resolve(given))
+        return self._read(see(self.model, open_picture(image).pixels), self.resolve(given))
 
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
         """Edit a batch of the model's size from prompt to prompt, with no reading and no causal reasoning."""
@@ -194,20 +195,22 @@ class Editor:
             "variables": variables,
         }
 
-    def _read(self, pixels: Pixels, given: State) -> Reading:
+    def _read(self, sight: Sight, given: State) -> Reading:
         missing = [name for name in self.causal.names if name not in given]
-        if not missing:
-            return Reading({name: given[name] for name in self.causal.names}, dict.fromkeys(given, 1.0))
-        if not self.model.reader:
+        if missing and not sight.impression:
             raise InputError(f"{self.name} has no reader. State {', '.join(missing)} with --given.")
-        return self.model.reader.read(pixels, given)
+        return replace(interpret(self.causal, sight.impression, given), familiar=sight.familiar)
 
-    def _edit(self, picture: Picture, pixels: Pixels, factual: Prompt, target: Prompt, settings: Settings) -> Edit:
-        familiarity = self.model.record.familiarity
-        familiar = not familiarity or familiarity.knows(pixels)
-        if not familiar:
+    def _edit(self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings) -> Edit:
+        if not sight.familiar:
             log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
+        notes: tuple[str, ...] = ()
+        if sight.box != framing.whole(picture.pixels):
+            (width, height), (left, top) = sight.box.size, sight.box[:2]
+            notes = (f"The frame was found at ({left}, {top}), {width} x {height} pixels large, and edited in place.",)
         if factual == target and not settings.raw:
-            return Edit(picture.image.copy(), np.zeros(picture.size[::-1], bool), familiar=familiar)
-        drawn = self.draw(pixels[None], [factual], [target], settings)
-        return Edit(*picture.restored(drawn.pictures[0], drawn.masks[0]), familiar=familiar)
+            image, mask = picture.image.copy(), np.zeros(picture.size[::-1], bool)
+        else:
+            drawn = self.draw(sight.pixels[None], [factual], [target], settings)
+            image, mask = framing.restored(picture, sight.box, drawn.pictures[0], drawn.masks[0])
+        return Edit(image, mask, notes=notes, familiar=sight.familiar)

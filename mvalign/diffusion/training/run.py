@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -15,6 +15,7 @@ from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.editing.familiarity import Familiarity
 from mvalign.diffusion.model_folder import Model, Record
+from mvalign.diffusion.training.calibration import calibrate
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.loop import Loop, Task
 from mvalign.diffusion.training.objective import DenoiserTask
@@ -71,6 +72,8 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             reader = task.network
         if main:
             record = _record(config, run, data, familiarity)
+            if reader:
+                record = replace(record, calibration=calibrate(reader, data))
             model_folder.save(Model(denoiser.backbone, data.train.causal, reader, record, out), data.digests)
         accelerator.wait_for_everyone()
     return out

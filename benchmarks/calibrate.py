@@ -1,0 +1,30 @@
+"""Calibrate a model's reader on the data of its config, as training does at its end, and store that in mvalign.json.
+
+    python benchmarks/calibrate.py [FOLDER]
+
+By default the shipped model, whose limits come from the game's validation stream. No weight changes.
+"""
+
+import sys
+from dataclasses import asdict
+
+from mvalign import Editor
+from mvalign.diffusion import model_folder
+from mvalign.diffusion.training.calibration import calibrate
+from mvalign.diffusion.training.config import Config
+from mvalign.examples.battle_data import training_data
+from mvalign.files import read_json
+
+
+def main() -> None:
+    model = Editor.load(sys.argv[1] if sys.argv[1:] else None, "cpu").model
+    if not model.reader:
+        sys.exit(f"{model.folder} has no reader.")
+    found = calibrate(model.reader, training_data(Config.stored(model.record.config)))
+    record = read_json(model.folder / model_folder.RECORD)
+    model_folder.write_record(model.folder, record | {"calibration": asdict(found)})
+    print(f"Distance up to {found.most_distance}. Doubt usually {found.usual_doubt}, and up to {found.most_doubt}.")
+
+
+if __name__ == "__main__":
+    main()
