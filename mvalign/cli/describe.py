@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import AS_JSON, MODEL, assignments
+from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments
 
 
 def command(
@@ -15,12 +15,14 @@ def command(
     image: Annotated[Path | None, typer.Option(help="Say what the model reads in this picture.")] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact about the picture.")] = None,
     as_json: AS_JSON = False,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """List a model's variables, values and aliases, or what it reads in a picture."""
     from mvalign import Editor
     from mvalign.cli.states import print_reading
 
-    facts, editor = assignments("--given", given), Editor.load(model)
+    facts, editor = assignments("--given", given), Editor.load(model, device, precision)
     found = editor.describe()
     if image:
         reading = editor.read(image, facts)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import AS_JSON, MODEL, assignments
+from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def command(
     prompt: Annotated[str | None, typer.Option(help="What it should show (Stable Diffusion).")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, or a folder. By default x.edited.png.")] = None,
     as_json: AS_JSON = False,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
@@ -46,7 +48,7 @@ def command(
 
     from mvalign import Editor
 
-    editor = Editor.load(model)
+    editor = Editor.load(model, device, precision)
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed)
     do, facts = editor.resolve(do), editor.resolve(facts)
     (terminal.err if as_json else terminal.out).print(f"Model: {editor.name}, method {settings.method}")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import MODEL, assignments
+from mvalign.cli.options import DEVICE, MODEL, PRECISION, assignments
 from mvalign.errors import InputError
 
 
@@ -28,6 +28,8 @@ def command(
     guidance: Annotated[float | None, typer.Option(help="Classifier-free guidance.")] = None,
     out: Annotated[Path, typer.Option(help="A sheet, or a folder for a file a world.")] = Path("worlds.png"),
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """Draw parallel worlds from one seed, with no input picture."""
     from mvalign.contrasts.pictures import check_picture_path
@@ -44,7 +46,7 @@ def command(
     from mvalign import Editor
     from mvalign.diffusion.editing.worlds import parallel_worlds, save_files, save_sheet
 
-    editor = Editor.load(model)
+    editor = Editor.load(model, device, precision)
     with terminal.progress(show=count > 1) as bar:
         seeds = bar.track(range(seed, seed + count), description="Drawing")
         drawn = [parallel_worlds(editor, each, do, facts, captions, steps, guidance) for each in seeds]

@@ -6,7 +6,7 @@ builder's `newer_defaults`.
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -16,6 +16,8 @@ MAX_SIDE = 2048
 SMALL_SIDE = 96
 """Networks that train from scratch shrink larger pictures to this."""
 LENGTHS = ("steps", "epochs", "minutes")
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+PRECISIONS = get_args(Precision)
 
 
 def share(default: float) -> Any:
@@ -196,7 +198,9 @@ class SharedConfig(Section):
     batch: int = Field(default=8, ge=1, le=4096)
     """Pairs in one pass of one process."""
     accumulation: PositiveInt = 1
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps."""
+    precision: Precision = "auto"
     compile: bool = False
     """Run the network through torch.compile: a minute to start, and then quicker."""
     data: DataConfig = Field(default_factory=DataConfig)

@@ -1,7 +1,7 @@
 """The model folder: `mvalign.json`, `causal.json`, the backbone's weights and the reader's. No pickle, no code."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from mvalign.diffusion.backbones import BACKBONES
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.config import EditConfig, Section
 from mvalign.diffusion.editing.familiarity import Calibration, Familiarity
+from mvalign.diffusion.editing.precision import Guard
 from mvalign.diffusion.editing.reader import Reader
 from mvalign.diffusion.hub import SHIPPED, Repository, is_hub_id
 from mvalign.errors import InputError
@@ -38,6 +39,8 @@ class Record:
     familiarity: Familiarity | None = None
     calibration: Calibration | None = None
     """Of the reader."""
+    vocabulary: list[tuple[str, list[str]]] | None = None
+    """Every variable and value, in the order by which the networks number them. The first release wrote none."""
 
 
 class _ForEditing(Section, extra="ignore"):
@@ -54,6 +57,8 @@ class Model:
     reader: Reader | None
     record: Record
     folder: Path
+    precision: str = "auto"
+    """As it was asked for."""
 
     @cached_property
     def edit(self) -> EditConfig:
@@ -70,9 +75,9 @@ class Model:
         if not (self.folder / SAMPLER / RECORD).exists():
             return self
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-            sampler = load(self.folder / SAMPLER, self.backbone.device)
-        ours = self.backbone.size, list(self.record.values.items())
-        if (sampler.backbone.size, list(sampler.record.values.items())) != ours:
+            sampler = load(self.folder / SAMPLER, self.backbone.device, self.precision)
+        ours = self.backbone.size, self.record.values, vocabulary_of(self.causal)
+        if (sampler.backbone.size, sampler.record.values, vocabulary_of(sampler.causal)) != ours:
             raise InputError(f"{sampler.folder} was trained on other variables or another size than {self.folder}.")
         return sampler
 
@@ -92,7 +97,12 @@ def save(model: Model, digests: list[str]) -> None:
         model.reader.save(model.folder / "reader", model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
-    write_record(model.folder, {"format": FORMAT, **asdict(model.record)})
+    record = replace(model.record, vocabulary=vocabulary_of(model.causal))
+    write_record(model.folder, {"format": FORMAT, **asdict(record)})
+
+
+def vocabulary_of(causal: CausalModel) -> list[tuple[str, list[str]]]:
+    return [(name, list(values)) for name, values in causal.values.items()]
 
 
 def write_record(folder: Path, entries: dict[str, Any]) -> None:
@@ -101,18 +111,46 @@ def write_record(folder: Path, entries: dict[str, Any]) -> None:
     write_text(folder / RECORD, f"{{\n{lines}\n}}\n")
 
 
-def load(name: str | Path | None, device: torch.device) -> Model:
+def load(name: str | Path | None, device: torch.device, precision: str = "auto") -> Model:
     """One of our model folders, or a stock checkpoint, which has no variables."""
     folder = locate(name)
     record, stock = _record_of(folder), not (folder / RECORD).exists()
-    causal = CausalModel([]) if stock else CausalModel.load(folder / CAUSAL)
+    causal = CausalModel([]) if stock else load_causal(folder)
     has_reader = _for_editing(record, folder).reader.get("steps") != 0
     backbone = BACKBONES[record.backbone].load(folder, causal, device, stock=stock)
     backbone.network.eval().requires_grad_(False)
+    backbone.network.forward = Guard(backbone.network, precision, str(folder))  # type: ignore[method-assign]
     reader = None
     if causal.names and has_reader:
         reader = Reader.load(folder / "reader", causal, device)
-    return Model(backbone, causal, reader, record, folder)
+        if record.calibration and len(record.calibration.mean) != reader.architecture.channels[-1]:
+            raise InputError(f"The calibration in {folder / RECORD} is that of another reader.")
+    return Model(backbone, causal, reader, record, folder, precision)
+
+
+def load_causal(folder: Path) -> CausalModel:
+    """A model's own. Its mechanisms may have been changed since training, but not its variables or values."""
+    causal = CausalModel.load(folder / CAUSAL)
+    if difference := _difference(causal, _record_of(folder)):
+        raise InputError(
+            f"{folder / CAUSAL} is not what the model was trained on: {difference}. "
+            "Restore that, or train again. Tables, parents and aliases may change."
+        )
+    return causal
+
+
+def _difference(causal: CausalModel, record: Record) -> str | None:
+    """In words. Without a vocabulary, only the values that occurred in training can be compared."""
+    trained = dict(record.vocabulary or record.values)
+    for name, values in trained.items():
+        if name not in causal.values:
+            return f"it lacks the variable {name}"
+        found = [value for value in causal.values[name] if record.vocabulary or value in values]
+        if found != values:
+            return f"the values of {name} were {', '.join(values)}, in this order"
+    if record.vocabulary and causal.names != tuple(trained):
+        return f"the variables were {', '.join(trained)}, in this order"
+    return None
 
 
 def locate(name: str | Path | None) -> Path:

@@ -45,7 +45,11 @@ def stored_network(folder: Path, kind: type[Spec]) -> Iterator[tuple[Spec, dict[
     """The config and the weights, to build a network from. Weights that do not fit are reported by folder."""
     spec = stored.parse(kind, read_json(folder / "config.json"), folder / "config.json")
     try:
-        yield spec, safetensors.torch.load_file(folder / WEIGHTS)
+        weights = safetensors.torch.load_file(folder / WEIGHTS)
+        for name, tensor in weights.items():
+            if not tensor.isfinite().all():
+                raise ValueError(f"{name} is not finite")
+        yield spec, weights
     except (OSError, SafetensorError, RuntimeError, KeyError, TypeError, ValueError, IndexError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"The weights in {folder} are damaged or do not fit their config.json ({reason}).") from None

@@ -17,8 +17,7 @@ from mvalign.causal import State, counterfactuals
 from mvalign.causal.changes import Change, changes, oddities
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import Picture, open_picture
-from mvalign.diffusion import model_folder, samplers
-from mvalign.diffusion.devices import best_device
+from mvalign.diffusion import devices, model_folder, samplers
 from mvalign.diffusion.editing import framing, methods
 from mvalign.diffusion.editing.methods import Drawn, Settings
 from mvalign.diffusion.editing.reader import Reading, interpret
@@ -31,6 +30,7 @@ from mvalign.errors import InputError, unknown
 log = logging.getLogger(__name__)
 
 Source = Image.Image | Path | str | Pixels
+SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,23 @@ class Editor:
         self.methods = methods.supported(model.backbone, model.edit)
 
     @staticmethod
-    def load(model: str | Path | None = None, device: str | None = None) -> "Editor":
-        """The shipped model, a model folder, a Stable Diffusion checkpoint, or the hub id of either."""
-        loaded = model_folder.load(model, torch.device(device) if device else best_device())
-        return Editor(loaded, "battle (shipped)" if model is None else str(model))
+    def load(model: str | Path | None = None, device: str | None = None, precision: str = "auto") -> "Editor":
+        """The shipped model, a model folder, a Stable Diffusion checkpoint, or the hub id of either.
 
+        By default it runs on the best device that has room for it.
+        """
+        name, chosen = "battle (shipped)" if model is None else str(model), devices.choose_device(device)
+        devices.check_precision(chosen, precision)
+        try:
+            with devices.memory_advice(SHORT_OF_MEMORY):
+                return Editor(model_folder.load(model, chosen, precision), name)
+        except devices.OutOfMemoryError:
+            if chosen.type == "cpu" or device not in (None, "auto"):
+                raise
+        log.warning("%s has no room for %s, so it runs on the processor.", chosen, name)
+        return Editor.load(model, "cpu", precision)
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
     def edit(
         self,
         image: Source,
@@ -94,6 +106,7 @@ class Editor:
             notes=(*edit.notes, *reading.notes, *oddities(self.causal, reading.state, best.state, do)),
         )
 
+    @devices.memory_advice(SHORT_OF_MEMORY)
     def edit_prompt(self, image: Source, source_prompt: str, prompt: str, settings: Settings | None = None) -> Edit:
         """Edit by captions, with a Stable Diffusion model."""
         self.check_takes_prompts()
@@ -104,14 +117,17 @@ class Editor:
         if not self.backbone.captions:
             raise InputError(f"{self.name} takes variables, not prompts. Use --set, or a Stable Diffusion --model.")
 
+    @devices.memory_advice(SHORT_OF_MEMORY)
     def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
         """The state that a picture shows."""
         return self._read(see(self.model, open_picture(image).pixels), self.resolve(given))
 
+    @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
         """Edit a batch of the model's size from prompt to prompt, with no reading and no causal reasoning."""
         return methods.draw(self.model.for_method(settings.method).backbone, pictures, factual, target, settings)
 
+    @devices.memory_advice(SHORT_OF_MEMORY)
     @torch.inference_mode()
     def seeds(self, pictures: Pixels, prompts: Sequence[Prompt], steps: int) -> Tensor:
         """Abduction: the noise from which DDIM would draw each picture."""
@@ -119,6 +135,7 @@ class Editor:
         denoiser = samplers.bind(backbone.network, backbone.condition(prompts))
         return samplers.invert(denoiser, backbone.schedule, backbone.encode(pictures), steps, solver)
 
+    @devices.memory_advice(SHORT_OF_MEMORY)
     @torch.inference_mode()
     def sample(
         self, prompts: Sequence[Prompt], seed: int = 0, steps: int | None = None, guidance: float | None = None

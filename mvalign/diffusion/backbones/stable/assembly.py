@@ -14,7 +14,7 @@ from torch import nn
 
 from mvalign.causal import CausalModel
 from mvalign.diffusion.backbones.stable import lora
-from mvalign.diffusion.backbones.stable.backbone import Network, Stable
+from mvalign.diffusion.backbones.stable.backbone import LoadedNetwork, Network, Stable
 from mvalign.diffusion.backbones.stable.base import Base, StableSpec
 from mvalign.diffusion.backbones.stable.cache import Cache
 from mvalign.diffusion.backbones.stable.config import StableConfig
@@ -62,11 +62,15 @@ def for_training(
 
 
 def for_editing(base: Base, spec: StableSpec, folder: Path, causal: CausalModel, device: torch.device) -> Stable:
-    """On CUDA the UNet runs in fp16. The VAE, where half precision overflows, never does."""
-    unet, dtype = _part(base, "unet"), torch.float16 if device.type == "cuda" else torch.float32
-    if spec.base:
-        lora.merge(unet, folder)
-    network = Network(unet, dtype).to(dtype)
+    """On CUDA the UNet starts in fp16. The VAE, where half precision overflows, never leaves fp32."""
+
+    def stored_unet() -> Any:
+        unet = _part(base, "unet")
+        if spec.base:
+            lora.merge(unet, folder)
+        return unet
+
+    network = LoadedNetwork(stored_unet, torch.float16 if device.type == "cuda" else torch.float32)
     return _assembled(
         base, network, Captions(spec.captions, causal, spec.column), spec.size or base.layout.size, device
     )

@@ -1,6 +1,6 @@
 """Stable Diffusion as a `Backbone`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,25 @@ class Network(nn.Module):
 
     def forward(self, noisy: Tensor, t: Tensor, condition: Tensor) -> Output:
         return Output(self.unet(noisy.to(self.dtype), t, condition.to(self.dtype), return_dict=False)[0].float())
+
+
+class LoadedNetwork(Network):
+    """For editing: it holds its weights in the precision that it computes in. `stored` loads them in fp32."""
+
+    def __init__(self, stored: Callable[[], Any], dtype: torch.dtype) -> None:
+        super().__init__(stored(), dtype)
+        self.stored = stored
+        self.to(dtype)
+
+    @torch.inference_mode(False)
+    def cast(self, dtype: torch.dtype) -> None:
+        """Weights that were rounded are read again."""
+        if dtype == self.dtype:
+            return
+        self.to(dtype)
+        if self.dtype != torch.float32:
+            self.unet.load_state_dict(self.stored().state_dict())
+        self.dtype = dtype
 
 
 @dataclass
