@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import AS_JSON, MODEL, assignments
+from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def command(
     prompt: Annotated[str | None, typer.Option(help="What it should show (Stable Diffusion).")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, or a folder. By default x.edited.png.")] = None,
     as_json: AS_JSON = False,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
@@ -46,7 +48,7 @@ def command(
 
     from mvalign import Editor
 
-    editor = Editor.load(model)
+    editor = Editor.load(model, device, precision)
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed)
     do, facts = editor.resolve(do), editor.resolve(facts)
     (terminal.err if as_json else terminal.out).print(f"Model: {editor.name}, method {settings.method}")
@@ -99,6 +101,7 @@ def _described(edit: "Edit") -> dict[str, Any]:
         "changes": [asdict(change) for change in edit.changes],
         "inferred": edit.inferred,
         "notes": edit.notes,
+        "familiar": edit.familiar,
         "changed_pixels": int(edit.mask.sum()),
     }
 
@@ -107,15 +110,18 @@ def _tell(edit: "Edit", facts: dict[str, str], output: Path) -> None:
     from mvalign.cli.states import print_reading
 
     say = terminal.out.print
-    print_reading(edit.factual, edit.inferred, facts)
+    print_reading(edit.factual, edit.inferred, facts, familiar=edit.familiar)
     if edit.changes:
         say("Changed:", style="bold")
         moves = [f"{change.variable}: {change.before} -> {change.after}" for change in edit.changes]
         for move, change in zip(moves, edit.changes, strict=True):
             say(f"  {move:{max(map(len, moves))}}  ({change.reason})")
-        say(f"Probability of this counterfactual: {edit.probability:.3g}")
+        if edit.familiar or facts.keys() == edit.factual.keys():
+            say(f"Probability of this counterfactual: {edit.probability:.3g}")
+        else:
+            say("This counterfactual rests on a guess. --given states what the picture shows.")
     elif edit.factual:
-        say("Nothing had to change: that already holds.")
+        say("Nothing had to change: that already holds" + ("." if edit.familiar else ", if the state above is right."))
     for note in edit.notes:
         say(f"Note: {note}", style="yellow")
     say(
