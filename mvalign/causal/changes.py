@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mvalign.causal.model import CausalModel
-from mvalign.causal.variable import State
+from mvalign.causal.node import State, spelt
 
 
 @dataclass(frozen=True)
 class Change:
     variable: str
-    before: str
-    after: str
+    before: str | float
+    after: str | float
     causes: tuple[str, ...]
     """The parents that changed; none for a variable that was set."""
 
@@ -33,8 +33,15 @@ def oddities(model: CausalModel, factual: State, counterfactual: State, do: Coll
     for name in model.order:
         parents = model[name].parents
         touched = any(factual[other] != counterfactual[other] for other in (name, *parents))
-        if touched and not model.chance(name, counterfactual):
-            where = " where " + ", ".join(f"{parent}={counterfactual[parent]}" for parent in parents) if parents else ""
+        if name in model.numbers:  # It always follows its parents, and its range has notes of its own.
+            touched = touched and name in do and bool(parents)
+        if touched and not model.allows(name, counterfactual):
             fate = "It is drawn all the same" if name in do else "It counts as set earlier, and stays"
-            notes.append(f"The rules would not give {name}={counterfactual[name]}{where}. {fate}.")
+            notes.append(f"The rules would not give {with_causes(model, name, counterfactual)}. {fate}.")
     return tuple(notes)
+
+
+def with_causes(model: CausalModel, name: str, state: State) -> str:
+    """Such as `is_wet=1 where weather=sun`."""
+    own, *causes = (f"{member}={spelt(state[member])}" for member in (name, *model[name].parents))
+    return f"{own} where {', '.join(causes)}" if causes else own

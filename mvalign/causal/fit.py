@@ -1,4 +1,4 @@
-"""A causal model from a graph and a table: the kernels are counted."""
+"""A causal model from a graph and a table: tables are counted, and mechanisms with numbers fitted."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,44 +11,80 @@ from numpy.typing import NDArray
 
 from mvalign.causal.causal_json import MAX_TABLE_CELLS
 from mvalign.causal.model import CausalModel
-from mvalign.causal.variable import Variable
+from mvalign.causal.node import Node
+from mvalign.causal.smoothing import smoothed
+from mvalign.causal.variable import Logistic, Variable
 from mvalign.errors import InputError
 from mvalign.files import read_json
 
 Edge = tuple[str, str]
 """Cause and effect."""
+MOST_ROWS = 20_000
+"""That a mechanism with a number in it is fitted on."""
 
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """One variable in every row of a table: the code of its value, and whether that was set by an intervention."""
+    """One variable in every row of a table: the code of its value, and whether that was set by an intervention.
+
+    A number has no `values`, and its `codes` are the numbers themselves.
+    """
 
     values: tuple[str, ...]
-    codes: NDArray[np.integer]
+    codes: NDArray[Any]
     was_set: NDArray[np.bool_]
     edges: tuple[float, ...] = ()
 
 
 def fit(
-    table: Mapping[str, Observed], edges: Sequence[Edge] = (), rows: NDArray[np.bool_] | None = None
+    table: Mapping[str, Observed],
+    edges: Sequence[Edge] = (),
+    rows: NDArray[np.bool_] | None = None,
+    *,
+    smooth: bool = False,
 ) -> CausalModel:
-    """The most likely kernels for this graph, each from those of `rows` that did not set its variable.
+    """The most likely mechanisms for this graph, each from those of `rows` that did not set its variable.
 
-    Nothing is smoothed, so a rule that always held stays a rule. A state of the parents that no row has takes after
-    the nearest states that some row has.
+    With `smooth`, a cell that is merely rare gets a small chance. A rule that always held stays a rule. A state of the
+    parents that no row has takes after the nearest states that some row has.
     """
-    variables = []
+    variables: list[Node] = []
     for name, observed in table.items():
         parents = tuple(dict.fromkeys(cause for cause, effect in edges if effect == name))
         family = [table[member] for member in (*parents, name)]
+        usable = np.ones_like(observed.was_set) if rows is None else rows
+        if not all(member.values for member in family):
+            variables.append(_with_numbers(name, table, parents, usable))
+            continue
         if math.prod(len(member.values) for member in family) > MAX_TABLE_CELLS or len(family) > 30:
             raise InputError(f"The table of {name} would have over {MAX_TABLE_CELLS:,} cells. Give it fewer parents.")
-        counted = ~observed.was_set
-        if rows is not None:
-            counted &= rows
-        counts = _counts(family, counted)
+        counts = _counts(family, usable & ~observed.was_set)
+        if smooth:
+            counts = smoothed(counts, ranges=bool(observed.edges))
         variables.append(Variable(name, observed.values, parents, _kernel(counts), edges=observed.edges))
     return CausalModel(variables)
+
+
+def _with_numbers(name: str, table: Mapping[str, Observed], parents: tuple[str, ...], usable: NDArray) -> Node:
+    from mvalign.causal.fit_numbers import fit_number, fit_odds
+
+    observed = table[name]
+    rows = np.flatnonzero(usable & ~observed.was_set)
+    if not len(rows):
+        rows = np.flatnonzero(usable)
+    if len(rows) > MOST_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
+    if not observed.values and len(np.unique(observed.codes[usable])) < 2:
+        raise InputError(f"{name} takes fewer than two numbers outside the test split, so there is nothing to learn.")
+    if not len(rows):
+        raise InputError(f"No row is left to fit {name} on.")
+    causes = {parent: table[parent].codes[rows] for parent in parents}
+    numbers = [parent for parent in parents if not table[parent].values]
+    if observed.values:
+        odds = fit_odds(observed.codes[rows], len(observed.values), causes, numbers)
+        return Logistic(name, observed.values, parents, odds, edges=observed.edges)
+    span = float(observed.codes[usable].min()), float(observed.codes[usable].max())
+    return fit_number(name, observed.codes[rows].astype(float), span, causes, numbers)
 
 
 def _counts(family: Sequence[Observed], rows: NDArray[np.bool_]) -> NDArray[np.float64]:

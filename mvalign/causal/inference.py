@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.causal.model import CausalModel
+from mvalign.causal.node import State
 from mvalign.causal.statements import Event, Statement
-from mvalign.causal.variable import State
+from mvalign.causal.variable import Variable
 from mvalign.errors import InputError
 
 MAX_CELLS = 50_000_000
@@ -27,6 +28,9 @@ def distribution(
     split = model.descendants(settings) | set(settings)
     wanted = [(name, COUNTERFACTUAL if name in split else FACTUAL) for name in names]
     order = _ancestry(model, [*event, *names])
+    for name in order:
+        if not isinstance(model.variables[name], Variable):
+            raise InputError(f"An exact answer needs tables, and {name} has none. Estimate it with `sample`.")
 
     columns: Columns = {}
     weights = np.ones(1)
@@ -67,7 +71,7 @@ def _extend(
     model: CausalModel, name: str, columns: Columns, weights: NDArray, event: Event, settings: State, splits: bool
 ) -> tuple[Columns, NDArray]:
     """Add a variable. A pair of its values has the probability of the noise that gives both."""
-    variable = model.variables[name]
+    variable = model[name]
     count = len(variable.values)
     if len(weights) * count**2 > MAX_CELLS:
         raise InputError(f"An exact answer needs too many joint states at {name}. Estimate it with `sample`.")

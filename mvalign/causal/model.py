@@ -1,8 +1,7 @@
-"""A structural causal model over categorical variables."""
+"""A structural causal model over categories and numbers."""
 
 import graphlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvalign.causal import causal_json
+from mvalign.causal.node import Node, State, Worlds
+from mvalign.causal.number import Number
 from mvalign.causal.spelling import NAME_KEYS, Vocabulary
 from mvalign.causal.statements import Event, Statement
-from mvalign.causal.variable import State, Variable
+from mvalign.causal.variable import Category, Logistic, Variable
 from mvalign.causal.wording import Wording, check_wording
 from mvalign.errors import InputError, unknown
 
-Codes = NDArray[np.int64]
-"""Indices of values, (..., variables), in the order of `CausalModel.names`."""
+Codes = NDArray[Any]
+"""Indices of values, (..., variables), in the order of `CausalModel.names`. A number stands for itself, and makes all
+of them floats."""
 
 Noise = NDArray[np.float64]
 """Uniform numbers in [0, 1), (worlds, variables)."""
@@ -29,7 +31,7 @@ class CausalModel:
 
     def __init__(
         self,
-        variables: Iterable[Variable],
+        variables: Iterable[Node],
         aliases: Mapping[str, str] | None = None,
         statements: Iterable[Statement] = (),
         wording: Wording | None = None,
@@ -41,7 +43,9 @@ class CausalModel:
         self.aliases = dict(aliases or {})
         self.statements = tuple(statements)
         self.wording = dict(wording or {})
-        self.values = {variable.name: variable.values for variable in listed}
+        self.categories = {variable.name: variable for variable in listed if isinstance(variable, Category)}
+        self.numbers = {variable.name: variable for variable in listed if isinstance(variable, Number)}
+        self.values = {name: category.values for name, category in self.categories.items()}
         if len(listed) != len(self.names):
             raise InputError("Two variables have the same name.")
         self._check_references()
@@ -52,25 +56,43 @@ class CausalModel:
 
     def _check_references(self) -> None:
         for variable in self.variables.values():
-            shape = tuple(len(self._variable(parent).values) for parent in variable.parents)
-            if variable.table.shape[:-1] != shape:
-                raise InputError(f"The table of {variable.name} needs a row for each state of its parents.")
+            self._check_parents(variable)
         for name in self.aliases.values():
             self._variable(name)
         for statement in self.statements:
             done = [(name, (value,)) for name, value in statement.do.items()]
             for name, values in [*statement.given.items(), *statement.then.items(), *done]:
+                if name in self.numbers:
+                    raise InputError(f"The statement {statement.name} names the number {name}. It takes categories.")
                 for value in values:
                     if value not in self._variable(name).values:
                         raise unknown(f"value of {name} in the statement {statement.name}", value, self[name].values)
         check_wording(self.wording, self.variables)
 
-    def _variable(self, name: str) -> Variable:
+    def _check_parents(self, variable: Node) -> None:
+        name, shape = variable.name, tuple(len(self._variable(parent).values) for parent in variable.parents)
+        terms = []
+        if isinstance(variable, Variable):
+            if 0 in shape:
+                raise InputError(f"{name} has a number among its parents, so it needs odds in place of a table.")
+            if variable.table.shape[:-1] != shape:
+                raise InputError(f"The table of {name} needs a row for each state of its parents.")
+        elif isinstance(variable, Logistic):
+            terms = list(variable.odds.terms)
+        elif isinstance(variable, Number):
+            terms = variable.terms
+        for term in terms:
+            for used, kind, among in (term.numbers, "number", self.numbers), (term.where, "category", self.categories):
+                for parent in used:
+                    if parent not in among or parent not in variable.parents:
+                        raise InputError(f"A term of {name} needs {parent} to be a {kind}, and among its parents.")
+
+    def _variable(self, name: str) -> Node:
         if name not in self.variables:
             raise unknown("variable", name, self.names)
         return self.variables[name]
 
-    def __getitem__(self, name: str) -> Variable:
+    def __getitem__(self, name: str) -> Any:
         """A variable by its name, in any spelling, or by an alias."""
         if name in self.variables:
             return self.variables[name]
@@ -101,13 +123,34 @@ class CausalModel:
                 raise InputError(f"{variable.name} is given as both {resolved[variable.name]} and {value}. Keep one.")
         return resolved
 
-    def encode(self, state: Mapping[str, str]) -> Codes:
-        """A state as codes; -1 stands for a variable that it leaves out."""
-        return np.array([v.codes[state[n]] if n in state else -1 for n, v in self.variables.items()], np.int64)
+    def world(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """A state as mechanisms take it."""
+        return {name: self.variables[name].encode(value) for name, value in state.items()}
+
+    def state(self, world: Worlds) -> State:
+        return {name: self.variables[name].decode(code) for name, code in world.items()}
+
+    def encode(self, state: Mapping[str, Any]) -> Codes:
+        """A state as codes. A category that it leaves out is -1, and a number NaN."""
+        codes = []
+        for name, variable in self.variables.items():
+            if name in state:
+                codes.append(variable.encode(state[name]))
+            else:
+                codes.append(np.nan if name in self.numbers else -1)
+        return np.array(codes, np.float64 if self.numbers else np.int64)
 
     def decode(self, codes: ArrayLike) -> State:
-        pairs = zip(self.variables.values(), np.asarray(codes).tolist(), strict=True)
-        return {variable.name: variable.values[code] for variable, code in pairs if code >= 0}
+        world = {}
+        for name, code in zip(self.names, np.asarray(codes).tolist(), strict=True):
+            if code >= 0 or (name in self.numbers and code < 0):
+                world[name] = code
+        return self.state(world)
+
+    def worlds(self, codes: Codes) -> Worlds:
+        """(worlds, variables) codes as mechanisms take them."""
+        columns = dict(zip(self.names, codes.T, strict=True))
+        return columns | {name: columns[name].astype(np.int64) for name in self.categories}
 
     def descendants(self, names: Iterable[str]) -> set[str]:
         """Everything that these variables reach, without themselves unless one reaches another."""
@@ -117,17 +160,22 @@ class CausalModel:
                 reached.add(name)
         return reached
 
-    def chance(self, name: str, state: Mapping[str, str]) -> float:
-        """The probability of a variable's value in this state, given its parents."""
-        variable = self.variables[name]
-        return float(variable.table[tuple(self.variables[n].codes[state[n]] for n in (*variable.parents, name))])
+    def chance(self, name: str, state: Mapping[str, Any]) -> float:
+        """The probability of a variable's value in this state, given its parents. For a number, the density."""
+        return float(self.variables[name].density(self._family(name, state)))
+
+    def allows(self, name: str, state: Mapping[str, Any]) -> bool:
+        """Whether a variable's mechanism could have produced its value in this state."""
+        return self.variables[name].allows(self._family(name, state))
+
+    def _family(self, name: str, state: Mapping[str, Any]) -> Worlds:
+        return self.world({member: state[member] for member in (*self.variables[name].parents, name)})
 
     def do(self, settings: Mapping[str, object]) -> "CausalModel":
         """Pearl's do: the model in which these variables are constants."""
         variables = dict(self.variables)
         for name, value in self.resolve(settings).items():
-            variable = variables[name]
-            variables[name] = replace(variable, parents=(), table=np.eye(len(variable.values))[variable.codes[value]])
+            variables[name] = variables[name].constant(value)
         return CausalModel(variables.values(), self.aliases, wording=self.wording)
 
     def noise(self, count: int, seed: int | np.random.Generator = 0, given: Event | None = None) -> Noise:
@@ -139,22 +187,31 @@ class CausalModel:
         while len(found) < count:
             if tried > 2_000_000 and not len(found):
                 raise InputError(f"No world in two million has {dict(given)}.")
-            noise = self.noise(size, random)
-            found = np.concatenate([found, noise[self.occurs(given, self.solve(noise))]])
+            found = np.concatenate([found, self._noise_given(self.noise(size, random), given, random)])
             tried, size = tried + size, min(2 * size, 65_536)
         return found[:count]
 
+    def _noise_given(self, noise: Noise, given: Event, random: np.random.Generator) -> Noise:
+        """Rejection sampling. A given number is forced, and its density is the world's chance of being kept."""
+        numbers = {name: values[0] for name, values in given.items() if name in self.numbers}
+        codes = self.solve(noise, numbers)
+        weights = self.occurs({name: given[name] for name in given if name not in numbers}, codes).astype(float)
+        if not numbers:
+            return noise[weights > 0]
+        worlds = self.worlds(codes)
+        for name in numbers:
+            weights *= self.variables[name].density(worlds)
+            noise[:, self.columns[name]] = self.variables[name].abduct(worlds)[0]
+        return noise[random.random(len(noise)) * weights.max() < weights]
+
     def solve(self, noise: Noise, do: Mapping[str, object] | None = None) -> Codes:
         """The worlds that this noise leads to. The same noise under another `do` is their counterfactual."""
-        settings = self.resolve(do)
-        codes = np.empty((len(self.names), len(noise)), np.int64)
+        worlds = self.world(self.resolve(do))
+        codes = np.empty((len(self.names), len(noise)), np.float64 if self.numbers else np.int64)
         for name in self.order:
-            variable, column = self.variables[name], self.columns[name]
-            if name in settings:
-                codes[column] = variable.codes[settings[name]]
-            else:
-                bounds = variable.bounds[tuple(codes[self.columns[parent]] for parent in variable.parents)]
-                codes[column] = (noise[:, column, None] >= bounds[..., 1:]).sum(-1)
+            if name not in worlds:
+                worlds[name] = self.variables[name].forward(worlds, noise[:, self.columns[name]])
+            codes[self.columns[name]] = worlds[name]
         return codes.T
 
     def sample(self, count: int, seed: int | np.random.Generator = 0, do: Mapping[str, object] | None = None) -> Codes:
@@ -164,7 +221,7 @@ class CausalModel:
         """In which of these worlds the event occurs."""
         found = np.ones(codes.shape[:-1], bool)
         for name, values in event.items():
-            found &= np.isin(codes[..., self.columns[name]], [self.variables[name].codes[value] for value in values])
+            found &= np.isin(codes[..., self.columns[name]], list(map(self.variables[name].encode, values)))
         return found
 
     def to_json(self) -> dict[str, Any]:

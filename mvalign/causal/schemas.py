@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 T = TypeVar("T")
+TABLE_KEYS = ("name", "values", "parents", "table", "aliases", "edges")
 
 
 def _text(value: object) -> str:
@@ -32,13 +33,45 @@ Row = Annotated[
 ]
 
 
+class StoredTerm(BaseModel, extra="forbid", allow_inf_nan=False):
+    weight: Several[float]
+    times: Several[Text] = []
+    above: dict[str, float] = {}
+    where: dict[str, Text] = {}
+
+
 class StoredVariable(BaseModel):
+    """A category has `values`, and a `table` or `odds`. A number has a `range`."""
+
     name: Text
-    values: Several[Text]
+    values: Several[Text] = []
     parents: Several[Text] = []
-    table: Several[Row]
+    table: Several[Row] = []
     aliases: dict[str, Text] = {}
     edges: list[float] = []
+    odds: list[StoredTerm] = []
+    range: tuple[float, float] | None = None
+    bounds: tuple[float | None, float | None] = (None, None)
+    centre: list[StoredTerm] = []
+    log_spread: list[StoredTerm] = []
+    residuals: list[float] = []
+    fixed: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_one_kind(cls, entry: Any) -> Any:
+        """Format 1 passed over keys that it did not know, so a table makes those of the other kinds comments."""
+        if not isinstance(entry, dict):
+            return entry
+        if "table" in entry:
+            entry = {key: entry[key] for key in entry.keys() & TABLE_KEYS}
+        if "range" not in entry and "values" not in entry:
+            raise ValueError("the values of a category are missing, or the range of a number")
+        if "values" in entry and not entry.keys() & {"table", "odds", "range"}:
+            raise ValueError("its table is missing")
+        if "range" in entry and "values" in entry:
+            raise ValueError("a variable has values or a range, not both")
+        return entry
 
 
 class StoredStatement(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mvalign.causal.variable import Variable
+from mvalign.causal.node import Node
 from mvalign.errors import unknown
 
 STYLES = ("terse", "prose", "key_value")
@@ -36,7 +36,7 @@ def fill(template: Template, state: Mapping[str, str]) -> str:
     return fill(template.get("before", ""), state) + text + fill(template.get("after", ""), state)
 
 
-def check_wording(wording: Wording, variables: Mapping[str, Variable]) -> None:
+def check_wording(wording: Wording, variables: Mapping[str, Node]) -> None:
     """Refuse a style, a variable or a value that does not exist: its words would never be used."""
     for style, template in wording.items():
         if style not in STYLES:
@@ -45,7 +45,7 @@ def check_wording(wording: Wording, variables: Mapping[str, Variable]) -> None:
             if name not in variables:
                 raise unknown("variable in the wording", name, variables)
             for value in words:
-                if value not in variables[name].codes:
+                if value not in variables[name].values:
                     raise unknown(f"value of {name} in the wording", value, variables[name].values)
 
 
