@@ -4,6 +4,7 @@ batch: 16
 compile: true
 data:
   changes: 3
+  most_categories: null
 pocket:
   architecture: {patch: 4, channels: [80, 144], blocks: [1, 3, 2], context: 256, detail: 16, reach: [18, 12]}
   preconditioned: false

@@ -10,6 +10,7 @@ import networkx as nx
 from mvalign.causal import graphs
 from mvalign.causal.graphs_drawing import svg
 from mvalign.causal.model import CausalModel
+from mvalign.causal.node import State, spelt
 from mvalign.errors import InputError
 from mvalign.files import write_text
 
@@ -40,7 +41,7 @@ def write_graphs(
         raise InputError("A mechanic brings its own variables and interventions. Give a mechanic or those, not both.")
     found = [("dag", "Causal DAG", graphs.causal_graph(model))]
     if keep or do:
-        found += _asked_for(model, [model[name].name for name in keep], model.resolve(do))
+        found += _asked_for(model, [model[name].name for name in keep], _spelt(model.resolve(do)))
     else:
         folders: set[str] = set()
         for name in model.mechanics if mechanic is None else [graphs.statements_of(model, mechanic)[0].mechanic]:
@@ -55,6 +56,10 @@ def write_graphs(
     for path, text in texts.items():
         write_text(path, text)
     return list(texts)
+
+
+def _spelt(do: State) -> dict[str, str]:
+    return {name: spelt(value) for name, value in do.items()}
 
 
 def _asked_for(model: CausalModel, keep: list[str], do: dict[str, str]) -> Iterator[_Titled]:

@@ -109,6 +109,12 @@ class CausalModel:
     def mechanics(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(statement.mechanic for statement in self.statements))
 
+    @property
+    def vocabulary(self) -> list[tuple[str, list[str]]]:
+        """What a network depends on: the variables in order, each with its values, or with its range in words."""
+        ranges = {name: ["{!r} to {!r}".format(*map(float, number.range))] for name, number in self.numbers.items()}
+        return [(name, ranges.get(name) or list(self.values[name])) for name in self.names]
+
     def resolve(self, settings: Mapping[str, object] | None) -> State:
         """Users' names and values in the model's own spelling."""
         if settings is None:

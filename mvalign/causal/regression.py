@@ -10,7 +10,7 @@ from mvalign.causal.formula import Formula, Term, design
 from mvalign.causal.node import Floats, Worlds
 
 MOST_CANDIDATES, MOST_TERMS = 1200, 100
-KNOTS, KNOTS_IN_PRODUCTS = 15, 3
+KNOTS_IN_PRODUCTS = 3
 PATIENCE = 4
 NEGLIGIBLE = 1e-12
 
@@ -101,7 +101,7 @@ def _candidates(parents: Worlds, numbers: Collection[str]) -> list[Term]:
 
     terms = [Term()]
     for name in parents:
-        terms += singles(name, KNOTS)
+        terms += singles(name, 15 if len(parents[name]) < 4000 else 31)
     for knots in KNOTS_IN_PRODUCTS, 0:
         factors = [singles(name, knots) for name in parents]
         pairs = list(itertools.combinations(factors, 2))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import files, terminal
-from mvalign.cli.options import AS_JSON
+from mvalign.cli.options import AS_JSON, CATEGORIES, NUMBERS
 from mvalign.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ def command(
     ] = None,
     every: Annotated[bool, typer.Option("--all", help=f"List every problem, not {_SHOWN} of each kind.")] = False,
     as_json: AS_JSON = False,
+    numbers: NUMBERS = None,
+    categories: CATEGORIES = None,
 ) -> None:
     """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
     from mvalign.contrasts.checking.check import check
@@ -39,7 +41,7 @@ def command(
         check_picture_path(sheet)
         if sheet.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{sheet} is inside {folder}, among the data. Write the sheet elsewhere.")
-    report = check(folder, parse_bins(bins))
+    report = check(folder, parse_bins(bins), numbers=numbers or (), categories=categories or ())
     sheet = _write_sheet(report, sheet)
     if as_json:
         print(json.dumps(report.to_json() | {"sheet": sheet and str(sheet)}))
@@ -71,6 +73,8 @@ def _write_sheet(report: "Report", asked: Path | None) -> Path | None:
 
 
 def _describe(report: "Report") -> None:
+    from mvalign.causal.node import spelt
+
     if not report.lines:
         return
     size = " of {} x {}".format(*report.size) if report.size else ""
@@ -80,12 +84,15 @@ def _describe(report: "Report") -> None:
     )
     terminal.out.print(f"Contrasts by split: {splits}\n")
     counts = report.counts()
-    width = max(map(len, counts), default=0)
+    width = max(map(len, report.columns), default=0)
+    for name, found in report.numbers().items():
+        low, median, high = (spelt(found[key]) for key in ("low", "median", "high"))
+        terminal.out.print(f"  {name:{width}}  a number from {low} to {high}, median {median}; {found['distinct']:,} values")
     for name, values in counts.items():
         shown = [f"{value if value.isprintable() else repr(value)}: {count:,}" for value, count in values.items()]
         rest = f"  and {len(shown) - 12} more" if len(shown) > 12 else ""
         terminal.out.print(f"  {name:{width}}  {'  '.join(shown[:12])}{rest}")
-    terminal.out.print("" if counts else "  No variables.\n")
+    terminal.out.print("" if report.columns else "  No variables.\n")
 
 
 def _list_problems(report: "Report", each: int) -> None:

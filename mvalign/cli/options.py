@@ -12,6 +12,8 @@ MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By 
 WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
 DEVICE = Annotated[str, typer.Option(help="cpu, cuda, cuda:N or mps. By default the best that works.")]
 PRECISION = Annotated[str, typer.Option(help="Of the denoiser: fp32, bf16 or fp16. By default the device decides.")]
+NUMBERS = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A number, though it has few values.")]
+CATEGORIES = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A category, though it has many numbers.")]
 AS_JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import terminal
+from mvalign.cli.options import CATEGORIES, NUMBERS
 
 if TYPE_CHECKING:
     from mvalign.diffusion.data import TrainingData
@@ -32,6 +33,8 @@ def command(
     by_memory: Annotated[
         bool, typer.Option("--by-memory", help="Without --config or --base, take OpenJourney if the GPU holds it.")
     ] = False,
+    numbers: NUMBERS = None,
+    categories: CATEGORIES = None,
 ) -> None:
     """Train an editor: by default, the pocket backbone for ten minutes. The same command again resumes."""
     started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
@@ -41,7 +44,8 @@ def command(
     from mvalign.diffusion.backbones import builder_for, is_undecided
     from mvalign.diffusion.training.config_file import load_config
 
-    values = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
+    values: dict[str, object] = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
+    values |= {"data.numbers": numbers or None, "data.categories": categories or None}
     given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
     chosen = load_config(config, *given)
     if by_memory and not config and is_undecided(chosen):
@@ -58,9 +62,9 @@ def command(
 
     from mvalign.diffusion.training.runtime.workspace import check_place
 
-    check_place(out, chosen)
+    resumed = check_place(out, chosen)
     builder.check_sources()
-    contrasts = _training_data(chosen)
+    contrasts = _training_data(resumed)
 
     from mvalign.diffusion.training.example import leave_example
     from mvalign.diffusion.training.run import train
@@ -76,7 +80,7 @@ def _training_data(config: "Config") -> "TrainingData":
     if config.data.folder:
         from mvalign.diffusion.data import TrainingData
 
-        return TrainingData.from_folder(config.data.folder, config.data.bins)
+        return TrainingData.of(config.data)
     from mvalign.examples.battle_data import training_data
 
     return training_data(config)

@@ -2,6 +2,7 @@
 
 from mvalign import legacy_wording
 from mvalign.causal import CausalModel, State
+from mvalign.causal.node import spelt
 from mvalign.causal.wording import STYLES, fill
 from mvalign.errors import unknown
 
@@ -20,7 +21,7 @@ def caption(state: State, style: str = "terse", causal: CausalModel | None = Non
         raise unknown("caption style", style, STYLES)
     if not state:
         return ""
-    values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in state.items()}
+    values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in state.items() if isinstance(value, str)}
     if causal is not None:
         values |= causal.values
     if causal is not None and causal.wording and state.keys() <= causal.variables.keys():
@@ -28,14 +29,19 @@ def caption(state: State, style: str = "terse", causal: CausalModel | None = Non
     else:
         wording = legacy_wording.implied(values)
     if style in wording:
-        return fill(wording[style], state)
+        numbers = {name: value for name, value in state.items() if not isinstance(value, str)}
+        if not numbers:
+            return fill(wording[style], state)
+        return ", ".join(filter(None, [fill(wording[style], state), _from_names(numbers, "terse", {})]))
     return _from_names(state, style, values)
 
 
 def _from_names(state: State, style: str, values: dict[str, tuple[str, ...]]) -> str:
     facts: list[tuple[str, str | bool]] = []
     for name, value in sorted(state.items()):
-        if {value, *values[name]} <= {"0", "1"}:
+        if not isinstance(value, str):
+            facts.append((name.replace("_", " "), spelt(value)))
+        elif {value, *values[name]} <= {"0", "1"}:
             facts.append((name.replace("_", " "), value == "1"))
         else:
             facts.append((name.replace("_", " "), value.replace("_", " ")))

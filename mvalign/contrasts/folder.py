@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,9 +35,9 @@ class ContrastFolder:
         self._report, self.indices, self._size, self.store = report, indices, size, store
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], bins: Bins | None = None) -> "ContrastFolder":
-        """Check the folder: errors are raised, and warnings logged."""
-        report = check(path, bins)
+    def open(cls, path: str | os.PathLike[str], bins: Bins | None = None, **kinds: Any) -> "ContrastFolder":
+        """Check the folder: errors are raised, and warnings logged. The keywords are those of `check`."""
+        report = check(path, bins, **kinds)
         errors = report.problems.errors
         if errors or report.size is None:
             heading = f"{report.table} has {counted(len(errors), 'error')}."
@@ -118,8 +119,15 @@ class ContrastFolder:
     def values_seen(self) -> dict[str, tuple[str, ...]]:
         rows, seen = np.array(self._rows, int), {}
         for name, column in self._report.columns.items():
-            seen[name] = tuple(column.values[code] for code in np.unique(column.codes[rows]))
+            if column.numbers is None:
+                seen[name] = tuple(column.values[code] for code in np.unique(column.codes[rows]))
         return seen
+
+    @cached_property
+    def ranges_seen(self) -> dict[str, tuple[float, float]]:
+        """The least and the most of each number."""
+        found = {name: self._report.columns[name].encoded[self._rows] for name in self.causal.numbers}
+        return {name: (float(numbers.min()), float(numbers.max())) for name, numbers in found.items()}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -129,12 +137,12 @@ class ContrastFolder:
         worlds = [(digest, report.intervened[row]) for digest, row in zip(digests, rows, strict=True)]
         contrasts = [(len(report.members[place]), report.splits[place]) for place in self.indices]
         captions = report.captions and [report.captions[row] for row in rows]
-        causal = self.causal.to_json()
-        if causal.get("wording") == legacy_wording.implied(self.causal.values):
+        causal = dict(report.causal_key)
+        if "wording" in causal and causal["wording"] == legacy_wording.implied(self.causal.values):
             del causal["wording"]  # The captions are the same without it, so runs on such a folder resume.
         content = hashlib.sha256(json.dumps([self.size, worlds, contrasts, captions, causal]).encode())
         for column in report.columns.values():
-            content.update(column.codes[np.array(rows, int)].astype("<i2").tobytes())
+            content.update(column.encoded[np.array(rows, int)].astype("<i2" if column.values else "<f8").tobytes())
         return content.hexdigest()[:32]
 
     def digests(self) -> list[str]:

@@ -67,6 +67,12 @@ class DataConfig(Section):
     """A contrast folder. Without one, the game draws the contrasts."""
     bins: dict[str, int | list[float]] = {}
     """Numeric columns to turn into ranges: how many, or their edges."""
+    numbers: list[str] = []
+    """Columns that are continuous, though they have few distinct values."""
+    categories: list[str] = []
+    """Columns that are categories, though they have many distinct numbers."""
+    most_categories: PositiveInt | None = None
+    """A numeric column with more distinct values is continuous. By default, if it has too many to be a category."""
     resolution: int | None = Field(default=None, ge=8, le=MAX_SIDE)
     """The longer side of the pictures in training. By default the backbone chooses."""
     contrasts: PositiveInt | None = None
@@ -122,6 +128,10 @@ class SharesConfig(Section):
     """With the effects of the intervention withheld from the condition."""
     unconditional: float = share(0.1)
     """Of the pairs without a twin, with no condition: caption dropout."""
+    withheld: float = share(0.0)
+    """Of the variables of the others, those that are left out of the condition."""
+    rarity: float = share(0.0)
+    """Contrasts are drawn by the density of their numbers, to minus this power."""
     cross_world: float = share(0.75)
     """Of the parallel pairs without a twin, for cross-world denoising, if it has a weight."""
     cross_world_echo: float = share(0.6)
@@ -165,6 +175,10 @@ class EditConfig(Section):
     replay_steps: int = Field(default=12, ge=1, le=1000)
     ddim_steps: int = Field(default=50, ge=1, le=1000)
     guidance: NonNegativeFloat = 1.0
+    guide: Literal["all", "changes"] = "all"
+    """Guidance leads away from no condition, or from one without the variables that change."""
+    corrections: int = Field(default=0, ge=0, le=8)
+    """How often an edit is drawn again, asking for numbers that make up for what the reader finds in it."""
     order: int = Field(default=1, ge=1, le=2)
     """Of the solver of ddim, of sampling and of L1."""
     least_noise: PositiveFloat = 0.03

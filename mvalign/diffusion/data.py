@@ -1,12 +1,14 @@
 """The contrasts that a run trains on."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels
 from mvalign.contrasts.pictures import fit
+from mvalign.diffusion.config import DataConfig
 from mvalign.errors import InputError
 
 ENDLESS = 10**12
@@ -62,20 +64,29 @@ class TrainingData:
     values: dict[str, tuple[str, ...]] | None = None
     """The values that occur. By default, all."""
     digests: list[str] = field(default_factory=list)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of the numbers that occur. By default, the causal model's."""
     _surveys: dict[tuple[int, int], Pixels] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @staticmethod
-    def from_folder(path: str, bins: dict[str, int | list[float]]) -> "TrainingData":
-        """Checks the folder first."""
+    def of(config: DataConfig) -> "TrainingData":
+        """The config's folder."""
+        kinds = config.model_dump(include={"numbers", "categories", "most_categories"})
+        return TrainingData.from_folder(str(config.folder), config.bins, **kinds)
+
+    @staticmethod
+    def from_folder(path: str, bins: dict[str, int | list[float]], **kinds: Any) -> "TrainingData":
+        """Checks the folder first. The keywords are those of `check`."""
         from mvalign.contrasts.folder import ContrastFolder
 
-        folder = ContrastFolder.open(path, bins=bins or None)
+        folder = ContrastFolder.open(path, bins or None, **kinds)
         train, validation = folder.split("train"), folder.split("validation")
         if not len(train):
             raise InputError(f"{path} has no contrast to train on. Mark some as train in its split column.")
         tolerance = LOSSY_TOLERANCE if folder.lossy else 0
         digests = train.digests() + validation.digests()
-        return TrainingData(train, validation, folder.native_size, train.paired, tolerance, train.values_seen, digests)
+        seen = train.values_seen, digests, train.ranges_seen
+        return TrainingData(train, validation, folder.native_size, train.paired, tolerance, *seen)
 
     def size_within(self, side: int) -> tuple[int, int]:
         """The pictures' own size, or less if their longer side is over this."""
@@ -98,4 +109,4 @@ class TrainingData:
         return self._surveys[size]
 
     def known_values(self) -> dict[str, tuple[str, ...]]:
-        return self.values or {name: variable.values for name, variable in self.train.causal.variables.items()}
+        return self.values or self.train.causal.values

@@ -41,6 +41,10 @@ class Record:
     """Of the reader."""
     vocabulary: list[tuple[str, list[str]]] | None = None
     """Every variable and value, in the order by which the networks number them. The first release wrote none."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of the numbers that it trained on."""
+    unshown: list[str] = field(default_factory=list)
+    """The variables that never made a difference to a picture by themselves."""
 
 
 class _ForEditing(Section, extra="ignore"):
@@ -76,8 +80,8 @@ class Model:
             return self
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
             sampler = load(self.folder / SAMPLER, self.backbone.device, self.precision)
-        ours = self.backbone.size, self.record.values, vocabulary_of(self.causal)
-        if (sampler.backbone.size, sampler.record.values, vocabulary_of(sampler.causal)) != ours:
+        ours = self.backbone.size, self.record.values, self.causal.vocabulary
+        if (sampler.backbone.size, sampler.record.values, sampler.causal.vocabulary) != ours:
             raise InputError(f"{sampler.folder} was trained on other variables or another size than {self.folder}.")
         return sampler
 
@@ -97,12 +101,8 @@ def save(model: Model, digests: list[str]) -> None:
         model.reader.save(model.folder / "reader", model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
-    record = replace(model.record, vocabulary=vocabulary_of(model.causal))
+    record = replace(model.record, vocabulary=model.causal.vocabulary)
     write_record(model.folder, {"format": FORMAT, **asdict(record)})
-
-
-def vocabulary_of(causal: CausalModel) -> list[tuple[str, list[str]]]:
-    return [(name, list(values)) for name, values in causal.values.items()]
 
 
 def write_record(folder: Path, entries: dict[str, Any]) -> None:
@@ -141,11 +141,11 @@ def load_causal(folder: Path) -> CausalModel:
 
 def _difference(causal: CausalModel, record: Record) -> str | None:
     """In words. Without a vocabulary, only the values that occurred in training can be compared."""
-    trained = dict(record.vocabulary or record.values)
+    trained, stated = dict(record.vocabulary or record.values), dict(causal.vocabulary)
     for name, values in trained.items():
-        if name not in causal.values:
+        if name not in stated:
             return f"it lacks the variable {name}"
-        found = [value for value in causal.values[name] if record.vocabulary or value in values]
+        found = [value for value in stated[name] if record.vocabulary or value in values]
         if found != values:
             return f"the values of {name} were {', '.join(values)}, in this order"
     if record.vocabulary and causal.names != tuple(trained):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from mvalign.contrasts.contrast import World
 
@@ -10,9 +11,13 @@ from mvalign.contrasts.contrast import World
 class Prompt:
     """The state may leave variables out; the empty prompt is the unconditional one."""
 
-    state: Mapping[str, str] = field(default_factory=dict)
+    state: Mapping[str, Any] = field(default_factory=dict)
     caption: str | None = None
 
     @staticmethod
     def of(world: World) -> "Prompt":
         return Prompt(world.state, world.caption)
+
+    def shared_with(self, other: "Prompt") -> "Prompt":
+        """The variables that are the same in both."""
+        return Prompt({name: value for name, value in self.state.items() if other.state.get(name) == value})

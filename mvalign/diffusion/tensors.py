@@ -91,7 +91,7 @@ def paired(tree: Tree) -> Tree:
 
 
 def after_one(first: Tree, batch: Tree) -> Tree:
-    """A batch twice as long: copies of `first`, a batch of one, and then `batch`."""
+    """A batch twice as long: `first`, or copies of it if it is a batch of one, and then `batch`."""
     return tree_map(lambda one, many: torch.cat([one.expand_as(many), many]), first, batch)
 
 

@@ -11,7 +11,7 @@ def training_data(config: Config) -> TrainingData:
     """The config's folder, or else contrasts from seeds that `generate` and evaluation never use."""
     data = config.data
     if data.folder:
-        return TrainingData.from_folder(data.folder, data.bins)
+        return TrainingData.of(data)
     train = GameContrasts(data.contrasts or ENDLESS, mechanic=data.mechanic, changes=data.changes, stream="training")
     validation = GameContrasts(VALIDATION_CONTRASTS, mechanic=data.mechanic, stream="validation")
     if not data.contrasts:

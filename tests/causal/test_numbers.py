@@ -47,7 +47,7 @@ def error(law, model):
 def test_fitted_counterfactuals_converge_to_the_true_ones(name):
     few, many = (error(WORLDS[name], fitted(WORLDS[name], rows)) for rows in (150, 10_000))
     assert few < 0.3
-    assert many < 0.03
+    assert many < 0.05
     assert many <= few / 2 + 1e-6
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from mvalign.causal import CausalModel, State
 from mvalign.causal.fit import Edge, Observed, fit, read_edges
+from mvalign.causal.node import Node
 from mvalign.causal.spelling import signs, signs_differ, snake
 from mvalign.contrasts.checking import causes
 from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
@@ -19,8 +20,9 @@ from mvalign.contrasts.checking.stated import check_chances, stated_model
 from mvalign.contrasts.pictures.digests import combined
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import grouping
-from mvalign.contrasts.tables.bins import Bins, check_bins
+from mvalign.contrasts.tables.bins import Bins
 from mvalign.contrasts.tables.columns import Column, ColumnReader
+from mvalign.contrasts.tables.kinds import MOST_CATEGORIES, Kinds
 from mvalign.contrasts.tables.parsing import Table, find_table, read_table
 from mvalign.errors import InputError, unknown
 
@@ -35,6 +37,8 @@ class Report:
     table: Path
     problems: Problems = field(default_factory=Problems)
     causal: CausalModel = field(default_factory=lambda: CausalModel([]))
+    causal_key: Any = None
+    """What the fingerprint takes of `causal`. It leaves out smoothing, and weights that differ with the machine."""
     suggested_edges: list[Edge] = field(default_factory=list)
     has_split_column: bool = False
     # One item for each row.
@@ -72,16 +76,27 @@ class Report:
         for name, column in self.columns.items():
             code = column.codes.item(row)
             if code >= 0:
-                state[name] = column.values[code]
+                state[name] = column.value(code)
         return state
 
     def counts(self) -> dict[str, dict[str, int]]:
-        """Variable -> value -> the number of rows that have it, for the values that some row has."""
+        """Category -> value -> the number of rows that have it, for the values that some row has."""
         counts = {}
         for name, column in self.columns.items():
+            if column.numbers is not None:
+                continue
             codes, found = np.unique(column.codes[column.codes >= 0], return_counts=True)
             counts[name] = {column.values[code]: int(count) for code, count in zip(codes, found, strict=True)}
         return counts
+
+    def numbers(self) -> dict[str, dict[str, float]]:
+        """Each continuous variable's least, median and greatest number, and how many distinct ones it has."""
+        found = {}
+        for name, column in self.columns.items():
+            if column.numbers is not None:
+                low, median, high = np.quantile(column.encoded[column.codes >= 0], [0, 0.5, 1]).tolist()
+                found[name] = {"low": low, "median": median, "high": high, "distinct": len(column.numbers)}
+        return found
 
     def split_sizes(self) -> dict[str, int]:
         return {split: self.splits.count(split) for split in grouping.SPLITS}
@@ -93,25 +108,35 @@ class Report:
         return {"directed": True, "nodes": [{"id": name} for name in self.columns], "links": links}
 
     def to_json(self) -> dict[str, Any]:
-        counts = self.counts()
+        counts, numbers = self.counts(), self.numbers()
+        values = {name: list(values) for name, values in counts.items()}
+        values |= {name: [found["low"], found["high"]] for name, found in numbers.items()}  # type: ignore[list-item]
         return {
             "contrasts": len(self.members),
             "images": len(self.lines),
             "size": self.size,
             "splits": self.split_sizes(),
-            "variables": {name: list(values) for name, values in counts.items()},
+            "variables": {name: values[name] for name in self.columns},
             "counts": counts,
+            "numbers": numbers,
             "suggested_edges": [{"source": cause, "target": effect} for cause, effect in self.suggested_edges],
             "problems": [vars(problem) for problem in self.problems],
         }
 
 
-def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
-    """Look at every row and every picture. Only a folder with no table at all, or bad `bins`, raises."""
-    folder = Path(path).expanduser()
-    bins = {snake(name): asked for name, asked in (bins or {}).items()}
-    for name, asked in bins.items():
-        check_bins(name, asked)
+def check(
+    path: str | os.PathLike[str],
+    bins: Bins | None = None,
+    *,
+    numbers: Iterable[str] = (),
+    categories: Iterable[str] = (),
+    most_categories: int | None = MOST_CATEGORIES,
+) -> Report:
+    """Look at every row and every picture. Only a folder with no table at all, or a bad argument, raises.
+
+    A numeric column with over `most_categories` distinct values is a number, unless another argument names it.
+    """
+    folder, kinds = Path(path).expanduser(), Kinds.of(bins, numbers, categories, most_categories)
     report = Report(folder, find_table(folder))
     try:
         table = read_table(report.table, report.problems)
@@ -121,7 +146,7 @@ def check(path: str | os.PathLike[str], bins: Bins | None = None) -> Report:
     report.lines = table.lines
     report.file_names = locate(folder, table.columns["file_name"], table.lines, report.problems)
     stated = stated_model(folder / "causal.json", report.problems)
-    _read_variables(report, table, stated, bins)
+    _read_variables(report, table, stated, kinds)
     _read_captions(report, table)
     _read_contrasts(report, table, stated)
     _find_causes(report, table, stated)
@@ -135,14 +160,10 @@ def _variable_columns(table: Table) -> list[str]:
     return [name for name in table.columns if name not in RESERVED and not name.startswith("_")]
 
 
-def _read_variables(report: Report, table: Table, stated: CausalModel | None, bins: Bins) -> None:
+def _read_variables(report: Report, table: Table, stated: CausalModel | None, kinds: Kinds) -> None:
     names, problems = _variable_columns(table), report.problems
     declared = {snake(name): variable for name, variable in stated.variables.items()} if stated else {}
-    for name in bins:
-        if name not in names:
-            problems.error("bins", unknown("column to bin", name, names))
-        elif name in declared:
-            problems.error("bins", f"causal.json gives the values of {name}, so it cannot be binned.")
+    _check_kinds(kinds, names, declared, problems)
     for name, variable in declared.items():
         if name not in names:
             problems.error("graph", f"causal.json has the variable {name}, and the table has no such column. Add it.")
@@ -151,14 +172,14 @@ def _read_variables(report: Report, table: Table, stated: CausalModel | None, bi
             problems.error("graph", f"causal.json has {both}. Give them the same sign.")
     for name, variable in declared.items():
         if name in names:
-            reader = ColumnReader(name, table.columns[name], table.lines, problems)
-            report.columns[variable.name] = reader.declared(variable)
+            column = ColumnReader(name, table.columns[name], table.lines, problems).declared(variable)
+            if column:
+                report.columns[variable.name] = column
     contrasts = len(set(table.columns.get("contrast") or table.columns["file_name"]))
     for name in names:
         if name in declared:
             continue
-        reader = ColumnReader(name, table.columns[name], table.lines, problems)
-        column = reader.ranges(bins[name]) if name in bins else reader.categories(contrasts)
+        column = ColumnReader(name, table.columns[name], table.lines, problems).read(kinds, contrasts)
         if column:
             report.columns[name] = column
         if signs(table.headers[name]):
@@ -166,6 +187,20 @@ def _read_variables(report: Report, table: Table, stated: CausalModel | None, bi
             problems.warn("header", f"{fact}. To keep one, write plus or minus.")
         if column and stated:
             problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
+
+
+def _check_kinds(kinds: Kinds, names: list[str], declared: dict[str, Node], problems: Problems) -> None:
+    """They may repeat what `causal.json` says, but not contradict it."""
+    for flag, asked in kinds.by_flag().items():
+        for name in asked:
+            if name not in names:
+                problems.error(flag, unknown(f"column in --{flag}", name, names))
+    for name, variable in declared.items():
+        what = "values" if variable.values else "range"
+        if name in kinds.bins and not np.array_equal(kinds.bins[name], variable.edges):
+            problems.error("bins", f"causal.json gives the {what} of {name}, so it cannot be binned otherwise.")
+        if name in (kinds.numbers if variable.values else kinds.categories):
+            problems.error("numbers", f"causal.json gives the {what} of {name}, which settles its kind. Change it there.")
 
 
 def _read_captions(report: Report, table: Table) -> None:
@@ -212,11 +247,16 @@ def _find_causes(report: Report, table: Table, stated: CausalModel | None) -> No
             return
         graph = "causal.json"
         check_chances(stated, report.columns, report.members, report.intervened, report.lines, report.problems)
+    edges = []
     try:
-        edges = _edges(report, _spellings(report, table, stated)) if graph == "graph.json" else []
-        report.causal = _model(report, stated, edges)
+        if graph == "graph.json":
+            edges = _edges(report, _spellings(report, table, stated))
+        report.causal = _model(report, stated, edges, smooth=True)
+        report.causal_key = {"stated": stated and stated.to_json(), "edges": sorted(edges)}
+        if not report.causal.numbers:
+            report.causal_key = _model(report, stated, edges, smooth=False).to_json()
     except InputError as error:
-        report.problems.error("graph", error if "graph.json" in str(error) else f"graph.json: {error}")
+        report.problems.error("graph", f"graph.json: {error}" if edges and "graph.json" not in str(error) else error)
         return
     found = causes.differences(report.columns, report.members, report.intervened)
     report.suggested_edges = causes.check_causes(found, report.causal, graph, report.lines, report.problems)
@@ -234,7 +274,7 @@ def _edges(report: Report, names: dict[str, str]) -> list[Edge]:
     return edges
 
 
-def _model(report: Report, stated: CausalModel | None, edges: list[Edge]) -> CausalModel:
+def _model(report: Report, stated: CausalModel | None, edges: list[Edge], *, smooth: bool) -> CausalModel:
     """The stated model, with what it lacks fitted from the table. Test rows take no part."""
     usable = np.zeros(len(report.lines), bool)
     all_test = set(report.splits) == {"test"}
@@ -248,8 +288,8 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge]) -> Cau
         usable &= column.codes >= 0
         if not (stated and name in stated.variables):
             was_set = np.array([name in (kind or ()) for kind in kinds])[kind_of_row]
-            observed[name] = Observed(column.values, column.codes, was_set, column.edges)
-    fitted = fit(observed, edges, usable)
+            observed[name] = Observed(column.values, column.encoded, was_set, column.edges)
+    fitted = fit(observed, edges, usable, smooth=smooth)
     if stated is None:
         return fitted
     if not fitted.names:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
+from mvalign.causal.node import spelt
 from mvalign.contrasts.checking.check import Report
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.montage import PAPER, montage, shortened
@@ -60,7 +61,7 @@ def _values(report: Report, row: int, rows: tuple[int, ...]) -> str:
     names: list[str] = []
     for other in rows:
         names += report.intervened[other] or ()
-    return ", ".join(state.get(name, "?") for name in dict.fromkeys(names or state))
+    return ", ".join(spelt(state.get(name, "?")) for name in dict.fromkeys(names or state))
 
 
 def _origin(report: Report, row: int) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.causal import CausalModel, causal_json
+from mvalign.causal import CausalModel, Variable, causal_json
 from mvalign.causal.spelling import snake
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables.bins import MAX_BINS
@@ -57,6 +57,8 @@ def check_chances(
     kinds = {kind: code for code, kind in enumerate(dict.fromkeys(intervened))}
     kind_of_row = np.array([kinds[kind] for kind in intervened])
     for name, variable in model.variables.items():
+        if not isinstance(variable, Variable):
+            continue
         was_set = np.array([kind is None or name in kind for kind in kinds])[kind_of_row]
         family = (*variable.parents, name)
         codes = np.stack([columns[member].codes for member in family])

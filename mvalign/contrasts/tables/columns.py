@@ -9,9 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.causal import Variable, spelling
+from mvalign.causal import Number, spelling
+from mvalign.causal.node import Node
+from mvalign.causal.variable import Category
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import bins
+from mvalign.contrasts.tables.kinds import Kinds, are_labels
 from mvalign.errors import InputError
 
 MAX_VALUES = 1000
@@ -25,8 +28,18 @@ class Column:
     """The code of each row's value, or -1 where it has none that can be used."""
 
     values: tuple[str, ...]
-    codes: NDArray[np.int16]
+    codes: NDArray[np.integer]
     edges: tuple[float, ...] = ()
+    numbers: NDArray[np.float64] | None = None
+    """Of a continuous variable, in place of `values`: the distinct ones, rising."""
+
+    def value(self, code: int) -> str | float:
+        return self.values[code] if self.numbers is None else self.numbers.item(code)
+
+    @property
+    def encoded(self) -> NDArray:
+        """Each row as a mechanism takes it."""
+        return self.codes if self.numbers is None else self.numbers[self.codes]
 
 
 class ColumnReader:
@@ -38,6 +51,28 @@ class ColumnReader:
         self._ignore = f"rename the column _{name} to have it ignored"
         self._drop_missing()
 
+    def read(self, kinds: Kinds, contrasts: int) -> Column | None:
+        """As the kind that was asked for, or that it looks like. None if it cannot be a variable."""
+        if self.name in kinds.bins:
+            return self.ranges(kinds.bins[self.name])
+        if self.name in kinds.numbers:
+            return self.continuous()
+        if self.name not in kinds.categories and self._looks_continuous(kinds.most_categories, contrasts):
+            return self.continuous()
+        return self.categories(contrasts)
+
+    def continuous(self, stated: Number | None = None) -> Column | None:
+        numbers = self._numbers("be a number", "numbers")
+        distinct = np.unique(list(numbers.values()))
+        if stated:
+            self._check_range(numbers, stated)
+        elif len(distinct) == 1:
+            self.problems.error("numbers", f"{self.name} has a single value, so it cannot be learned. Vary it, or {self._ignore}.")
+        if not numbers:
+            return None
+        code = dict(zip(numbers, np.searchsorted(distinct, list(numbers.values())).tolist(), strict=True))
+        return Column((), np.array([code.get(cell, -1) for cell in self.cells], np.int32), numbers=distinct + 0.0)
+
     def categories(self, contrasts: int) -> Column | None:
         """The column as it stands, or None if it cannot be a variable."""
         if not self.counts or self._has_too_many_values(contrasts):
@@ -47,14 +82,7 @@ class ColumnReader:
 
     def ranges(self, asked: int | Sequence[float]) -> Column | None:
         """A numeric column, in bins."""
-        numbers = spelling.numbers(self.counts)
-        if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
-            self.problems.error(
-                "bins", f"{self.name} holds no numbers, so it cannot be binned. Leave it out of --bins."
-            )
-            return None
-        advice = f"is no number, or could be two, so {self.name} cannot be binned. Write it like 1234.5."
-        self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts.keys() - numbers.keys()})
+        numbers = self._numbers("be binned", "bins")
         if not numbers:
             return None
         edges = bins.cuts(np.array([numbers[cell] for cell in self.cells if cell in numbers]), asked)
@@ -67,8 +95,11 @@ class ColumnReader:
         self._check_spread(numbers, meant)
         return self._coded(meant, values, edges)
 
-    def declared(self, variable: Variable) -> Column:
+    def declared(self, variable: Node) -> Column | None:
         """The column in the spelling of a variable of `causal.json`."""
+        if isinstance(variable, Number):
+            return self.continuous(variable)
+        assert isinstance(variable, Category)
         meant, faults = self._in_ranges(variable), {}
         for cell in self.counts:
             if cell not in meant:
@@ -83,7 +114,35 @@ class ColumnReader:
                 self._doubt(cell, f"which is read as {quoted(value)}.")
         return self._coded(meant, variable.values, variable.edges)
 
-    def _in_ranges(self, variable: Variable) -> dict[str, str]:
+    def _numbers(self, purpose: str, flag: str) -> dict[str, float]:
+        """Of each cell that holds one. The others are reported."""
+        numbers = spelling.numbers(self.counts)
+        if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
+            self.problems.error(flag, f"{self.name} holds no numbers, so it cannot {purpose}. Leave it out of --{flag}.")
+            return {}
+        advice = f"is no number, or could be two, so {self.name} cannot {purpose}. Write it like 1234.5."
+        self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts.keys() - numbers.keys()})
+        return numbers
+
+    def _looks_continuous(self, most: int | None, contrasts: int) -> bool:
+        """A few cells that are no numbers do not make a category of it: they are typing errors."""
+        if not (self._excess(contrasts) or (most is not None and len(self.counts) > most)):
+            return False
+        numbers = spelling.numbers(self.counts)
+        if not self._excess(contrasts) and (most is None or len(set(numbers.values())) <= most):
+            return False
+        numeric = sum(self.counts[cell] for cell in numbers) >= 0.9 * self.counts.total()
+        return numeric and not are_labels(self.name, numbers, contrasts)
+
+    def _check_range(self, numbers: dict[str, float], stated: Number) -> None:
+        low, high = stated.range
+        outside = [cell for cell, number in numbers.items() if not low <= number <= high]
+        if outside:
+            fact = f"{self.name} is {quoted(outside[0])}, and causal.json gives it the range {low:g} to {high:g}"
+            line = self.lines[self.cells.index(outside[0])]
+            self.problems.warn("range", f"{fact}. Correct the cell or the range, and check the unit.", line)
+
+    def _in_ranges(self, variable: Category) -> dict[str, str]:
         """The range of each number, unless the numbers are the names of the ranges."""
         if not variable.edges:
             return {}
@@ -131,17 +190,22 @@ class ColumnReader:
         for cell in missing:
             del self.counts[cell]
 
-    def _has_too_many_values(self, contrasts: int) -> bool:
+    def _excess(self, contrasts: int) -> str:
+        """Why it has too many values for a category, if it has."""
         count, rows = len(self.counts), len(self.cells)
         if (count >= 0.9 * rows and count >= 8) or (count >= 0.9 * contrasts and count > 24):
-            fault = f"has a new value in nearly every row ({count:,} values in {rows:,} rows)"
-        elif count > MAX_VALUES:
-            fault = f"has {count:,} values, over the limit of {MAX_VALUES:,}"
-        else:
+            return f"has a new value in nearly every row ({count:,} values in {rows:,} rows)"
+        if count > MAX_VALUES:
+            return f"has {count:,} values, over the limit of {MAX_VALUES:,}"
+        return ""
+
+    def _has_too_many_values(self, contrasts: int) -> bool:
+        fault = self._excess(contrasts)
+        if not fault:
             return False
         cure = "If it is a caption, call it caption"
-        if len(spelling.numbers(self.counts)) == count:
-            cure = f"Turn it into ranges with --bins {self.name}=4"
+        if len(spelling.numbers(self.counts)) == len(self.counts):
+            cure = f"If it measures something, give --numbers {self.name} or --bins {self.name}=4"
         self.problems.error("too many values", f"The column {self.name} {fault}. {cure}, or {self._ignore}.")
         return True
 

@@ -50,6 +50,10 @@ class Builder(ABC):
         """For the shared keys, with a length. `given` is what the user wrote, not yet validated."""
         return {"minutes": 10}
 
+    def defaults_for(self, data: TrainingData) -> dict[str, Any]:
+        """Nested keys that suit this data better than the usual defaults. They hold where none was given."""
+        return {}
+
     def check_config(self) -> None:
         """Refuse shared keys that ask for what this backbone cannot do."""
         if self.config.base:

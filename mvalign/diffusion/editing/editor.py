@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,10 @@ from mvalign.causal.changes import Change, changes, oddities
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import Picture, open_picture
 from mvalign.diffusion import devices, model_folder, samplers
-from mvalign.diffusion.editing import framing, methods
+from mvalign.diffusion.editing import framing, methods, ranges
+from mvalign.diffusion.editing.correction import corrected
 from mvalign.diffusion.editing.methods import Drawn, Settings
-from mvalign.diffusion.editing.reader import Reading, interpret
+from mvalign.diffusion.editing.reading import Reading, interpret
 from mvalign.diffusion.editing.sight import Sight, see
 from mvalign.diffusion.model_folder import Model
 from mvalign.diffusion.prompt import Prompt
@@ -41,7 +42,7 @@ class Edit:
     factual: State = field(default_factory=dict)
     counterfactual: State = field(default_factory=dict)
     probability: float = 1.0
-    """Of this counterfactual state, given the factual one. It says nothing of whether that was read rightly."""
+    """That the factual categories were read rightly, and that this is their counterfactual."""
     changes: tuple[Change, ...] = ()
     """Causes before their effects."""
     inferred: tuple[str, ...] = ()
@@ -49,6 +50,8 @@ class Edit:
     notes: tuple[str, ...] = ()
     familiar: bool = True
     """False for a picture that is unlike the training data. The factual state is then a guess."""
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of each factual number that was read. Nine in ten hold the truth."""
 
 
 class Editor:
@@ -58,6 +61,7 @@ class Editor:
         self.model, self.name = model, name or str(model.folder)
         self.backbone, self.causal, self.size = model.backbone, model.causal, model.backbone.size
         self.methods = methods.supported(model.backbone, model.edit)
+        self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
 
     @staticmethod
     def load(model: str | Path | None = None, device: str | None = None, precision: str = "auto") -> "Editor":
@@ -91,20 +95,21 @@ class Editor:
     ) -> Edit:
         """The picture in the likeliest world where `set` held. `given` states facts; the rest is read."""
         settings, do = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed), self.resolve(set)
-        picture = open_picture(image)
+        return self.sweep(image, [do], given, settings)[0]
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def sweep(
+        self,
+        image: Source,
+        sets: Iterable[Mapping[str, object]],
+        given: Mapping[str, object] | None = None,
+        settings: Settings | None = None,
+    ) -> list[Edit]:
+        """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
+        asked, picture = [self.resolve(do) for do in sets], open_picture(image)
         sight = see(self.model, picture.pixels)
         reading = self._read(sight, self.resolve(given))
-        best = next(counterfactuals(self.causal, reading.state, do))
-        edit = self._edit(picture, sight, Prompt(reading.state), Prompt(best.state), settings)
-        return replace(
-            edit,
-            factual=reading.state,
-            counterfactual=best.state,
-            probability=best.probability,
-            changes=changes(self.causal, reading.state, best.state, do),
-            inferred=reading.inferred,
-            notes=(*edit.notes, *reading.notes, *oddities(self.causal, reading.state, best.state, do)),
-        )
+        return [self._answer(picture, sight, reading, do, settings or self.settings()) for do in asked]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def edit_prompt(self, image: Source, source_prompt: str, prompt: str, settings: Settings | None = None) -> Edit:
@@ -124,8 +129,15 @@ class Editor:
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
-        """Edit a batch of the model's size from prompt to prompt, with no reading and no causal reasoning."""
-        return methods.draw(self.model.for_method(settings.method).backbone, pictures, factual, target, settings)
+        """Edit a batch of the model's size from prompt to prompt, with no causal reasoning."""
+        backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
+
+        def towards(prompts: Sequence[Prompt]) -> Drawn:
+            return methods.draw(backbone, pictures, factual, prompts, settings)
+
+        if settings.corrections and reader and self.ranges:
+            return corrected(towards, reader, pictures, factual, target, settings.corrections)
+        return towards(target)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     @torch.inference_mode()
@@ -183,14 +195,15 @@ class Editor:
         if settings and not self.causal.names:
             raise InputError(f"{self.name} has no variables to set. Edit with --source-prompt and --prompt.")
         resolved = self.causal.resolve(settings)
+        ranges.refuse_far(self.ranges, resolved, self.name)
         for name, value in resolved.items():
             known = self.values(name)
-            if value not in known:
+            if name not in self.ranges and value not in known:
                 raise InputError(f"{self.name} never trained on {name}={value}. It knows {', '.join(known)}.")
         return resolved
 
     def values(self, name: str) -> tuple[str, ...]:
-        """The values of a variable that the model trained on."""
+        """The values of a variable that the model trained on. A number has none, and is in `ranges`."""
         variable = self.causal[name]
         return tuple(self.model.record.values.get(variable.name, variable.values))
 
@@ -204,6 +217,8 @@ class Editor:
                 "aliases": [alias for alias, meant in self.causal.aliases.items() if meant == name],
                 "value_aliases": dict(variable.aliases),
             }
+            if name in self.ranges:
+                variables[name]["range"] = self.ranges[name]
         return {
             "model": self.name,
             "backbone": self.model.record.backbone,
@@ -216,7 +231,22 @@ class Editor:
         missing = [name for name in self.causal.names if name not in given]
         if missing and not sight.impression:
             raise InputError(f"{self.name} has no reader. State {', '.join(missing)} with --given.")
-        return replace(interpret(self.causal, sight.impression, given), familiar=sight.familiar)
+        return replace(interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar)
+
+    def _answer(self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings) -> Edit:
+        factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
+        edit = self._edit(picture, sight, Prompt(factual), Prompt(best.state), settings)
+        odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
+        return replace(
+            edit,
+            factual=factual,
+            counterfactual=best.state,
+            probability=reading.probability * best.probability,
+            changes=changes(self.causal, factual, best.state, do),
+            inferred=reading.inferred,
+            notes=(*edit.notes, *reading.notes, *odd),
+            intervals=reading.intervals,
+        )
 
     def _edit(self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings) -> Edit:
         if not sight.familiar:

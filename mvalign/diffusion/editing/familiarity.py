@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.editing.reader import Impressions
+from mvalign.diffusion.editing.reading import Impressions
 
 MARGIN = 2.0
 DIRECTIONS = 16

@@ -6,7 +6,7 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.diffusion.editing import framing
 from mvalign.diffusion.editing.framing import Box
-from mvalign.diffusion.editing.reader import Impressions
+from mvalign.diffusion.editing.reading import Impressions
 from mvalign.diffusion.model_folder import Model
 
 GAIN = 0.1

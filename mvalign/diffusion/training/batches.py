@@ -5,8 +5,9 @@ the batch is shared out between processes and passes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Tree, each, paired
 from mvalign.diffusion.training.degradation import degraded
+from mvalign.diffusion.training.rarity import cumulative_chances
 from mvalign.diffusion.twin import TwinTerm
 
 
@@ -41,19 +43,28 @@ class Pairs:
     source: ContrastSource
     seed: int
     total: int
+    chances: NDArray[np.float64] | None = None
+    """Cumulative ones, by which contrasts are drawn instead."""
 
     def __call__(self, step: int, place: int) -> Pair:
         random = np.random.default_rng([self.seed, step, place])
         epoch, position = divmod(step * self.total + place, len(self.source))
-        if len(self.source) >= ENDLESS:
+        if self.chances is not None:
+            index = self._any(random)
+        elif len(self.source) >= ENDLESS:
             index = (self.seed * 10**9 + position) % len(self.source)
         else:
             index = int(_order(self.seed, epoch, len(self.source))[position])
         worlds = self.source[index].worlds
         if len(worlds) == 1:
-            return Pair((worlds[0], self.source[int(random.integers(len(self.source)))].worlds[0]), False, random)
+            return Pair((worlds[0], self.source[self._any(random)].worlds[0]), False, random)
         first, second = sorted(random.choice(len(worlds), 2, replace=False))
         return Pair((worlds[first], worlds[second]), True, random)
+
+    def _any(self, random: np.random.Generator) -> int:
+        if self.chances is None:
+            return int(random.integers(len(self.source)))
+        return int(np.searchsorted(self.chances[:-1], random.random()))
 
 
 @lru_cache(maxsize=4)
@@ -99,7 +110,7 @@ class Examples:
     @staticmethod
     def of(pairs: Pairs, backbone: Backbone, config: SharedConfig, tolerance: int = 0) -> "Examples":
         return Examples(
-            pairs=pairs,
+            pairs=replace(pairs, chances=cumulative_chances(pairs.source, config.draw.rarity)),
             shares=config.draw,
             tolerance=tolerance,
             timesteps=len(backbone.schedule),
@@ -124,6 +135,8 @@ class Examples:
             prompts = Prompt(), Prompt()
         elif causes_only < shares.causes_only:
             prompts = self._without_effects(pair, twin)
+        elif shares.withheld and not twin:
+            prompts = self._with_some_withheld(pair)
         noise = random.standard_normal((1, *self.latent_shape), np.float32)
         pictures = np.stack([first.picture, second.picture])
         changed = (np.abs(first.picture.astype(np.int16) - second.picture) > self.tolerance).any(-1)
@@ -140,6 +153,16 @@ class Examples:
         return Example(
             pictures, noise, t, prompts, whole, changed, pair.parallel, twin, spoilt, labels, crossed, crossing
         )
+
+    def _with_some_withheld(self, pair: Pair) -> tuple[Prompt, Prompt]:
+        """Guidance on the variables that change needs a denoiser that can do without any of them."""
+        names, prompts = self.pairs.source.causal.names, []
+        draws = pair.random.random((2, len(names)))
+        if pair.parallel:
+            draws[1] = draws[0]
+        for world, kept in zip(pair.worlds, draws >= self.shares.withheld, strict=True):
+            prompts.append(Prompt.of(world) if kept.all() else Prompt({name: world.state[name] for name in compress(names, kept)}))
+        return prompts[0], prompts[1]
 
     def _without_effects(self, pair: Pair, twin: bool) -> tuple[Prompt, Prompt]:
         """Told only causes, the model has to draw their effects by itself. A twin's first world stays whole."""

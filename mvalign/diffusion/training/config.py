@@ -1,10 +1,12 @@
 """The one typed config: the YAML keys, the overrides, the wandb config and the model folder's record."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self
 
-from pydantic import ValidationInfo, create_model, model_validator
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, ValidationInfo, create_model, model_validator
 
+from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.diffusion import backbones
 from mvalign.diffusion.backbones.pocket.config import PocketConfig
 from mvalign.diffusion.backbones.stable.config import OPENJOURNEY, StableConfig
@@ -40,6 +42,27 @@ __all__ = [
 class Config(SharedConfig):
     """The shared keys with the chosen backbone's defaults, and a section under the name of each backbone."""
 
+    _given: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def open_keys(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        """Those of these nested defaults for which no value was given."""
+        return _without(defaults, self._given)
+
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """The same config, with these values where none was given."""
+        chosen = self.open_keys(defaults)
+        if not chosen:
+            return self
+        config = self.model_validate(merged(self.model_dump(), chosen))
+        config._given = self._given
+        return config
+
     @classmethod
     def stored(cls, data: dict[str, Any]) -> Self:
         """One that a run or a model folder holds. The first release wrote no `backbone`, and had no newer defaults."""
@@ -54,7 +77,7 @@ class Config(SharedConfig):
         builder = backbones.BACKBONES[backbones.name_of(given)]
         defaults = builder.defaults(given)
         if not (info.context and info.context["first_release"]):
-            defaults = merged(defaults, builder.newer_defaults)
+            defaults = merged(defaults, newer_defaults(given))
         if lengths:
             return merged({key: value for key, value in defaults.items() if key not in LENGTHS}, given)
         return merged(defaults, {key: value for key, value in given.items() if key not in LENGTHS})
@@ -64,6 +87,29 @@ class Config(SharedConfig):
         options = tuple((name, builder.Options) for name, builder in backbones.BACKBONES.items())
         self.__pydantic_extra__ = dict(_sections(options).model_validate(self.model_extra))
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remembering(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        config = handler(given)
+        if isinstance(given, dict):
+            config._given = given
+        return config
+
+
+def newer_defaults(config: Mapping[str, Any] | SharedConfig) -> dict[str, dict[str, Any]]:
+    """By section: those that the first release did not have. A run that it began goes on without them."""
+    return merged({"data": {"most_categories": MOST_CATEGORIES}}, backbones.BACKBONES[backbones.name_of(config)].newer_defaults)
+
+
+def _without(defaults: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    left = {}
+    for key, value in defaults.items():
+        if key not in given:
+            left[key] = value
+        elif isinstance(value, dict) and isinstance(given[key], dict):
+            left[key] = _without(value, given[key])
+    return {key: value for key, value in left.items() if value != {}}
 
 
 @cache

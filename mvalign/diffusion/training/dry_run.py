@@ -16,6 +16,7 @@ from mvalign.terminal import hours
 
 def dry_run(config: Config, data: TrainingData) -> str:
     """The whole config as YAML that `--config` takes, and then the estimates as comments."""
+    config = config.with_defaults(builder_for(config).defaults_for(data))
     builder, device, processes = builder_for(config), training_device(), int(os.environ.get("WORLD_SIZE", 1))
     precision, pairs = precision_on(device, config.precision), config.batch * config.accumulation * processes
     steps = config.steps_for(len(data.train), pairs)

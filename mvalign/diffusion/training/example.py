@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mvalign.causal.node import spelt
 from mvalign.contrasts.contrast import World
 from mvalign.contrasts.pictures import save_picture
 from mvalign.diffusion.data import TrainingData
@@ -15,18 +16,22 @@ def leave_example(data: TrainingData, out: Path, *, reads: bool = True) -> list[
     words = ["--image", str(out / "example.png")]
     if not factual.state:
         return [*words, "--source-prompt", factual.caption or "", "--prompt", other.caption or ""]
-    words += ["--set", "=".join(_what_if(factual, other, data.known_values()))]
+    name, value = _what_if(factual, other, data.known_values())
+    words += ["--set", f"{name}={spelt(value)}"]
     if not reads:
-        for fact in factual.state.items():
-            words += ["--given", "=".join(fact)]
+        for name, value in factual.state.items():
+            words += ["--given", f"{name}={value}"]
     return words
 
 
-def _what_if(factual: World, other: World, known: dict[str, tuple[str, ...]]) -> tuple[str, str]:
+def _what_if(factual: World, other: World, known: dict[str, tuple[str, ...]]) -> tuple[str, str | float]:
     """What was set in the other world, or else any change that the model knows."""
     for name in other.intervened:
-        if other.state[name] in known[name]:
+        if name not in known or other.state[name] in known[name]:
             return name, other.state[name]
+    for name, value in other.state.items():
+        if name not in known and value != factual.state[name]:
+            return name, value
     for name, values in known.items():
         for value in values:
             if value != factual.state[name]:

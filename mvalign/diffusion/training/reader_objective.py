@@ -1,4 +1,4 @@
-"""Training a reader: a cross-entropy for each variable."""
+"""Training a reader: a cross-entropy for each category, and an absolute error for each number."""
 
 from typing import Any
 
@@ -10,13 +10,16 @@ from torch.nn import functional as F
 from mvalign.contrasts.contrast import Pixels, World
 from mvalign.diffusion.config import SMALL_SIDE, ReaderArchitecture, ReaderConfig, patch_for
 from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.editing.reader import Reader
+from mvalign.diffusion.editing.reader import Reader, number_of
 from mvalign.diffusion.muon import Muon
 from mvalign.diffusion.tensors import Term, to_tensor
 from mvalign.diffusion.training.batches import Pairs
 from mvalign.diffusion.training.degradation import degraded
 
 VALIDATION_CONTRASTS = 128
+NUMBER_WEIGHT, SPREAD_WEIGHT = 8, 0.1
+Answers = list[tuple[Tensor, Tensor]]
+"""For each variable, the network's outputs and the truth."""
 
 
 class ReaderTask:
@@ -46,7 +49,9 @@ class ReaderTask:
                     pictures.append(degraded(world.picture, pair.random))
                 else:
                     pictures.append(world.picture)
-        errors = [F.cross_entropy(*answer, reduction="sum") for answer in self._answers(network, pictures, worlds)]
+        categories, numbers = self._answers(network, pictures, worlds)
+        errors = [F.cross_entropy(*answer, reduction="sum") for answer in categories]
+        errors += [_number_error(*answer) for answer in numbers]
         return {"reading": Term(1.0, torch.stack(errors).mean(), 2 * self.pairs.total)}
 
     @torch.no_grad()
@@ -57,12 +62,33 @@ class ReaderTask:
             worlds += source[index].worlds
         if not worlds:
             return {}
-        answers = self._answers(self.network, [world.picture for world in worlds], worlds)
-        right = [(logits.argmax(1) == codes).float().mean().item() for logits, codes in answers]
-        return {"accuracy": float(np.mean(right)), "worst_accuracy": min(right)}
+        categories, numbers = self._answers(self.network, [world.picture for world in worlds], worlds)
+        right = [(logits.argmax(1) == codes).float().mean().item() for logits, codes in categories]
+        off = [(number_of(outputs)[0] - true).abs().mean().item() / 2 for outputs, true in numbers]
+        figures = {}
+        if right:
+            figures |= {"accuracy": float(np.mean(right)), "worst_accuracy": min(right)}
+        if off:
+            figures["error_of_range"] = float(np.mean(off))
+        return figures
 
-    def _answers(self, network: Any, pictures: list[Pixels], worlds: list[World]) -> list[tuple[Tensor, Tensor]]:
-        """For each variable, the logits and the true codes."""
-        codes = torch.from_numpy(np.stack([self.network.causal.encode(world.state) for world in worlds]))
-        logits = network(to_tensor(np.stack(pictures), self.device))
-        return list(zip(logits.split(self.network.counts, 1), codes.to(self.device).T, strict=True))
+    def _answers(self, network: Any, pictures: list[Pixels], worlds: list[World]) -> tuple[Answers, Answers]:
+        """Of the categories, and of the numbers."""
+        causal, categories, numbers = self.network.causal, [], []
+        true = causal.worlds(np.stack([causal.encode(world.state) for world in worlds]))
+        outputs = network(to_tensor(np.stack(pictures), self.device)).split(self.network.counts, 1)
+        for name, found in zip(causal.names, outputs, strict=True):
+            if name in causal.numbers:
+                scaled = causal.numbers[name].scaled(true[name]).astype(np.float32)
+                numbers.append((found, torch.from_numpy(scaled).to(self.device)))
+            else:
+                categories.append((found, torch.from_numpy(true[name]).to(self.device)))
+        return categories, numbers
+
+
+def _number_error(outputs: Tensor, true: Tensor) -> Tensor:
+    """The absolute error, and Laplace's likelihood for the error that the network expects. That alone would let it
+    give up on the hard pictures."""
+    value, expected = number_of(outputs)
+    error = (value - true).abs()
+    return (NUMBER_WEIGHT * error + SPREAD_WEIGHT * (error.detach() / expected + expected.log())).sum()

@@ -12,10 +12,10 @@ from accelerate import Accelerator
 
 from mvalign.diffusion import backbones, model_folder
 from mvalign.diffusion.backbones.builder import Builder
-from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.data import SURVEYED_CONTRASTS, TrainingData
 from mvalign.diffusion.editing.familiarity import Familiarity
 from mvalign.diffusion.model_folder import Model, Record
-from mvalign.diffusion.training.calibration import calibrate
+from mvalign.diffusion.training.calibration import calibrate, unshown, widening
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.loop import Loop, Task
 from mvalign.diffusion.training.objective import DenoiserTask
@@ -41,13 +41,15 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
     if data is None:
         if not config.data.folder:
             raise InputError("There is nothing to train on. Give data.folder, or a TrainingData.")
-        data = TrainingData.from_folder(config.data.folder, config.data.bins)
+        data = TrainingData.of(config.data)
     builder.check_data(data)
     with launched(config) as accelerator, ExitStack() as stack:
         main = accelerator.is_main_process
         if main:
             stack.enter_context(workspace.held(out))
-        run = workspace.Run.open(out, config, data.train.fingerprint, accelerator.num_processes)
+        run = workspace.Run.open(out, config, data, accelerator.num_processes)
+        config = config.with_defaults(run.chosen)
+        builder = backbones.builder_for(config)
         with accelerator.main_process_first():  # It fills the caches.
             run.check_base(builder.base_fingerprint(), out)
             workspace.check_room(out, builder.disk())
@@ -73,7 +75,9 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
         if main:
             record = _record(config, run, data, familiarity)
             if reader:
-                record = replace(record, calibration=calibrate(reader, data))
+                reader.widening = widening(reader, data)
+                hidden = unshown(data.at(reader.size), min(SURVEYED_CONTRASTS, run.steps["reader"] * config.reader.batch))
+                record = replace(record, calibration=calibrate(reader, data), unshown=hidden)
             model_folder.save(Model(denoiser.backbone, data.train.causal, reader, record, out), data.digests)
         accelerator.wait_for_everyone()
     return out
@@ -118,4 +122,4 @@ def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity:
     stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None)
     stored["reader"]["steps"] = run.steps.get("reader", 0)
     values = {name: list(seen) for name, seen in data.known_values().items()}
-    return Record(backbones.name_of(config), stored, run.fingerprint, values, familiarity)
+    return Record(backbones.name_of(config), stored, run.fingerprint, values, familiarity, ranges=data.ranges)

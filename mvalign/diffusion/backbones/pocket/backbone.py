@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.backbones.pocket.config import PocketSpec
+from mvalign.diffusion.backbones.pocket.context import condition_of
 from mvalign.diffusion.backbones.pocket.network import PocketNetwork
 from mvalign.diffusion.backbones.pocket.palette import ColourTerm
 from mvalign.diffusion.backbones.protocol import Backbone
@@ -22,7 +22,7 @@ from mvalign.diffusion.weights import save_network, stored_network
 
 
 class Pocket(Backbone):
-    """Its latents are the pixels, and its condition the codes of the variables."""
+    """Its latents are the pixels, and its condition the variables."""
 
     network: PocketNetwork
 
@@ -33,8 +33,8 @@ class Pocket(Backbone):
             self.schedule = Schedule.geometric(*spec.noise_range)
         else:
             self.schedule = Schedule.cosine(spec.snr_divisor)
-        counts = [len(variable.values) for variable in causal.variables.values()]
-        self.network = PocketNetwork(spec, self.schedule, counts, palette)
+        counts = [len(values) for values in causal.values.values()]
+        self.network = PocketNetwork(spec, self.schedule, counts, palette, len(causal.numbers))
         if palette is not None:
             self.twin_term = ColourTerm(palette.numpy())
 
@@ -45,7 +45,7 @@ class Pocket(Backbone):
         return latents
 
     def condition(self, prompts: Sequence[Prompt]) -> Tensor:
-        return torch.from_numpy(np.stack([self.causal.encode(prompt.state) for prompt in prompts])).to(self.device)
+        return condition_of(self.causal, prompts).to(self.device)
 
     def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
         return Muon(self.network, config)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from mvalign.causal import CausalModel
 from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.backbones.pocket.config import Architecture, PocketConfig, PocketSpec
-from mvalign.diffusion.config import SMALL_SIDE, patch_for
+from mvalign.diffusion.config import SMALL_SIDE, merged, patch_for
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.hub import SHIPPED, WEIGHTS
 from mvalign.errors import InputError
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
     from mvalign.diffusion.backbones.pocket.backbone import Pocket
 
 log = logging.getLogger(__name__)
+
+UNPAIRED: dict[str, Any] = {
+    "batch": 16,
+    "loss": {"structure": 0, "cross_world": 0},
+    "draw": {"unconditional": 0.02, "withheld": 0.1, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
+    "edit": {"guide": "changes", "guidance": 1.5},
+}
+"""With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
+TINY_SIDE = 40
+TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "channels": [32, 64], "context": 128}}}
 
 
 class PocketBuilder(Builder):
@@ -31,6 +41,14 @@ class PocketBuilder(Builder):
         "edit": {"without_twin": "offset", "order": 2, "ddim_steps": 8},
     }
     options: PocketConfig
+
+    def defaults_for(self, data: TrainingData) -> dict[str, Any]:
+        if data.paired:
+            return {}
+        side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
+        if side <= TINY_SIDE and not self.options.start:
+            return merged(UNPAIRED, TINY)
+        return UNPAIRED
 
     def create(self, data: TrainingData, device: "torch.device") -> "Pocket":
         import torch
@@ -89,7 +107,7 @@ class PocketBuilder(Builder):
         if not folder:
             return None
         causal, name = CausalModel.load(folder / "causal.json"), f"pocket.start={self.options.start}"
-        if _values(causal) != _values(data.train.causal):
+        if causal.vocabulary != data.train.causal.vocabulary:
             raise InputError(f"{name} has other variables or values than the data. Train without it.")
         start = self.load(folder, causal, torch.device("cpu"), stock=False)
         if start.size != size:
@@ -99,5 +117,3 @@ class PocketBuilder(Builder):
         return start
 
 
-def _values(causal: CausalModel) -> list[tuple[str, tuple[str, ...]]]:
-    return [(name, variable.values) for name, variable in causal.variables.items()]

@@ -1,6 +1,5 @@
 """The pocket denoiser. It predicts the clean picture and, shown the factual one, which pixels change and to what."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvalign.diffusion.backbones.pocket.config import PocketSpec
+from mvalign.diffusion.backbones.pocket.context import Context
 from mvalign.diffusion.backbones.pocket.painter import Painter
 from mvalign.diffusion.backbones.pocket.palette import colour_error
 from mvalign.diffusion.backbones.pocket.preconditioning import Plain, Preconditioned
@@ -26,59 +26,18 @@ from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output
 from mvalign.diffusion.twin import Twin
 
-WAVES = 16
-
-
-class Context(nn.Module):
-    """The timestep and the state as one vector. Code -1 is a variable that is withheld."""
-
-    offsets: Tensor
-    frequencies: Tensor
-
-    def __init__(self, counts: Sequence[int], width: int) -> None:
-        super().__init__()
-        starts = list(itertools.accumulate((count + 1 for count in counts), initial=0))
-        self.register_buffer("offsets", torch.tensor(starts[:-1], dtype=torch.long) + 1, persistent=False)
-        self.register_buffer("frequencies", torch.logspace(-3, -1, WAVES), persistent=False)
-        # A value has three vectors: for where it holds, for where an edit brings it, and for where one takes it away.
-        self.embedding = nn.Parameter(torch.randn(3, starts[-1], width) * 0.5)
-        self.embedding.data[0] /= math.sqrt(max(len(counts), 1))
-        self.time = nn.Linear(2 * WAVES + 1, width)
-        self.mix = nn.Sequential(nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, width))
-
-    def forward(self, t: Tensor, codes: Tensor, twin: Twin) -> Tensor:
-        shown = twin.shown[:, None]
-        vector = self._timed(t, shown)
-        vector = vector + F.embedding(codes + self.offsets, self.embedding[0]).sum(1)
-        changed = shown & (codes != twin.condition) & (codes >= 0)
-        brought, taken = self.embedding[1:]
-        change = F.embedding(codes + self.offsets, brought) + F.embedding(twin.condition + self.offsets, taken)
-        vector = vector + (change * changed[..., None]).sum(1)
-        return vector + self.mix(vector)
-
-    @torch.no_grad()
-    def always_as_twin(self, t: int) -> None:
-        """Read every timestep as a twin reads this one, until training tells them apart."""
-        device = self.offsets.device
-        self.time.bias.copy_(self._timed(torch.tensor([t], device=device), torch.tensor([[True]], device=device))[0])
-        self.time.weight.zero_()
-
-    def _timed(self, t: Tensor, shown: Tensor) -> Tensor:
-        angles = t[:, None] * self.frequencies
-        return self.time(torch.cat([angles.sin(), angles.cos(), 4.0 * shown], 1))
-
 
 class PocketNetwork(nn.Module):
     """The names of its layers are those in stored weights."""
 
-    def __init__(self, spec: PocketSpec, schedule: Schedule, counts: Sequence[int], palette: Tensor | None) -> None:
+    def __init__(self, spec: PocketSpec, schedule: Schedule, counts: Sequence[int], palette: Tensor | None, numbers: int = 0) -> None:
         super().__init__()
         architecture = spec.architecture
         patch, (fine, coarse), context = architecture.patch, architecture.channels, architecture.context
         columns, rows = (math.ceil(side / (2 * patch)) for side in spec.size)
         self.patch = patch
         self.conditioning = Preconditioned(schedule) if spec.preconditioned else Plain()
-        self.context = Context(counts, context)
+        self.context = Context(counts, numbers, context)
         self.gather = nn.Sequential(nn.Conv2d(6, fine, patch + 2, patch, 1), Positions(fine, 2 * rows, 2 * columns))
         self.descend = nn.Sequential(nn.Conv2d(fine, coarse, 2, 2), Positions(coarse, rows, columns))
         self.glance = nn.Sequential(AttentionPool(coarse, 12, 12), nn.Flatten(), nn.Linear(12 * 12, context))

@@ -16,7 +16,8 @@ from pydantic import ValidationError
 from mvalign import stored
 from mvalign.diffusion import backbones
 from mvalign.diffusion.config import LENGTHS
-from mvalign.diffusion.training.config import Config
+from mvalign.diffusion.data import TrainingData
+from mvalign.diffusion.training.config import Config, newer_defaults
 from mvalign.diffusion.training.config_file import flattened
 from mvalign.diffusion.training.runtime.interrupts import STOP
 from mvalign.errors import InputError
@@ -42,7 +43,7 @@ def check_place(out: Path, config: Config) -> Config:
             raise InputError(f"{out} holds something other than a training run. Choose a new or empty --out.")
     elif out.exists() and has_progress(out):
         run = Run.read(out)
-        config = run.without_newer_defaults(config, out)
+        config = run.without_newer_defaults(config, out).with_defaults(run.chosen)
         run.check_config(config, out)
     return config
 
@@ -81,6 +82,8 @@ class Run:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     base: str = ""
     """The fingerprint of the checkpoint that it started from."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The keys of `config` that were chosen to suit the data."""
 
     @staticmethod
     def read(out: Path) -> "Run":
@@ -89,10 +92,12 @@ class Run:
         return stored.parse(Run, data, out / RUN)
 
     @staticmethod
-    def open(out: Path, config: Config, fingerprint: str, processes: int) -> "Run":
+    def open(out: Path, config: Config, data: TrainingData, processes: int) -> "Run":
         """The run that `out` holds if this is the same one, or a new run if it has no checkpoint to lose."""
+        fingerprint = data.train.fingerprint
         if not has_progress(out):
-            return Run(config.model_dump(mode="json"), fingerprint, processes)
+            chosen = config.open_keys(backbones.builder_for(config).defaults_for(data))
+            return Run(config.with_defaults(chosen).model_dump(mode="json"), fingerprint, processes, chosen=chosen)
         run = Run.read(out)
         if run.fingerprint != fingerprint:
             raise InputError(f"{out} holds a run on other data. Choose another --out.")
@@ -107,7 +112,7 @@ class Run:
         if "backbone" in self.config:
             return config
         before, now = self.settings(out).model_dump(mode="json"), config.model_dump(mode="json")
-        for section, defaults in backbones.builder_for(config).newer_defaults.items():
+        for section, defaults in newer_defaults(config).items():
             for key, default in defaults.items():
                 if now[section][key] == default:
                     now[section][key] = before[section][key]

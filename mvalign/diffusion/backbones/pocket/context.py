@@ -1,0 +1,99 @@
+"""The timestep and the state as one vector."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mvalign.causal import CausalModel
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.twin import Twin
+
+WAVES = 16
+HARMONICS = (1, 2, 4)
+"""Of a number's features, in half turns over its range."""
+
+
+def condition_of(causal: CausalModel, prompts: Sequence[Prompt]) -> Tensor:
+    """(batch, variables): the categories' codes, and then the numbers with their range as -1 to 1.
+
+    A withheld category is -1, and a withheld number NaN.
+    """
+    codes = np.stack([causal.encode(prompt.state) for prompt in prompts])
+    if not causal.numbers:
+        return torch.from_numpy(codes)
+    columns = [codes[:, causal.columns[name]] for name in causal.categories]
+    columns += [number.scaled(codes[:, causal.columns[name]]) for name, number in causal.numbers.items()]
+    return torch.from_numpy(np.stack(columns, 1)).float()
+
+
+class Context(nn.Module):
+    offsets: Tensor
+    frequencies: Tensor
+
+    def __init__(self, counts: Sequence[int], numbers: int, width: int) -> None:
+        """`counts` has the number of values of each category."""
+        super().__init__()
+        starts = list(itertools.accumulate((count + 1 for count in counts), initial=0))
+        self.register_buffer("offsets", torch.tensor(starts[:-1], dtype=torch.long) + 1, persistent=False)
+        self.register_buffer("frequencies", torch.logspace(-3, -1, WAVES), persistent=False)
+        # A value has three vectors: for where it holds, for where an edit brings it, and for where one takes it away.
+        self.embedding = nn.Parameter(torch.randn(3, starts[-1], width) * 0.5)
+        self.embedding.data[0] /= math.sqrt(max(len(counts) + numbers, 1))
+        self.time = nn.Linear(2 * WAVES + 1, width)
+        self.mix = nn.Sequential(nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, width))
+        self.numbers = Numbers(numbers, len(counts) + numbers, width) if numbers else None
+
+    def forward(self, t: Tensor, condition: Tensor, twin: Twin) -> Tensor:
+        shown, categories = twin.shown[:, None], len(self.offsets)
+        codes, factual = condition[:, :categories].long(), twin.condition[:, :categories].long()
+        vector = self._timed(t, shown)
+        vector = vector + F.embedding(codes + self.offsets, self.embedding[0]).sum(1)
+        changed = shown & (codes != factual) & (codes >= 0)
+        brought, taken = self.embedding[1:]
+        change = F.embedding(codes + self.offsets, brought) + F.embedding(factual + self.offsets, taken)
+        vector = vector + (change * changed[..., None]).sum(1)
+        if self.numbers:
+            vector = vector + self.numbers(condition[:, categories:], twin.condition[:, categories:], shown)
+        return vector + self.mix(vector)
+
+    @torch.no_grad()
+    def always_as_twin(self, t: int) -> None:
+        """Read every timestep as a twin reads this one, until training tells them apart."""
+        device = self.offsets.device
+        self.time.bias.copy_(self._timed(torch.tensor([t], device=device), torch.tensor([[True]], device=device))[0])
+        self.time.weight.zero_()
+
+    def _timed(self, t: Tensor, shown: Tensor) -> Tensor:
+        angles = t[:, None] * self.frequencies
+        return self.time(torch.cat([angles.sin(), angles.cos(), 4.0 * shown], 1))
+
+
+class Numbers(nn.Module):
+    """A vector for each smooth feature of a number: where it holds, by how much an edit moves it, and from where."""
+
+    def __init__(self, count: int, variables: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Parameter(torch.randn(3, count, 2 + 2 * len(HARMONICS), width) * 0.4)
+        self.embedding.data[0] /= math.sqrt(variables)
+
+    def forward(self, numbers: Tensor, factual: Tensor, shown: Tensor) -> Tensor:
+        now, before = _features(numbers), _features(factual)
+        changed = (shown & ((numbers - factual).abs() > 0))[..., None]
+        features = torch.stack([now, changed * (now - before), changed * before], 1)
+        # In fp32, since bf16 keeps only three digits of a number.
+        return (features[..., None] * self.embedding).sum((1, 2, 3))
+
+
+def _features(numbers: Tensor) -> Tensor:
+    """(batch, numbers, features). All are 0 for a withheld number."""
+    known, x = ~numbers.isnan(), numbers.nan_to_num()
+    features = [torch.ones_like(x), 2 * x]
+    for harmonic in HARMONICS:
+        angle = x * (harmonic * math.pi / 2)
+        features += [angle.sin() / harmonic, angle.cos() / harmonic]
+    return torch.stack(features, -1) * known[..., None]
