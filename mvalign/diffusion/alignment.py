@@ -116,6 +116,7 @@ def seed_consistency(
     denoiser: Denoiser, schedule: Schedule, clean: Tensor, steps: int, solver: Solver = DDIM
 ) -> Tensor:
     """L1 (Eq. 5): parallel worlds should invert to the same seed. The denoiser takes (pair x world, ...)."""
+    steps = min(steps + solver.order - 1, len(schedule))  # The second-order inversion makes no pass at its last rung.
     factual, counterfactual = paired(invert(denoiser, schedule, flat(clean), steps, solver)).unbind(1)
     return _mean((factual - counterfactual) ** 2)
 

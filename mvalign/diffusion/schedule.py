@@ -13,6 +13,8 @@ Prediction = Literal["noise", "v", "clean", "flow"]
 """v is signal x noise - sigma x clean, and the flow is noise - clean."""
 CLEAN = -1
 """The timestep before the first."""
+DROWNED = 80
+"""The noise, to the signal, beyond which a solver needs no more steps."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,14 @@ class Schedule:
         return [round(len(self) * (step + 1) / steps) - 1 for step in range(steps)]
 
     def ladder(self, steps: int, least_noise: float) -> list[int]:
-        """Up to `steps` timesteps, rising evenly from the first with this much noise to the signal, to the last."""
-        last = self.timesteps(steps)[-1]
-        first = min(int((self.log_noise() < math.log(least_noise)).sum()), last)
-        return sorted({round(last - (last - first) * step / max(steps - 1, 1)) for step in range(steps)})
+        """Up to `steps` timesteps, from the first with this much noise to the signal, to the last.
+
+        The noise grows by the same factor from each to the next, up to where no picture is left.
+        """
+        last, levels = self.timesteps(steps)[-1], self.log_noise().clamp(max=math.log(DROWNED))
+        first = min(int((levels < math.log(least_noise)).sum()), last)
+        wanted = torch.linspace(levels[first], levels[last], steps)[:-1]
+        return sorted({last, *(levels - wanted[:, None]).abs().argmin(1).tolist()})
 
     def log_noise(self) -> Tensor:
         """ln(sigma / signal) at each timestep."""

@@ -35,6 +35,8 @@ class Bench:
     def task(self, **loss):
         nothing = {"denoising": 0, "structure": 0, "structure_gamma": 0, "subspace_layers": ["mid_block"]}
         config = self.config.model_copy(update={"loss": LossConfig(**nothing | {"seed_steps": 2} | loss)})
+        if loss.keys() == {"cross_world"}:
+            config = config.model_copy(update={"draw": config.draw.model_copy(update={"cross_world": 1})})
         return DenoiserTask(self.backbone, self.data, config, clip=self.clip)
 
     def batch(self, task):

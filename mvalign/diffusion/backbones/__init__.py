@@ -40,5 +40,8 @@ def is_undecided(config: SharedConfig) -> bool:
 
 
 def _sets_keys_of(config: SharedConfig, name: str) -> bool:
-    section = getattr(config, name)
-    return bool(section.model_dump(exclude_defaults=True, exclude=set(section.cost_keys)))
+    section, newer = getattr(config, name), BACKBONES[name].newer_defaults.get(name, {})
+    keys = section.model_dump(exclude_defaults=True, exclude=set(section.cost_keys))
+    if name == name_of(config):
+        return keys != newer
+    return bool(keys)
