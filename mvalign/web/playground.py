@@ -1,9 +1,16 @@
-"""Drop a picture or draw a fresh one, flip a variable, and see what follows."""
+"""Drop a picture or draw a fresh one, flip a variable, and see what follows.
+
+Every click is first noted, in order and at once. One event at a time then carries out all that was noted, and shows
+the result. So no click is lost, and an old answer never covers a newer one.
+"""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -11,85 +18,179 @@ import numpy as np
 from PIL import Image
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.pictures import open_picture
-from mvalign.diffusion.editing.editor import Editor
+from mvalign.contrasts.pictures import open_picture, read_picture
+from mvalign.diffusion.editing.editor import Edit, Editor
 from mvalign.errors import InputError
-from mvalign.web.story import story
+from mvalign.web import story
+from mvalign.web.controls import Control
+from mvalign.web.session import Session
 
 MAX_UPLOAD = "64mb"
-CSS = """
-.picture img { image-rendering: pixelated; width: 100%; height: 100%; object-fit: contain; }
-.picture .image-frame { width: 100%; height: 100%; }
-#story { overflow-wrap: anywhere; }
-#story ol { list-style: decimal; padding-left: 1.6em; }
-#story .faint { opacity: 0.7; }
-"""
+CSS = Path(__file__).with_name("playground.css").read_text(encoding="utf-8")
 
+_DEVICE = threading.Lock()
+"""Held for all work of a model. Apple's MPS cannot be used from two threads at once."""
+_PICTURE = {"format": "png", "image_mode": None, "type": "filepath", "elem_classes": "picture", "min_width": 0}
+_EVERY_CLICK = {"trigger_mode": "multiple", "concurrency_limit": 1, "api_visibility": "private"}
 
-@contextmanager
-def _shown() -> Iterator[None]:
-    """Bad input becomes a message on the page. Gradio would read it as HTML."""
-    try:
-        yield
-    except InputError as error:
-        raise gr.Error(escape(str(error)), print_exception=False) from None
+Action = Callable[[Session], None]
 
 
 def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Blocks:
-    """The page. `fresh` draws a new picture. Nothing is kept between requests, so clients cannot mix."""
+    """The page. `fresh` draws a new picture. Each browser tab has a history of its own."""
     if not editor.causal.names:
         raise InputError(
             f"{editor.name} has no variables to flip. Use `mvalign edit --source-prompt ... --prompt ...`."
         )
+    first = editor.causal.aliases.get("shield", editor.causal.names[0])
+    with gr.Blocks(title="mvalign", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
+        _offer_api(editor, first)
+        view = _View(editor, first)
+        view.on(view.before.upload, _upload, view.before)
+        view.on(view.before.clear, lambda session: session.start(None))
+        view.on(view.variable.change, Session.choose, view.variable)
+        for name, control in view.controls.items():
+            view.on(control.picked, partial(_pick, name), control.component)
+        view.on(view.keep.click, Session.keep)
+        view.on(view.undo.click, Session.undo)
+        if fresh:
+            with view.buttons:
+                draw = gr.Button("Draw a fresh frame", size="md")
+            for event in draw.click, page.load:
+                view.on(event, lambda session: session.start(Image.fromarray(fresh())))
+    return page
 
-    def flip(path: str | None, name: str) -> Any:
-        """Offer the variable's values, and choose one that does not hold."""
-        with _shown():
-            values = editor.values(name)
-            now = editor.read(path).state[name] if path and editor.model.reader else None
-        other = next((value for value in values if value != now), now)
-        return gr.update(choices=[(f"{v} (now)" if v == now else v, v) for v in values], value=other)
+
+def _upload(session: Session, file: dict[str, Any]) -> None:
+    path = Path(file["path"])
+    session.start(read_picture(path, path.name).image)
+
+
+def _pick(variable: str, session: Session, value: str) -> None:
+    if variable == session.variable:  # Else its control was already being hidden.
+        session.pick(value)
+
+
+def _catch_up(session: Session, noted: deque[Action]) -> tuple[Edit | None, list[str]]:
+    """Carry out the actions, also those that arrive meanwhile. Returns the last edit, and what was refused."""
+    after, errors = None, []
+    while noted:
+        try:
+            noted.popleft()(session)
+        except InputError as error:
+            errors.append(str(error))
+        try:
+            after = None if noted else session.after()
+        except InputError as error:
+            after = None
+            errors.append(str(error))
+    return after, errors
+
+
+class _View:
+    """The components, and how they show a session. On a phone they stand in this order."""
+
+    def __init__(self, editor: Editor, first: str) -> None:
+        self.editor, self.first = editor, first
+        self.session, self.noted = gr.State(), gr.State(deque())
+        gr.HTML(story.heading(editor), elem_id="heading")
+        self.warning = gr.HTML(elem_id="warning", visible=False)
+        with gr.Row():
+            with gr.Column(scale=2), gr.Row():
+                sources = ["upload", "clipboard"]
+                self.before = gr.Image(label="Before", elem_id="before", sources=sources, buttons=[], **_PICTURE)
+                self.after = _result("After", "after")
+            with gr.Column():
+                self.variable = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")
+                self.controls = {name: Control(editor, name, visible=name == first) for name in editor.causal.names}
+                with gr.Row() as self.buttons:
+                    self.keep = gr.Button("Go on from this edit", size="md", variant="primary", interactive=False)
+                    self.undo = gr.Button("Undo", size="md", min_width=80, scale=0, interactive=False)
+                self.history = gr.HTML(elem_id="history")
+        with gr.Row():
+            with gr.Column(scale=2):
+                self.chain = gr.HTML("<p>Drop a picture first.</p>", elem_id="story")
+            with gr.Column():
+                self.mask = _result("Changed pixels", "mask")
+        self._values = [control.component for control in self.controls.values()]
+        self.variable.change(self._only, self.variable, self._values, show_progress="hidden", api_visibility="private")
+
+    def _only(self, variable: str) -> list[dict[str, Any]]:
+        """The variable's control appears at once, so that a value can be picked while its first edit is drawn."""
+        return [gr.update(visible=name == variable) for name in self.controls]
+
+    def on(self, event: Callable[..., Any], action: Callable[..., None], *inputs: Any) -> None:
+        """When `event` happens, call `action` with the session and the values that `inputs` had then."""
+
+        def note(noted: deque[Action], *values: Any) -> None:
+            noted.append(lambda session: action(session, *values))
+
+        outputs = [self.session, self.warning, self.before, self.after, self.mask, self.chain, self.history]
+        outputs += [self.keep, self.undo, *self._values]
+        # Gradio's own preprocessing would open an upload, and fail on a bad one without saying why.
+        noting = event(note, [self.noted, *inputs], preprocess=False, concurrency_id="note", **_EVERY_CLICK)
+        progress = {"show_progress": "minimal", "show_progress_on": self.after}
+        noting.then(
+            self._answer, [self.session, self.noted], outputs, concurrency_id="edit", **progress, **_EVERY_CLICK
+        )
+
+    def _answer(self, session: Session | None, noted: deque[Action]) -> dict[Any, Any]:
+        if not noted:
+            return gr.skip()
+        session = session or Session(self.editor, self.first)
+        with _DEVICE:
+            after, errors = _catch_up(session, noted)
+        return self._showing(session, after, errors)
+
+    def _showing(self, session: Session, after: Edit | None, errors: list[str]) -> dict[Any, Any]:
+        warning = story.warning(session, errors).strip()
+        control, value = self.controls[session.variable], session.now if session.value is None else session.value
+        return {
+            self.session: session,
+            control.component: control.showing(value, session.now),
+            self.warning: gr.update(value=warning, visible=bool(warning)),
+            self.before: _for_browsers(session.before.image) if session.before else None,
+            self.after: _for_browsers(after.image) if after else None,
+            self.mask: _mask(after) if after else None,
+            self.chain: story.chain(session, after),
+            self.history: story.history(session),
+            self.keep: gr.update(interactive=session.trying),
+            self.undo: gr.update(interactive=session.trying or bool(session.kept)),
+        }
+
+
+def _offer_api(editor: Editor, first: str) -> None:
+    """`/edit`, for programs. It keeps nothing between calls."""
 
     def edit(path: str | None, name: str, value: str) -> tuple[Image.Image | None, Image.Image | None, str]:
         if not path:
             return None, None, "<p>Drop a picture first.</p>"
-        with _shown():
-            result = editor.edit(path, set={name: value})
-            after = (
-                result.image
-                if result.image.mode in ("RGB", "RGBA")
-                else Image.fromarray(open_picture(result.image).pixels)
-            )
-        return after, Image.fromarray(result.mask.astype(np.uint8) * 255), story(result)
+        try:
+            with _DEVICE:
+                result = editor.edit(path, set={name: value})
+        except InputError as error:
+            raise gr.Error(escape(str(error)), print_exception=False) from None  # Gradio reads it as HTML.
+        return _for_browsers(result.image), _mask(result), story.story(result)
 
-    first = editor.causal.aliases.get("shield", editor.causal.names[0])
-    look = {"format": "png", "image_mode": None, "height": 380, "elem_classes": "picture", "type": "filepath"}
-    with gr.Blocks(title="mvalign", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
-        gr.HTML(f"<h1>What if...?</h1><p>mvalign, with the model {escape(editor.name)}</p>")
-        with gr.Row():
-            before = gr.Image(label="Before", sources=["upload", "clipboard"], elem_id="before", **look)
-            after = gr.Image(label="After", interactive=False, elem_id="after", **look)
-            mask = gr.Image(label="Changed pixels", interactive=False, elem_id="mask", **look)
-        with gr.Row():
-            with gr.Column():
-                name = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")
-                value = gr.Dropdown(list(editor.values(first)), label="Value", allow_custom_value=True)
-                with gr.Row():
-                    again = gr.Button("Edit", variant="primary")
-                    keep = gr.Button("Go on from this edit")
-                    draw = gr.Button("Draw a fresh frame", visible=fresh is not None)
-            with gr.Column(scale=2):
-                chain = gr.HTML(elem_id="story")
-        asked, answer, private = [before, name, value], [after, mask, chain], {"api_visibility": "private"}
-        again.click(edit, asked, answer, api_name="edit", concurrency_limit=4)
-        value.input(edit, asked, answer, **private)
-        gr.on([before.change, name.change], flip, [before, name], value, **private).success(
-            edit, asked, answer, **private
-        )
-        keep.click(lambda path: path or gr.skip(), after, before, **private)
-        if fresh:
-            gr.on([draw.click, page.load], fresh, None, before, **private)
-    return page
+    with gr.Group(visible=False):
+        picture = gr.Image(**_PICTURE)
+        name = gr.Dropdown(list(editor.causal.names), value=first, allow_custom_value=True)
+        value = gr.Dropdown(list(editor.values(first)), allow_custom_value=True)
+        outputs = [gr.Image(**_PICTURE), gr.Image(**_PICTURE), gr.HTML()]
+        gr.Button().click(edit, [picture, name, value], outputs, api_name="edit", concurrency_id="edit")
+
+
+def _result(label: str, elem_id: str) -> gr.Image:
+    """With no Share button, which works only on Hugging Face Spaces."""
+    return gr.Image(label=label, elem_id=elem_id, interactive=False, buttons=["download", "fullscreen"], **_PICTURE)
+
+
+def _for_browsers(image: Image.Image) -> Image.Image:
+    return image if image.mode in ("RGB", "RGBA") else Image.fromarray(open_picture(image).pixels)
+
+
+def _mask(edit: Edit) -> Image.Image:
+    return Image.fromarray(edit.mask.astype(np.uint8) * 255)
 
 
 def launch(page: gr.Blocks, host: str = "127.0.0.1", port: int | None = None) -> str:

@@ -1,28 +1,49 @@
-"""An edit's chain of causes, as HTML in which users' names and values stay text."""
+"""What the playground says, as HTML in which users' names and values stay text."""
 
-from jinja2 import Template
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from mvalign.diffusion.editing.editor import Edit
+from jinja2 import Environment, FileSystemLoader
 
-_STORY = Template(
-    """
-{% if not edit.familiar %}<p><b>This picture is unlike those that the model trained on. Expect a poor edit.</b></p>{% endif %}
-{% if edit.changes %}
-<h3>The chain of causes</h3>
-<ol>{% for change in edit.changes %}
-<li><b>{{ change.variable }}</b>: {{ change.before }} → {{ change.after }} <span class="faint">({{ change.reason }})</span></li>
-{% endfor %}</ol>
-<p>Probability of this counterfactual: <b>{{ "%.3g" | format(edit.probability) }}</b>.
-{{ "%.1f" | format(100 * edit.mask.mean()) }}% of the pixels changed.</p>
-{% else %}<p>Nothing had to change: that already holds.</p>{% endif %}
-{% for note in edit.notes %}<p class="faint">{{ note }}</p>{% endfor %}
-<details><summary>What the model read</summary><p class="faint">
-{% for name, value in edit.factual.items() %}{{ name }}={{ value }}{{ " (inferred)" if name in edit.inferred }}{{ ", " if not loop.last }}{% endfor %}
-</p></details>
-""",  # noqa: E501
-    autoescape=True,
-)
+from mvalign.causal import CausalModel
+from mvalign.diffusion.editing.editor import Edit, Editor
+from mvalign.game import BATTLE
+from mvalign.web.session import Session
+
+_TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
+
+
+def worded(causal: CausalModel | None, variable: str, value: str) -> str:
+    """A value for people: yes and no in place of 1 and 0, where the variable has no others."""
+    if causal is None or set(causal[variable].values) != {"0", "1"}:
+        return value
+    return "yes" if value == "1" else "no"
 
 
 def story(edit: Edit) -> str:
-    return _STORY.render(edit=edit)
+    """An edit's warning and chain of causes, with values as the table spells them."""
+    words = _words(None)
+    return str(words.warning(edit)) + str(words.chain(edit))
+
+
+def heading(editor: Editor) -> str:
+    """Names the model, and the pictures that it takes."""
+    return str(_words(editor.causal).heading(editor, is_battle=editor.causal.names == BATTLE.names))
+
+
+def warning(session: Session, errors: list[str]) -> str:
+    return str(_words(session.editor.causal).warning(session.before, errors))
+
+
+def chain(session: Session, after: Edit | None) -> str:
+    return str(_words(session.editor.causal).chain(after, asked=session.value is not None))
+
+
+def history(session: Session) -> str:
+    return str(_words(session.editor.causal).history(session))
+
+
+def _words(causal: CausalModel | None) -> Any:
+    """The macros of story.html."""
+    return _TEMPLATES.get_template("story.html").make_module({"worded": partial(worded, causal)})

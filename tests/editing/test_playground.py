@@ -1,7 +1,9 @@
 import io
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,8 +11,11 @@ from PIL import Image
 
 from mvalign.causal.changes import Change
 from mvalign.game import GameContrasts
-from mvalign.web.story import story
-from tests.support.browser import visit
+from mvalign.web import story
+from mvalign.web.session import Session, Step
+from tests.support.browser import DESKTOP, PHONE, overflows, visit
+
+LANDS = ("forest", "desert", "tundra")
 
 
 @pytest.fixture(scope="module")
@@ -22,45 +27,191 @@ def address(editor, shieldless):
     page.close()
 
 
-def test_a_dropped_picture_is_edited_in_the_browser(address, editor, frame):
-    assert address.startswith("http://127.0.0.1:")
-    wanted = editor.edit(frame, set={"shield": 1})
+@pytest.fixture(scope="module")
+def tab(address):
     with visit(address) as page:
-        page.wait_for_selector("#after img", timeout=90_000)  # The fresh frame's edit.
+        page.set_default_timeout(90_000)
+        page.wait_for_selector("#after img")  # The fresh frame's edit.
+        yield page
+
+
+@pytest.fixture
+def page(tab, frame):
+    """The playground, once it has given the frame a shield."""
+    tab.set_viewport_size(DESKTOP)
+    choose(tab, "Variable", "opponent_has_shield")
+    drop(tab, frame)
+    tab.wait_for_selector("#story:has-text('opponent_has_shield: no → yes')")
+    yield tab
+    assert not tab.problems
+    assert not tab.outside
+
+
+def drop(page, path):
+    if page.query_selector("#before img"):
         page.click("#before button[aria-label='Remove Image']")
         page.wait_for_selector("#after img", state="detached")
-        page.set_input_files("#before input[type=file]", frame)
-        page.wait_for_function("document.querySelector('#after img')?.naturalWidth == 64", timeout=60_000)
-        after, mask = (page.request.get(page.get_attribute(f"#{name} img", "src")).body() for name in ("after", "mask"))
-        assert np.array_equal(Image.open(io.BytesIO(after)), wanted.image)
-        assert np.array_equal(np.asarray(Image.open(io.BytesIO(mask))) > 0, wanted.mask)
-        assert "opponent_has_shield: 0 → 1" in page.inner_text("#story")
-        assert not page.problems
-        assert not page.outside
+    page.set_input_files("#before input[type=file]", path)
 
 
-def test_eight_clients_at_once_each_get_their_own_answer(address, editor, tmp_path):
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def press(page, button, history):
+    """Click, and wait until the history has these lines."""
+    page.get_by_role("button", name=button).click()
+    lines = "[...document.querySelectorAll('#history li')].map(line => line.innerText)"
+    page.wait_for_function(f"wanted => {lines}.join() == wanted.join()", arg=history)
+
+
+def shown(page, name):
+    return np.asarray(Image.open(io.BytesIO(page.request.get(page.get_attribute(f"#{name} img", "src")).body())))
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.click("#after button[aria-label='Download']")
+    return np.asarray(Image.open(download.value.path()))
+
+
+def other_lands(world):
+    return [land for land in LANDS if land != world.state["background"]]
+
+
+def test_a_dropped_picture_is_edited_in_the_browser(address, page, editor, frame):
+    assert address.startswith("http://127.0.0.1:")
+    wanted = editor.edit(frame, set={"shield": 1})
+    assert np.array_equal(shown(page, "after"), wanted.image)
+    assert np.array_equal(shown(page, "mask") > 0, wanted.mask)
+    assert page.get_by_role("radio", name="yes").is_checked()
+    assert not page.get_by_role("radio", name="no (now)").is_checked()
+    assert "battle game, not photographs. It sees 64 \N{MULTIPLICATION SIGN} 64" in page.inner_text("#heading")
+    assert page.get_by_label("Share").count() == 0
+
+
+def test_edit_keep_edit_keep_and_download_gives_both_edits_and_undo_goes_back(page, editor, shieldless):
+    land = other_lands(shieldless)[0]
+    first = editor.edit(shieldless.picture, set={"shield": 1}).image
+    both = editor.edit(first, set={"background": land}).image
+    history = ["opponent_has_shield: yes", f"background: {land}"]
+    press(page, "Go on from this edit", history[:1])
+    assert np.array_equal(downloaded(page), first)
+    choose(page, "Variable", "background")
+    press(page, "Go on from this edit", history)
+    assert np.array_equal(downloaded(page), both)
+    assert np.array_equal(shown(page, "before"), both)
+    press(page, "Undo", history[:1])
+    assert np.array_equal(downloaded(page), first)
+    press(page, "Undo", [])
+    assert np.array_equal(shown(page, "before"), shieldless.picture)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_the_last_value_picked_wins(page, editor, shieldless, keep):
+    land, last = other_lands(shieldless)
+    begun, go_on, edit = threading.Event(), threading.Event(), editor.edit
+
+    def held_up(*arguments, **options):
+        begun.set()
+        go_on.wait(60)
+        return edit(*arguments, **options)
+
+    with mock.patch.object(editor, "edit", held_up):
+        choose(page, "Variable", "background")
+        while not begun.is_set():
+            page.wait_for_timeout(20)
+        for picked in last, land, last:
+            page.get_by_role("radio", name=picked).click()
+        if keep:
+            page.get_by_role("button", name="Go on from this edit").click()
+        go_on.set()
+    page.wait_for_selector(f"#history li{':not(.faint)' if keep else '.faint'}:has-text('{last}')")
+    assert np.array_equal(shown(page, "after"), editor.edit(shieldless.picture, set={"background": last}).image)
+    assert page.get_by_role("radio", name=last).is_checked()
+
+
+def test_a_variable_with_many_values_is_picked_from_a_list(page, editor, shieldless):
+    action = next(value for value in editor.values("player_action")[::-1] if value != shieldless.state["player_action"])
+    choose(page, "Variable", "player_action")
+    page.wait_for_selector("#story li:has-text('player_action')")
+    choose(page, "Value", action)
+    page.wait_for_selector(f"#history:has-text('{action}')")
+    assert np.array_equal(shown(page, "after"), editor.edit(shieldless.picture, set={"player_action": action}).image)
+
+
+def test_an_unreadable_upload_is_refused_by_name(tab, tmp_path):
+    (tmp_path / "notes.png").write_text("text")
+    drop(tab, tmp_path / "notes.png")
+    assert tab.inner_text("#warning .warning").startswith("notes.png is not a picture in a known format. Use PNG")
+    assert tab.get_by_text("Error", exact=True).count() == 0
+
+
+def test_a_phone_shows_the_warning_the_pictures_side_by_side_and_the_controls(tab, tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (240, 120, 3), np.uint8)).save(tmp_path / "noise.tif")
+    drop(tab, tmp_path / "noise.tif")
+    tab.wait_for_selector("#warning:has-text('unlike')")
+    assert "Probability" not in tab.inner_text("#story")
+    tab.wait_for_function("[...document.querySelectorAll('#before img, #after img')].every(i => i.naturalWidth == 120)")
+    for viewport in DESKTOP, PHONE:
+        tab.set_viewport_size(viewport)
+        before, after = (tab.locator(f"#{name} img").bounding_box() for name in ("before", "after"))
+        assert before | {"x": after["x"]} == pytest.approx(after, abs=1)
+    tab.evaluate("scrollTo(0, 0)")
+    for part in tab.locator("#warning"), tab.get_by_role("button", name="Draw a fresh frame"):
+        box = part.bounding_box()
+        assert 0 < box["y"] < PHONE["height"] - box["height"]
+    assert not overflows(tab)
+
+
+def test_undo_first_drops_the_edit_being_tried_and_a_new_picture_has_no_history(editor, shieldless):
+    session = Session(editor, "opponent_has_shield")
+    session.start(Image.fromarray(shieldless.picture))
+    session.keep()
+    kept = session.after().image
+    session.keep()
+    session.choose("background")
+    session.undo()
+    assert (len(session.kept), session.after().image) == (1, kept)
+    session.start(kept)
+    assert (session.kept, session.trying) == ([], True)
+
+
+def test_eight_clients_at_once_each_get_their_own_answer_and_take_turns_on_the_device(address, editor, tmp_path):
     from gradio_client import Client, handle_file
 
-    start, lands = threading.Barrier(8), ("forest", "desert", "tundra")
+    start, device, edit = threading.Barrier(8), threading.Lock(), editor.edit
+
+    def alone(*arguments, **options):
+        assert device.acquire(blocking=False), "Two edits overlap."
+        try:
+            time.sleep(0.1)
+            return edit(*arguments, **options)
+        finally:
+            device.release()
 
     def ask(number):
         world, path = GameContrasts(8, seed=8)[number].worlds[0], tmp_path / str(number) / "frame.png"
-        land = lands[lands.index(world.state["background"]) - 1]
+        land = other_lands(world)[number % 2]
         path.parent.mkdir()
         Image.fromarray(world.picture).save(path)
         client = Client(address, verbose=False, download_files=path.parent)
         start.wait(120)
         after, _, _ = client.predict(handle_file(path), "background", land, api_name="/edit")
         client.close()
-        return np.array_equal(Image.open(after), editor.edit(path, set={"background": land}).image)
+        return np.array_equal(Image.open(after), edit(path, set={"background": land}).image)
 
-    with ThreadPoolExecutor(8) as pool:
+    with mock.patch.object(editor, "edit", alone), ThreadPoolExecutor(8) as pool:
         assert list(pool.map(ask, range(8))) == [True] * 8
 
 
 def test_users_names_and_values_stay_text(editor, shieldless):
     edit = editor.edit(shieldless.picture, set={"shield": 1})
-    html = story(replace(edit, changes=(Change("<i>", "<i>", "<i>", ("<i>",)),), notes=("<i>",), factual={"a": "<i>"}))
-    assert html.count("&lt;i&gt;") == 6
+    odd = replace(edit, changes=(Change("<i>", "<i>", "<i>", ("<i>",)),), notes=("<i>",), factual={"a": "<i>"})
+    session = Session(editor, "background")
+    session.kept = [Step("background", "<i>", edit)]
+    with mock.patch.object(editor, "name", "<i>"):
+        html = story.story(odd) + story.heading(editor) + story.history(session) + story.warning(session, ["<i>"])
+    assert html.count("&lt;i&gt;") == 9
     assert "<i>" not in html

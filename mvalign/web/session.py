@@ -1,0 +1,75 @@
+"""What one visitor of the playground has done: a picture, the edits kept on it, and the what-if being tried."""
+
+from typing import NamedTuple
+
+from PIL import Image
+
+from mvalign.diffusion.editing.editor import Edit, Editor
+
+
+class Step(NamedTuple):
+    """An edit that was kept, and the picture as it stood before."""
+
+    variable: str
+    value: str
+    before: Edit
+
+
+class Session:
+    """A what-if is drawn only when it is shown or kept, so one that is replaced at once costs nothing."""
+
+    def __init__(self, editor: Editor, variable: str) -> None:
+        self.editor, self.variable = editor, variable
+        self.value: str | None = None
+        """The value being tried, if any."""
+        self.before: Edit | None = None
+        """The current picture as an edit that sets nothing, which holds what the model reads in it."""
+        self.kept: list[Step] = []
+        self._after: Edit | None = None
+
+    @property
+    def now(self) -> str | None:
+        """The value that the chosen variable has in the current picture."""
+        return self.before.factual[self.variable] if self.before else None
+
+    @property
+    def trying(self) -> bool:
+        return self.before is not None and self.value not in (None, self.now)
+
+    def start(self, image: Image.Image | None) -> None:
+        """Take another picture, or none, with an empty history."""
+        self.before = None if image is None else self.editor.edit(image, set={})
+        self.kept = []
+        self.choose(self.variable)
+
+    def choose(self, variable: str) -> None:
+        """Turn to a variable, and try a value that does not hold."""
+        self.variable = self.editor.causal[variable].name
+        others = [value for value in self.editor.values(variable) if value != self.now]
+        self.pick(others[0] if others else None)
+
+    def pick(self, value: str | None) -> None:
+        self.value, self._after = value, None
+
+    def after(self) -> Edit | None:
+        """The picture with all kept edits, and the one being tried."""
+        if self.before is None or self.value is None:
+            return self.before
+        if self._after is None:
+            self._after = self.editor.edit(self.before.image, set={self.variable: self.value})
+        return self._after
+
+    def keep(self) -> None:
+        """Go on from the edit being tried."""
+        after = self.after()
+        if self.before and self.value is not None and after and after.changes:
+            step = Step(self.variable, self.value, self.before)
+            self.before = self.editor.edit(after.image, set={})
+            self.kept.append(step)
+        self.pick(None)
+
+    def undo(self) -> None:
+        """Drop the edit being tried, or else the last one kept."""
+        if self.kept and not self.trying:
+            self.before = self.kept.pop().before
+        self.pick(None)
