@@ -2,6 +2,7 @@ import io
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
@@ -76,8 +77,57 @@ def downloaded(page):
     return np.asarray(Image.open(download.value.path()))
 
 
+@contextmanager
+def held_up(editor, page):
+    """No edit ends inside this block. Yields a function that waits until one has begun."""
+    begun, go_on, edit = threading.Event(), threading.Event(), editor.edit
+
+    def slow(*arguments, **options):
+        begun.set()
+        go_on.wait(90)
+        return edit(*arguments, **options)
+
+    def wait_for_an_edit():
+        deadline = time.monotonic() + 90
+        while not begun.is_set():
+            assert time.monotonic() < deadline
+            page.wait_for_timeout(50)
+
+    with mock.patch.object(editor, "edit", slow):
+        yield wait_for_an_edit
+        go_on.set()
+
+
 def other_lands(world):
     return [land for land in LANDS if land != world.state["background"]]
+
+
+def test_eight_clients_at_once_each_get_their_own_answer_and_take_turns_on_the_device(address, editor, tmp_path):
+    from gradio_client import Client, handle_file
+
+    start, device, edit = threading.Barrier(8), threading.Lock(), editor.edit
+
+    def alone(*arguments, **options):
+        assert device.acquire(blocking=False), "Two edits overlap."
+        try:
+            time.sleep(0.1)
+            return edit(*arguments, **options)
+        finally:
+            device.release()
+
+    def ask(number):
+        world, path = GameContrasts(8, seed=8)[number].worlds[0], tmp_path / str(number) / "frame.png"
+        land = other_lands(world)[number % 2]
+        path.parent.mkdir()
+        Image.fromarray(world.picture).save(path)
+        client = Client(address, verbose=False, download_files=path.parent, httpx_kwargs={"timeout": 120})
+        start.wait(120)
+        after, _, _ = client.predict(handle_file(path), "background", land, api_name="/edit")
+        client.close()
+        return np.array_equal(Image.open(after), edit(path, set={"background": land}).image)
+
+    with mock.patch.object(editor, "edit", alone), ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, range(8))) == [True] * 8
 
 
 def test_a_dropped_picture_is_edited_in_the_browser(address, page, editor, frame):
@@ -108,28 +158,25 @@ def test_edit_keep_edit_keep_and_download_gives_both_edits_and_undo_goes_back(pa
     assert np.array_equal(shown(page, "before"), shieldless.picture)
 
 
-@pytest.mark.parametrize("keep", [False, True])
-def test_the_last_value_picked_wins(page, editor, shieldless, keep):
+def test_the_last_value_picked_wins_and_is_the_one_kept(page, editor, shieldless):
     land, last = other_lands(shieldless)
-    begun, go_on, edit = threading.Event(), threading.Event(), editor.edit
-
-    def held_up(*arguments, **options):
-        begun.set()
-        go_on.wait(60)
-        return edit(*arguments, **options)
-
-    with mock.patch.object(editor, "edit", held_up):
+    wanted = editor.edit(shieldless.picture, set={"background": last}).image
+    with held_up(editor, page) as wait_for_an_edit:
         choose(page, "Variable", "background")
-        while not begun.is_set():
-            page.wait_for_timeout(20)
+        wait_for_an_edit()
         for picked in last, land, last:
             page.get_by_role("radio", name=picked).click()
-        if keep:
-            page.get_by_role("button", name="Go on from this edit").click()
-        go_on.set()
-    page.wait_for_selector(f"#history li{':not(.faint)' if keep else '.faint'}:has-text('{last}')")
-    assert np.array_equal(shown(page, "after"), editor.edit(shieldless.picture, set={"background": last}).image)
+    page.wait_for_selector(f"#history:has-text('{last} (not kept yet)')")
+    assert np.array_equal(shown(page, "after"), wanted)
     assert page.get_by_role("radio", name=last).is_checked()
+
+    with held_up(editor, page) as wait_for_an_edit:
+        page.get_by_role("radio", name=land).click()
+        wait_for_an_edit()
+        page.get_by_role("radio", name=last).click()
+        page.get_by_role("button", name="Go on from this edit").click()
+    page.wait_for_selector("#history li:not(.faint)")
+    assert np.array_equal(shown(page, "before"), wanted)
 
 
 def test_a_variable_with_many_values_is_picked_from_a_list(page, editor, shieldless):
@@ -149,11 +196,11 @@ def test_an_unreadable_upload_is_refused_by_name(tab, tmp_path):
 
 
 def test_a_phone_shows_the_warning_the_pictures_side_by_side_and_the_controls(tab, tmp_path):
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (240, 120, 3), np.uint8)).save(tmp_path / "noise.tif")
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (900, 400, 3), np.uint8)).save(tmp_path / "noise.tif")
     drop(tab, tmp_path / "noise.tif")
     tab.wait_for_selector("#warning:has-text('unlike')")
     assert "Probability" not in tab.inner_text("#story")
-    tab.wait_for_function("[...document.querySelectorAll('#before img, #after img')].every(i => i.naturalWidth == 120)")
+    tab.wait_for_function("[...document.querySelectorAll('#before img, #after img')].every(i => i.naturalWidth == 400)")
     for viewport in DESKTOP, PHONE:
         tab.set_viewport_size(viewport)
         before, after = (tab.locator(f"#{name} img").bounding_box() for name in ("before", "after"))
@@ -176,34 +223,6 @@ def test_undo_first_drops_the_edit_being_tried_and_a_new_picture_has_no_history(
     assert (len(session.kept), session.after().image) == (1, kept)
     session.start(kept)
     assert (session.kept, session.trying) == ([], True)
-
-
-def test_eight_clients_at_once_each_get_their_own_answer_and_take_turns_on_the_device(address, editor, tmp_path):
-    from gradio_client import Client, handle_file
-
-    start, device, edit = threading.Barrier(8), threading.Lock(), editor.edit
-
-    def alone(*arguments, **options):
-        assert device.acquire(blocking=False), "Two edits overlap."
-        try:
-            time.sleep(0.1)
-            return edit(*arguments, **options)
-        finally:
-            device.release()
-
-    def ask(number):
-        world, path = GameContrasts(8, seed=8)[number].worlds[0], tmp_path / str(number) / "frame.png"
-        land = other_lands(world)[number % 2]
-        path.parent.mkdir()
-        Image.fromarray(world.picture).save(path)
-        client = Client(address, verbose=False, download_files=path.parent)
-        start.wait(120)
-        after, _, _ = client.predict(handle_file(path), "background", land, api_name="/edit")
-        client.close()
-        return np.array_equal(Image.open(after), edit(path, set={"background": land}).image)
-
-    with mock.patch.object(editor, "edit", alone), ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(ask, range(8))) == [True] * 8
 
 
 def test_users_names_and_values_stay_text(editor, shieldless):
