@@ -5,19 +5,20 @@ import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvalign import terminal
 from mvalign.cli import plugins
-from mvalign.cli.options import WANDB, check_out_folder
+from mvalign.cli.options import DEVICE, PRECISION, WANDB, check_out_folder
 from mvalign.errors import InputError
 from mvalign.evaluation.options import Options
 
 if TYPE_CHECKING:
     from mvalign.diffusion.editing.editor import Editor
     from mvalign.evaluation import Testbed
+    from mvalign.evaluation.tables import Metrics
     from mvalign.reporting.page import Table
 
 SPARE = 200
@@ -48,34 +49,47 @@ def command(
     paper: Annotated[bool, typer.Option("--paper", help="Show the published values beside ours.")] = False,
     clip: Annotated[str | None, typer.Option(help="CLIP's weights: a path, a hub id, or off.")] = None,
     dino: Annotated[str | None, typer.Option(help="DINOv2's weights: a folder, a hub id, or off.")] = None,
-    judge_steps: Annotated[int | None, typer.Option(help="Of the judge's training; 0 for no judge.")] = None,
+    judge_steps: Annotated[
+        int | None, typer.Option(help="Of the judge: 400 at most by default, 1500 for a full one, 0 for none.")
+    ] = None,
     batch: Annotated[int | None, typer.Option("--batch", "--batch-size", help="Edits at a time.")] = None,
     seed: Annotated[int, typer.Option(help="Of the game's contrasts and the methods' noise.")] = 0,
     wandb: WANDB = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """Score edits against the true counterfactual, and write a report."""
     from mvalign.reporting.tracking import check_mode
 
-    options = Options(method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed)
+    options = Options(
+        method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed, device
+    )
     check_mode(wandb)
     _check_places(data, edits or [], out)
+    results = sys.stderr if as_json else sys.stdout
+
+    def show_scores(metrics: "Metrics") -> None:
+        with contextlib.redirect_stdout(results):
+            _print_scores(metrics)
+
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         functions = [plugins.load(spec) for spec in editor or ()]
         from mvalign.diffusion.editing.editor import Editor
 
         names = model or ([] if edits or functions else ["shipped"])
-        models = [Editor.load(None if name == "shipped" and not Path(name).exists() else name) for name in names]
+        folders = [None if name == "shipped" and not Path(name).exists() else name for name in names]
+        models = [Editor.load(folder, device, precision) for folder in folders]
         testbed, options = _testbed(data, models, options)
 
         from mvalign.evaluation import evaluate
 
-        result = evaluate([*models, *functions, *(edits or ())], testbed, **asdict(options))
+        result = evaluate([*models, *functions, *(edits or ())], testbed, on_scores=show_scores, **asdict(options))
         report = result.write(out, paper=paper, wandb=wandb)
     if as_json:
         print(json.dumps({**result.metrics, "report": str(report)}))
     else:
-        _print(result.metrics, paper, report)
+        _print_rest(result.metrics, paper, report)
 
 
 def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
@@ -100,17 +114,29 @@ def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tup
     return testbed, replace(options, limit=count)
 
 
-def _print(metrics: dict[str, Any], paper: bool, report: Path) -> None:
+def _print_scores(metrics: "Metrics") -> None:
     from mvalign.evaluation import tables
+    from mvalign.evaluation.verdict import verdicts
 
     terminal.out.print(tables.subject(metrics), style="bold")
-    for table in tables.headline(metrics, paper):
+    for verdict in verdicts(metrics):
+        terminal.out.print(f"\n{verdict}", soft_wrap=False, width=min(terminal.out.width, 120))
+    for table in tables.against_truth(metrics), tables.modes(metrics):
+        _print_table(table)
+    terminal.out.print()
+
+
+def _print_rest(metrics: "Metrics", paper: bool, report: Path) -> None:
+    from mvalign.evaluation import tables
+    from mvalign.evaluation.verdict import judges_accuracy
+
+    for table in tables.axioms(metrics), tables.mechanics(metrics), tables.table4(metrics, paper):
         _print_table(table)
     terminal.out.print()
     for name, reader in metrics["readers"].items():
         terminal.out.print(f"The reader of {name} gets {reader['accuracy']:.1%} of the values right.")
     if metrics["judge"]:
-        terminal.out.print(f"The judge gets {metrics['judge']['accuracy']:.1%} of the values right on true pictures.")
+        terminal.out.print(judges_accuracy(metrics))
     if metrics["table4"]:
         terminal.out.print(f"Table 4 covers the first {metrics['table4']['edits']:,} edits; --sample takes more.")
     for what, why in metrics["not_computed"].items():
@@ -124,6 +150,8 @@ def _print_table(table: "Table") -> None:
     """In plain columns, so that no figure is cut short in a narrow terminal."""
     from mvalign.reporting.page import shown
 
+    if not table.rows:
+        return
     lines = [list(table.columns), *([shown(cell) for cell in row] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     terminal.out.print(f"\n{table.title}", style="bold")

@@ -1,5 +1,6 @@
 """Parsing that several commands share."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 from mvalign.errors import InputError
+from mvalign.files import PARTIAL
 
 MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By default the shipped model.")]
 WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
@@ -16,9 +18,15 @@ AS_JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def check_out_folder(out: Path) -> None:
-    """Refuse an `--out` that could not be made, before the long work."""
-    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    """Refuse a folder of `--out` that could not be made or written to, before the long work. Nothing is left."""
+    nearest = next(path for path in (out, *out.parents, Path()) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out needs a folder, and {nearest} is a file.")
+    try:
+        (probe := nearest / f"{PARTIAL}{os.getpid()}").mkdir(exist_ok=True)
+        probe.rmdir()
+    except OSError as error:
+        raise InputError(f"Cannot write in {nearest}: {error.strerror}. Give an --out that you can write to.") from None
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:

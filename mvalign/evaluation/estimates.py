@@ -25,6 +25,11 @@ def mean(rows: Iterable[Row], key: str) -> float | None:
     return math.fsum(values) / len(values) if values else None
 
 
+def median(rows: Iterable[Row], key: str) -> float | None:
+    values = [row[key] for row in rows if row.get(key) is not None]
+    return float(np.median(values)) if values else None
+
+
 def estimate(rows: Sequence[Row], key: str) -> Estimate | None:
     """The mean and its 95% percentile interval. Contrasts are resampled whole, as their edits share a picture."""
     groups: dict[str, list[float]] = defaultdict(list)

@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from mvalign.causal import State
 from mvalign.contrasts.contrast import ContrastSource, Pixels
-from mvalign.contrasts.pictures.scaling import fit
-from mvalign.diffusion.config import ReaderConfig
+from mvalign.contrasts.pictures.scaling import Size, fit
+from mvalign.diffusion.config import SMALL_SIDE, ReaderConfig
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.editing.reader import Reader
 from mvalign.diffusion.tensors import to_tensor
@@ -28,7 +28,10 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 SEED = 714
-STEPS, EPOCHS, FEWEST_STEPS = 1500, 40, 100
+STEPS, EPOCHS, FEWEST_STEPS = 400, 40, 100
+"""The default is bounded, so that a first evaluation is quick."""
+FULL_STEPS = 1500
+"""Those of a judge for published figures."""
 CONFIG = ReaderConfig(degraded=0.1)
 """Some of its pictures are blurred or recompressed, as edits may be."""
 
@@ -59,10 +62,18 @@ def judge_for(training_set: ContrastSource, steps: int | None, device: torch.dev
         return Judge(Reader.load(folder, training_set.causal, device), steps)
 
 
+def size_for(training_set: ContrastSource) -> Size:
+    """Of the pictures that its judge reads."""
+    return _data(training_set).size_within(SMALL_SIDE)
+
+
+def _data(training_set: ContrastSource) -> TrainingData:
+    return TrainingData(training_set, training_set, getattr(training_set, "native_size", None))
+
+
 def _trained(training_set: ContrastSource, steps: int, device: torch.device) -> Reader:
-    data = TrainingData(training_set, training_set, getattr(training_set, "native_size", None))
     torch.default_generator.manual_seed(SEED)
-    task = ReaderTask(data, CONFIG, SEED, device)
+    task = ReaderTask(_data(training_set), CONFIG, SEED, device)
     task.name = "judge"
     with torch.enable_grad():
         Loop(task, OneProcess(device), Monitor(steps)).run()

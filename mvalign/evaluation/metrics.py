@@ -9,8 +9,10 @@ from mvalign.evaluation import estimates, truth
 from mvalign.evaluation.cases import Cases
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH, VAE
+from mvalign.evaluation.effectiveness import Accuracy
 from mvalign.evaluation.estimates import Row
-from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, Accuracy, Scoring
+from mvalign.evaluation.judge import Judge
+from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, Scoring
 from mvalign.evaluation.table4 import METRICS, Table4
 
 FORMAT = 1
@@ -26,17 +28,23 @@ def _section(rows: Mapping[str, list[Row]], keys: Iterable[str], prefix: str = "
 
 
 def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
+    """All that the rows hold so far."""
     told = _section({name: rows for name, rows in scoring.rows.items() if name != ORACLE}, TOLD)
     references = {name: told["scores"].pop(name) for name in (TRUTH, VAE) if name in told["scores"]}
     _explain_gaps(scoring, cases, caveats)
     return {
         **told,
         "references": references,
+        "medians": {name: {"psnr": estimates.median(scoring.rows[name], "psnr")} for name in told["intervals"]},
         "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
-        "judge": {"steps": scoring.judge.steps, **_accuracy(scoring.judged)} if scoring.judge else {},
+        "data": _data(scoring, cases),
     }
+
+
+def judge(judge: Judge, accuracy: Accuracy) -> dict[str, Any]:
+    return {"steps": judge.steps, **_accuracy(accuracy)}
 
 
 def _explain_gaps(scoring: Scoring, cases: Cases, caveats: Caveats) -> None:
@@ -102,7 +110,7 @@ def table4(table: Table4) -> dict[str, Any]:
     }
 
 
-def data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
+def _data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
     rows = scoring.rows[COPY]
     return {
         "name": cases.name,

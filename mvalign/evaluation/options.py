@@ -23,12 +23,14 @@ class Options:
     sample: int = 20
     """Table 4 is slow, and takes the first so many edits."""
     judge_steps: int | None = None
-    """0 does without a judge."""
+    """0 does without a judge. The default trains a quick one."""
     clip: str | None = None
     dino: str | None = None
     """Weights other than the usual ones, or "off"."""
     batch: int | None = None
     seed: int = 0
+    device: str = "auto"
+    """Of the judge, CLIP and DINOv2. By default that of the first model."""
 
     def __post_init__(self) -> None:
         words = [self.methods] if isinstance(self.methods, str) else self.methods

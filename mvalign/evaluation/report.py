@@ -11,8 +11,9 @@ from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
 from mvalign.evaluation.mechanics import FULL
 from mvalign.evaluation.tables import Metrics, rounded, span
+from mvalign.evaluation.verdict import judges_accuracy, verdicts
 from mvalign.reporting import plots
-from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text
+from mvalign.reporting.page import Block, Figures, Heading, Links, Page, Pictures, Plot, Table, Text
 
 Examples = Mapping[str, Mapping[str, list[Example]]]
 
@@ -37,10 +38,14 @@ MECHANICS = (
 
 
 def page(metrics: Metrics, rows: Mapping[str, list[Row]], examples: Examples, paper: bool) -> Page:
+    pictures, worst = _examples(examples)
     blocks = [
-        *(Text(warning, "warning") for warning in metrics["warnings"]),
+        *(Text(warning, "warning") for warning in metrics["warnings"]),  # They may overturn the verdict.
+        *(Text(verdict, "lead") for verdict in verdicts(metrics)),
+        *_key_figures(metrics),
+        *([Links("The worst edits", worst)] if worst else []),
         *_scores(metrics, rows),
-        *_examples(examples),
+        *pictures,
         *_axioms(metrics),
         *_mechanics(metrics),
         *_table4(metrics, paper),
@@ -56,17 +61,26 @@ def _title(metrics: Metrics) -> str:
     return " and ".join(dict.fromkeys(names))
 
 
+def _key_figures(metrics: Metrics) -> Iterator[Block]:
+    name, first = next(iter(metrics["scores"].items()))
+    figures = {}
+    for key in "psnr", "landed", "clean", "kept":
+        if first[key] is None:
+            continue
+        remark = f"{name}, {span(key, metrics['intervals'][name][key])}"
+        if key == "psnr":
+            median, copied = metrics["medians"][name][key], metrics["scores"][COPY][key]
+            remark += f"; median {rounded(key, median):g}; copying gives {rounded(key, copied):g}"
+        figures[tables.title(key)] = rounded(key, first[key]), remark
+    if figures:
+        yield Figures(figures)
+
+
 def _scores(metrics: Metrics, rows: Mapping[str, list[Row]]) -> Iterator[Block]:
     if not (table := tables.against_truth(metrics)).rows:
         return
-    name, first = next(iter(metrics["scores"].items()))
-    keys = [key for key in ("psnr", "landed", "clean", "kept") if first[key] is not None]
-    remarks = {key: f"{name}, {span(key, metrics['intervals'][name][key])}" for key in keys}
-    if "psnr" in keys:
-        remarks["psnr"] += f"; copying gives {rounded('psnr', metrics['scores'][COPY]['psnr']):g}"
-    yield Figures({tables.title(key): (rounded(key, first[key]), remarks[key]) for key in keys})
     yield from (Heading("Against the truth"), Text(SCORES, "note"), table, tables.intervals(metrics))
-    if "psnr" in keys:
+    if metrics["scores"][COPY]["psnr"] is not None:
         yield Plot("How good is each edit?", lambda axes: _plot_psnrs(axes, {n: rows[n] for n in metrics["scores"]}))
     if metrics["modes"]:
         yield from (
@@ -85,20 +99,29 @@ def _plot_psnrs(axes: Any, rows: Mapping[str, list[Row]]) -> None:
     axes.legend(lines, list(rows))
 
 
-def _examples(examples: Examples) -> Iterator[Block]:
+def _examples(examples: Examples) -> tuple[list[Block], list[tuple[str, Block]]]:
+    """Their blocks, and links to those of the worst."""
+    blocks: list[Block] = []
+    worst = []
     for name, kinds in examples.items():
         if any(kinds.values()):
-            yield Heading(f"Edits by {name}")
+            blocks.append(Heading(f"Edits by {name}"))
         for kind, chosen in kinds.items():
             for place, example in enumerate(chosen, 1):
-                psnr = "" if example.psnr is None else f", {example.psnr:.1f} dB"
-                captions = {
-                    "factual": f"factual\n{_short(example.contrast)}",
-                    "edit": f"edit{psnr}\n{_short(example.label)}",
-                    "truth": f"truth\n{_short(example.caption)}".strip(),
-                }
-                pictures = [(captions.get(role, role), picture) for role, picture in example.pictures.items()]
-                yield Pictures(f"{kind} {place}: {name}", pictures)
+                blocks.append(_pictures(f"{kind} {place}: {name}", example))
+                if kind == "Worst":
+                    worst.append((f"{name}, {example.psnr:.1f} dB: {_short(example.label)}", blocks[-1]))
+    return blocks, worst
+
+
+def _pictures(title: str, example: Example) -> Pictures:
+    psnr = "" if example.psnr is None else f", {example.psnr:.1f} dB"
+    captions = {
+        "factual": f"factual\n{_short(example.contrast)}",
+        "edit": f"edit{psnr}\n{_short(example.label)}",
+        "truth": f"truth\n{_short(example.caption)}".strip(),
+    }
+    return Pictures(title, [(captions.get(role, role), picture) for role, picture in example.pictures.items()])
 
 
 def _short(caption: str | None, most: int = 90) -> str:
@@ -107,13 +130,8 @@ def _short(caption: str | None, most: int = 90) -> str:
 
 def _axioms(metrics: Metrics) -> Iterator[Block]:
     yield from (Heading("Without the truth"), Text(AXIOMS, "note"), tables.axioms(metrics))
-    if judge := metrics["judge"]:
-        name, least = min(judge["by_variable"].items(), key=lambda entry: entry[1])
-        yield Text(
-            f"On {judge['pictures']:,} true pictures the judge reads {judge['accuracy']:.1%} of the values right. "
-            f"It is worst at {name}, with {least:.1%}.",
-            "note",
-        )
+    if metrics["judge"]:
+        yield Text(judges_accuracy(metrics), "note")
 
 
 def _mechanics(metrics: Metrics) -> Iterator[Block]:

@@ -5,10 +5,12 @@ import html
 import io
 import json
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mvalign.errors import InputError
 from mvalign.evaluation import report
 from mvalign.evaluation.contenders import ORACLE, TRUTH, VAE
 from mvalign.evaluation.estimates import Row
@@ -16,10 +18,11 @@ from mvalign.evaluation.gallery import Example
 from mvalign.evaluation.metrics import TOLD
 from mvalign.evaluation.scoring import MODES
 from mvalign.evaluation.truth import SCORES
-from mvalign.files import write_text
+from mvalign.files import atomic
 from mvalign.reporting.page import Page
 from mvalign.reporting.tracking import Tracker, check_mode
 
+REPORT = "report.html"
 COLUMNS = ("editor", "contrast", "set", "caption", "changed", *TOLD, *(f"{m}_{s}" for m in MODES for s in SCORES))
 
 
@@ -45,20 +48,24 @@ class Evaluation:
         """`metrics.json`, `edits.csv`, and `report.html`, whose path is returned; and a wandb run of the same."""
         out, page = Path(out), self.page(paper=paper)
         check_mode(wandb)
-        write_text(out / "metrics.json", json.dumps(self.metrics, indent=2, allow_nan=False) + "\n")
-        write_text(out / "edits.csv", self._csv())
-        path = page.write(out / "report.html")
+        texts = {
+            "metrics.json": json.dumps(self.metrics, indent=2, allow_nan=False) + "\n",
+            "edits.csv": self._csv(),
+            REPORT: page.html(),
+        }
+        _write_together(out, texts)
         with Tracker(out, "eval", mode=wandb, config={k: self.metrics[k] for k in ("data", "settings")}) as tracker:
             tracker.page(page)
             summary: dict[str, float] = {}
             for name, scores in self.scores.items():
                 summary |= {f"{name}/{key}": value for key, value in scores.items() if value is not None}
             tracker.summary(summary)
-        return path
+        return out / REPORT
 
     def _repr_html_(self) -> str:
         """A notebook shows the report, in a frame that keeps their styles apart."""
-        return f'<iframe srcdoc="{html.escape(self.page().html())}" width="100%" height="720" frameborder="0"></iframe>'
+        page = self.page().html().replace("<head>", '<head><base href="about:srcdoc">', 1)  # Links stay in the frame.
+        return f'<iframe srcdoc="{html.escape(page)}" width="100%" height="720" frameborder="0"></iframe>'
 
     def _csv(self) -> str:
         text = io.StringIO()
@@ -70,7 +77,17 @@ class Evaluation:
             for row in rows:
                 row = row | {"editor": name, "set": " ".join(f"{key}={value}" for key, value in row["do"].items())}
                 writer.writerow(_cell(row.get(column)) for column in COLUMNS)
-        return text.getvalue().encode(errors="replace").decode()
+        return text.getvalue()
+
+
+def _write_together(out: Path, texts: dict[str, str]) -> None:
+    """No file is replaced until all are written, so a full disk leaves the earlier evaluation whole."""
+    try:
+        with ExitStack() as written:
+            for name, text in texts.items():
+                written.enter_context(atomic(out / name, suffix=False)).write_bytes(text.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"Cannot write the report in {out}: {error.strerror}. Make room, or change --out.") from None
 
 
 def _cell(value: object) -> object:

@@ -3,41 +3,53 @@
 import itertools
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from functools import cache
+from typing import IO, Any
 
 import torch
 
 from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.contrasts.pictures.scaling import Size
-from mvalign.diffusion.devices import best_device
+from mvalign.diffusion.devices import choose_device, memory_advice
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import Contender, Entry, FinishedEdits
-from mvalign.evaluation.judge import Judge, judge_for
+from mvalign.evaluation.effectiveness import Exhibits
+from mvalign.evaluation.judge import Judge, judge_for, size_for
 from mvalign.evaluation.mechanics import Mechanics
-from mvalign.evaluation.options import Options
+from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.result import Evaluation
 from mvalign.evaluation.scoring import Scoring
 from mvalign.evaluation.table4 import Table4
+from mvalign.evaluation.tables import Metrics
+from mvalign.files import cache_folder
 
 log = logging.getLogger(__name__)
 
 BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
 FEWEST_TO_JUDGE = 8
+SPOOLED_BYTES = 2**24
 
 
+@memory_advice("Try --batch 1, close what else uses it, or give --device cpu.")
 def evaluate(
     editors: Entry | Sequence[Entry] | Mapping[str, Entry],
     data: Testbed | ContrastSource | str | os.PathLike[str],
+    *,
+    on_scores: Callable[[Metrics], None] | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`."""
+    """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`.
+
+    `on_scores` is given the scores against the truth as soon as there are any, before the judge and Table 4.
+    """
     chosen, caveats, entries = Options(**options), Caveats(), contenders.named(editors)
     if not entries:
         raise InputError("There is nothing to score. Give an Editor, a function or a folder of edits.")
@@ -49,36 +61,66 @@ def evaluate(
         _check_variables(model, testbed, caveats)
     cases = Cases(testbed, models, _size(testbed.source, entered), chosen, caveats)
     _check_edits(entered, cases)
-    return _run(testbed, cases, entered + contenders.references(models, cases.paired), chosen, caveats)
+    everyone = entered + contenders.references(models, cases.paired)
+    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool:
+        return _run(testbed, cases, everyone, chosen, caveats, spool, on_scores)
 
 
-def _run(testbed: Testbed, cases: Cases, everyone: list[Contender], options: Options, caveats: Caveats) -> Evaluation:
-    device = next(cases.editors[0].backbone.network.parameters()).device if cases.editors else best_device()
-    largest = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
-    batch = options.batch or min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
+def _run(
+    testbed: Testbed,
+    cases: Cases,
+    everyone: list[Contender],
+    options: Options,
+    caveats: Caveats,
+    spool: IO[bytes],
+    on_scores: Callable[[Metrics], None] | None,
+) -> Evaluation:
+    device, batch = _device(cases, options), options.batch or _batch(cases)
     next(iter(cases))  # With nothing to score, this says so before the slow parts.
-    table = Table4(cases.causal, everyone, options, device, caveats) if options.sample else None
-    judge = _judge(testbed, cases, options, device, caveats)
-    scoring = Scoring(testbed, cases, everyone, judge)
+    table4 = cache(lambda: Table4(cases.causal, everyone, options, device, caveats))
+    if options.sample and {options.clip, options.dino} - {None, OFF}:
+        table4()  # Weights that were asked for by name must load. The usual ones are fetched after the scores.
+    judge_data = _judge_data(testbed, cases, options, caveats)
+    exhibits = Exhibits(spool, size_for(judge_data)) if judge_data else None
+
+    scoring = Scoring(testbed, cases, everyone, exhibits)
     _feed("Scoring the edits", scoring.add, cases, len(cases), batch)
-    if table:
-        _feed("Table 4", table.add, itertools.islice(cases, options.sample), min(options.sample, len(cases)), batch)
+    if on_scores:
+        on_scores(metrics.scores(scoring, cases, caveats))
+
+    later: dict[str, Any] = {"judge": {}, "mechanics": {}, "table4": {}}
+    if judge_data and exhibits:
+        judge = judge_for(judge_data, options.judge_steps, device)
+        later["judge"] = metrics.judge(judge, exhibits.show_to(judge))
+        later["mechanics"] = _mechanics(testbed, cases, everyone, judge, batch, caveats)
+    if options.sample:
+        _feed("Table 4", table4().add, itertools.islice(cases, options.sample), min(options.sample, len(cases)), batch)
+        later["table4"] = metrics.table4(table4())
     else:
         caveats.not_computed["Table 4"] = "--sample is 0."
-    mechanics = _mechanics(testbed, cases, everyone, judge, batch, caveats)
+
+    figures = {**metrics.scores(scoring, cases, caveats), **later, "settings": _settings(everyone)}
+    galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
+    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(caveats)}, dict(scoring.rows), galleries)
+
+
+def _device(cases: Cases, options: Options) -> torch.device:
+    if cases.editors and options.device == "auto":
+        return cases.editors[0].backbone.device
+    return choose_device(options.device)
+
+
+def _batch(cases: Cases) -> int:
+    largest = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
+    return min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
+
+
+def _settings(everyone: list[Contender]) -> dict[str, Any]:
     settings = {}
     for contender in everyone:
         if contender.editor and contender.settings:
             settings[contender.name] = {"model": contender.editor.name, **asdict(contender.settings)}
-    figures = {
-        **metrics.scores(scoring, cases, caveats),
-        "mechanics": mechanics,
-        "table4": metrics.table4(table) if table else {},
-        "data": metrics.data(scoring, cases),
-        "settings": settings,
-    }
-    galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
-    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(caveats)}, dict(scoring.rows), galleries)
+    return settings
 
 
 def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], total: int, batch: int) -> None:
@@ -129,7 +171,7 @@ def _size(source: ContrastSource, entered: Sequence[Contender]) -> Size:
 
 
 def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
-    """A missing file is found before the judge trains. Scoring only those present would reward leaving some out."""
+    """A missing file is found before any scoring. Scoring only those present would reward leaving some out."""
     folders = [contender.look_up for contender in entered if isinstance(contender.look_up, FinishedEdits)]
     if not folders:
         return
@@ -142,7 +184,8 @@ def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
                 raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
 
 
-def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.device, caveats: Caveats) -> Judge | None:
+def _judge_data(testbed: Testbed, cases: Cases, options: Options, caveats: Caveats) -> ContrastSource | None:
+    """What the judge will train on, if there is to be one."""
     judge_data = testbed.judge_data or cases.unscored()
     if not cases.causal.names:
         reason = "The data has no variables for a judge to read."
@@ -151,16 +194,15 @@ def _judge(testbed: Testbed, cases: Cases, options: Options, device: torch.devic
     elif judge_data is None or len(judge_data) < FEWEST_TO_JUDGE:
         reason = f"A judge needs {FEWEST_TO_JUDGE} or more contrasts in a training split, apart from those scored."
     else:
-        return judge_for(judge_data, options.judge_steps, device)
+        cache_folder("judges")  # One that cannot be written is refused before the scoring.
+        return judge_data
     caveats.not_computed["Effectiveness and mechanics"] = reason
     return None
 
 
 def _mechanics(
-    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge | None, batch: int, caveats: Caveats
+    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge, batch: int, caveats: Caveats
 ) -> dict[str, Any]:
-    if not judge:
-        return {}
     if not cases.causal.statements:
         caveats.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
         return {}

@@ -1,6 +1,6 @@
 """Scoring each edit: against the truth in three modes, and by the axioms of Monteiro et al."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,40 +12,26 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation import similarity, truth
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt
 from mvalign.evaluation.contenders import ORACLE, RESERVED, Contender, Request
+from mvalign.evaluation.effectiveness import Accuracy, Exhibits
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Gallery
-from mvalign.evaluation.judge import Judge
 
 READ, END_TO_END = MODES = "read", "end_to_end"
 """Beside told. A row holds their scores under these prefixes."""
 AXIOMS = ("composition", "reversibility", "effectiveness")
 
 
-class Accuracy:
-    """How often a classifier is right about each variable."""
-
-    def __init__(self) -> None:
-        self.right, self.pictures = Counter[str](), 0
-
-    def add(self, found: State, true: State) -> None:
-        for name, value in found.items():
-            self.right[name] += value == true[name]
-        self.pictures += 1
-
-    def shares(self) -> dict[str, float]:
-        return {name: right / self.pictures for name, right in self.right.items()}
-
-
 class Scoring:
-    """Takes batches of cases, and keeps figures and a few pictures."""
+    """Takes batches of cases, and keeps figures and a few pictures. What a judge must see goes to `exhibits`."""
 
-    def __init__(self, testbed: Testbed, cases: Cases, contenders: Sequence[Contender], judge: Judge | None) -> None:
+    def __init__(
+        self, testbed: Testbed, cases: Cases, contenders: Sequence[Contender], exhibits: Exhibits | None
+    ) -> None:
         self.render, self.causal, self.tolerance = testbed.render, cases.causal, cases.tolerance
-        self.contenders, self.judge = contenders, judge
+        self.contenders, self.exhibits = contenders, exhibits
         self.rows: dict[str, list[Row]] = defaultdict(list)
         self.galleries = {contender.name: Gallery() for contender in contenders if contender.name not in RESERVED}
         self.readers = {editor: Accuracy() for editor in cases.editors if editor.model.reader}
-        self.judged = Accuracy()
         self.likeliest: list[bool] = []
         """Whether each true counterfactual state is the most probable one."""
 
@@ -85,10 +71,9 @@ class Scoring:
             for case, row, unchanged, undone in zip(cases, rows, same, back, strict=True):
                 row["composition"] = similarity.distance(unchanged, case.picture)
                 row["reversibility"] = similarity.distance(undone, case.picture)
-        if self.judge:
-            for case, row, seen in zip(cases, rows, self.judge.read(edits), strict=True):
-                if case.do and row.get("changed") != 0:
-                    row["effectiveness"] = case.do.items() <= seen.items()
+        for case, edit, row in zip(cases, edits, rows, strict=True):
+            if self.exhibits and case.do and row.get("changed") != 0:
+                self.exhibits.add(edit, case.do, row)
 
     def _read(self, editor: Editor, cases: Sequence[Case]) -> list[State]:
         states = [editor.read(case.picture).state for case in cases]
@@ -136,7 +121,10 @@ class Scoring:
 
     def _test_the_judge(self, cases: Sequence[Case]) -> None:
         """On the true counterfactuals where there are any: in them, the rules give less away."""
-        if self.judge:
-            known = [(c.picture, c.factual) if c.truth is None else (c.truth, c.target) for c in cases]
-            for seen, (_, prompt) in zip(self.judge.read([picture for picture, _ in known]), known, strict=True):
-                self.judged.add(seen, dict(prompt.state))
+        if not self.exhibits:
+            return
+        for case in cases:
+            if case.truth is None:
+                self.exhibits.add(case.picture, case.factual.state)
+            else:
+                self.exhibits.add(case.truth, case.target.state)

@@ -11,7 +11,7 @@ from mvalign.reporting.page import Table
 
 Metrics = Mapping[str, Any]
 SHARES = {"landed", "clean", "kept", "flawless", "effectiveness", "obeyed", "shown", "accuracy", "probability"}
-TITLES = {"psnr": "PSNR, dB", "ssim": "SSIM", "kl": "KL, nats"}
+TITLES = {"psnr": "PSNR, dB", "median_psnr": "Median PSNR, dB", "ssim": "SSIM", "kl": "KL, nats"}
 WORDS = {READ: "read", END_TO_END: "end to end", FULL: "given", PARTIAL: "read"}
 NOT_COMPUTED = "not computed"
 
@@ -44,7 +44,9 @@ def _of_editors(name: str, scores: Mapping[str, Any], keys: tuple[str, ...]) -> 
 
 
 def against_truth(metrics: Metrics) -> Table:
-    return _of_editors("Against the truth", told(metrics), (*SCORES, "ssim"))
+    scores = {name: found | {"median_psnr": metrics["medians"][name]["psnr"]} for name, found in told(metrics).items()}
+    _, *shares = SCORES
+    return _of_editors("Against the truth", scores, ("psnr", "median_psnr", *shares, "ssim"))
 
 
 def axioms(metrics: Metrics) -> Table:
@@ -122,12 +124,6 @@ def table4(metrics: Metrics, paper: bool) -> Table:
         cells = [NOT_COMPUTED if missing else rounded(key, found[key]) for found in scores.values()]
         rows.append([metric.title, *cells, *[metric.published] * paper])
     return Table("Table 4", ["Metric", *scores, *["Paper, on other art"] * paper], rows)
-
-
-def headline(metrics: Metrics, paper: bool) -> list[Table]:
-    """Those that the terminal shows."""
-    found = against_truth(metrics), modes(metrics), axioms(metrics), mechanics(metrics), table4(metrics, paper)
-    return [table for table in found if table.rows]
 
 
 def subject(metrics: Metrics) -> str:

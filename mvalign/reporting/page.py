@@ -28,7 +28,7 @@ class Text:
     """A paragraph. Its line breaks are kept."""
 
     text: str
-    style: Literal["plain", "note", "warning", "code"] = "plain"
+    style: Literal["plain", "lead", "note", "warning", "code"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,15 @@ class Pictures:
     pictures: Sequence[tuple[str, Image.Image]]
 
 
-Block = Heading | Text | Figures | Table | Plot | Pictures
+@dataclass(frozen=True)
+class Links:
+    """A list of `(label, block)`. Each leads to a heading, table, plot or row of pictures on the same page."""
+
+    title: str
+    links: Sequence[tuple[str, "Block"]]
+
+
+Block = Heading | Text | Figures | Table | Plot | Pictures | Links
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,8 @@ class Page:
         """The whole page. It has no script and fetches nothing."""
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters.update(shown=shown, data_uri=_data_uri, svg=plots.svg, kind=lambda x: type(x).__name__)
+        anchors = {id(block): f"block-{number}" for number, block in enumerate(self.blocks, 1)}
+        environment.filters["anchor"] = lambda block: anchors[id(block)]
         environment.tests["picture"] = lambda cell: isinstance(cell, Image.Image)
         template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         return environment.from_string(template).render(page=self, version=mvalign.__version__)

@@ -1,7 +1,9 @@
 """`mvalign eval`, and the files that it leaves."""
 
 import csv
+import errno
 import json
+import re
 import runpy
 import sys
 from dataclasses import replace
@@ -9,11 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from pytest import approx
 
-from mvalign.evaluation import evaluate
-from mvalign.reporting.page import Pictures, Plot, Table
+from mvalign import InputError
+from mvalign.evaluation import evaluate, judge, tables
+from mvalign.evaluation.verdict import verdicts
+from mvalign.examples.battle_eval import battle
+from mvalign.reporting.page import Page, Pictures, Plot, Table
 from tests.support import browser, duel, wandb_log
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +49,7 @@ def test_the_wandb_run_holds_the_figures_tables_and_pictures_of_the_report(resul
     kinds = [value["_type"] for value in row.values() if isinstance(value, dict)]
     for kind, block in ("table-file", Table), ("image-file", Plot), ("images/separated", Pictures):
         assert kinds.count(kind) == sum(isinstance(found, block) for found in blocks) > 0
-    assert run.table("against_the_truth")["data"][0][:3] == ["noisy", 34.15, 100]
+    assert run.table("against_the_truth")["data"][0][:4] == ["noisy", 34.15, approx(34.15, abs=0.1), 100]
     assert run.table("table_4")["data"][0][-2:] == ["not computed", 20.77]
     logged = [np.asarray(Image.open(run.file({"path": name}))) for name in row["worst_1_noisy"]["filenames"]]
     shown = result.examples["noisy"]["Worst"][0].pictures.values()
@@ -57,6 +62,10 @@ def test_the_report_shows_markup_as_text_and_needs_no_other_file(out):
         assert f"truth\n{MARKUP}" in tab.locator("figcaption").all_inner_texts()
         assert {"Best 1: noisy", "Typical 1: noisy", f"Worst 1: {MARKUP}"} <= set(tab.locator("h3").all_inner_texts())
         assert tab.locator("svg:visible").count() == 2
+        assert tab.locator("main > p").first.inner_text().startswith("noisy comes clearly closer to the truth")
+        assert not tab.evaluate("[...document.querySelectorAll('.scroll')].some(e => e.scrollWidth > e.clientWidth)")
+        tab.get_by_role("link").first.click()
+        assert tab.inner_text(":target h3") == "Worst 1: noisy"
         assert not (browser.overflows(tab) or browser.broken_pictures(tab) or tab.outside or tab.problems)
 
 
@@ -64,6 +73,66 @@ def test_the_gallery_holds_the_extremes(result):
     psnrs = [row["psnr"] for row in result.rows[MARKUP] if row["psnr"]]
     first = {kind: examples[0].psnr for kind, examples in result.examples[MARKUP].items()}
     assert (first["Best"], first["Worst"]) == (max(psnrs), min(psnrs))
+
+
+def test_the_median_stands_beside_the_mean(result):
+    psnrs = [row["psnr"] for row in result.rows[MARKUP] if row["psnr"]]
+    table = tables.against_truth(result.metrics)
+    assert table.columns[1:3] == ["PSNR, dB", "Median PSNR, dB"]
+    assert table.rows[1][:3] == [MARKUP, round(np.mean(psnrs), 2), round(np.median(psnrs), 2)]
+
+
+@pytest.mark.parametrize(
+    ("editor", "count", "words"),
+    [
+        (duel.noisy, 12, "clearly closer to the truth .* draws the change in 100% "),
+        (duel.copies, 12, "not clearly better than doing nothing.* draws the change in 0% .* leaves 100% "),
+        (lambda picture, *_: ImageOps.invert(picture), 12, "further from the truth"),
+        (duel.noisy, 2, "too few edits"),
+    ],
+)
+def test_the_verdict_tells_planted_editors_apart(editor, count, words):
+    (verdict,) = verdicts(evaluate(editor, duel.Duels(range(count)), sample=0, judge_steps=0).metrics)
+    assert re.search(words, verdict)
+
+
+def test_the_scores_are_shown_before_the_judge_trains_or_weights_are_fetched(cli, monkeypatch, tmp_path):
+    def slow(*_):
+        raise InputError("Not yet.")
+
+    monkeypatch.setattr("mvalign.evaluation.run.judge_for", slow)
+    monkeypatch.setattr("mvalign.evaluation.run.Table4", slow)
+    run = cli("eval", "--editor", "tests.support.duel:copies", "--limit", 3, "--out", tmp_path)
+    assert "Not yet." in run.err
+    assert "doing nothing" in run.out and "Median PSNR" in run.out
+
+
+def test_the_judge_of_endless_data_is_bounded_and_a_full_one_can_be_asked_for(monkeypatch):
+    def refuse(training_set, steps, device):
+        raise LookupError(steps)
+
+    monkeypatch.setattr(judge, "_trained", refuse)
+    for asked, steps in (None, judge.STEPS), (judge.FULL_STEPS, 1500):
+        with pytest.raises(LookupError, match=f"^{steps}$"):
+            judge.judge_for(battle(1).judge_data, asked, "cpu")
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "edits.csv", "report.html"])
+def test_a_full_disk_leaves_the_earlier_evaluation_whole(name, monkeypatch, tmp_path):
+    def write_bytes(path, content, write=Path.write_bytes):
+        write(path, content[:9] if name in path.name else content)
+        if name in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    earlier = dict.fromkeys(["metrics.json", "edits.csv", "report.html"], "earlier")
+    for file, text in earlier.items():
+        (tmp_path / file).write_text(text)
+    result = evaluate(duel.copies, duel.Duels(range(2)), sample=0, judge_steps=0)
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    monkeypatch.setattr(Page, "html", lambda page: page.title)
+    with pytest.raises(InputError, match=r"No space left on device\. Make room"):
+        result.write(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
 
 
 def test_the_csv_has_a_row_an_edit_that_add_up_to_the_json_and_a_formula_stays_text(out):

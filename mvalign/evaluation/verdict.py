@@ -1,0 +1,85 @@
+"""What the scores come to, in plain words."""
+
+from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH
+from mvalign.evaluation.judge import FULL_STEPS
+from mvalign.evaluation.scoring import END_TO_END
+from mvalign.evaluation.tables import Metrics, rounded
+
+FEWEST_TO_COMPARE = 5
+"""Visible edits. Resampling fewer gives intervals that mean little."""
+
+
+def verdicts(metrics: Metrics) -> list[str]:
+    """A paragraph for each editor."""
+    if metrics["scores"][COPY]["psnr"] is None:
+        return ["There is no verdict, as this data has no visible true change to compare an edit with."]
+    paragraphs = []
+    for name in metrics["scores"]:
+        if name != COPY:
+            sentences = (part(metrics, name) for part in (_against_copying, _told, _end_to_end, _weakest))
+            paragraphs.append(" ".join(filter(None, sentences)))
+    return paragraphs
+
+
+def judges_accuracy(metrics: Metrics) -> str:
+    judge = metrics["judge"]
+    name, least = min(judge["by_variable"].items(), key=lambda entry: entry[1])
+    text = f"On {judge['pictures']:,} true pictures the judge reads {judge['accuracy']:.1%} of the values right."
+    if least == 1:
+        return text
+    text += f" It is worst at {name}, with {least:.1%}."
+    seen = metrics["references"].get(TRUTH, {}).get("effectiveness")
+    if seen is not None and seen < 1:
+        text += f" It sees {seen:.1%} of the true changes, so that is what a perfect editor scores for effectiveness."
+    if judge["steps"] < FULL_STEPS:
+        text += f" It trained for {judge['steps']} steps; --judge-steps {FULL_STEPS} trains a full one."
+    return text
+
+
+def _percent(key: str, share: float) -> str:
+    return f"{rounded(key, share):g}%"
+
+
+def _against_copying(metrics: Metrics, name: str) -> str:
+    """Clearly, where the two 95% intervals of the mean PSNR do not meet."""
+    (low, high), (copy_low, copy_high) = (metrics["intervals"][one]["psnr"] for one in (name, COPY))
+    if metrics["data"]["edits"] - metrics["data"]["invisible"] < FEWEST_TO_COMPARE:
+        finding = "was tried on too few edits to be compared with"
+    elif low > copy_high:
+        finding = "comes clearly closer to the truth than"
+    elif high < copy_low:
+        finding = "ends further from the truth than"
+    else:
+        finding = "is not clearly better than"
+    typical, copied = (metrics["medians"][one]["psnr"] for one in (name, COPY))
+    return f"{name} {finding} doing nothing: its median edit scores {typical:.1f} dB against {copied:.1f}."
+
+
+def _told(metrics: Metrics, name: str) -> str:
+    scores = metrics["scores"][name]
+    text = f"It draws the change in {_percent('landed', scores['landed'])} of the edits"
+    if scores["kept"] is None:
+        return f"{text}."
+    return f"{text}, and leaves {_percent('kept', scores['kept'])} of the other pixels untouched."
+
+
+def _end_to_end(metrics: Metrics, name: str) -> str:
+    scores = metrics["modes"].get(END_TO_END, {}).get("scores", {})
+    if name not in scores:
+        return ""
+    text = (
+        f"Given only the picture and the what-if, it draws the change in {_percent('landed', scores[name]['landed'])}"
+    )
+    if ORACLE not in scores:
+        return f"{text}."
+    return f"{text}, where chance allows about {_percent('landed', scores[ORACLE]['landed'])}."
+
+
+def _weakest(metrics: Metrics, name: str) -> str:
+    groups = metrics["by_variable"][name]
+    landed = {variable: found["landed"] for variable, found in groups.items() if found["edits"] >= FEWEST_TO_COMPARE}
+    if len(set(landed.values())) < 2:
+        return ""
+    variable = min(landed, key=landed.__getitem__)
+    edits = groups[variable]["edits"]
+    return f"It is weakest at {variable}, with {round(landed[variable] * edits)} of {edits} changes drawn."
