@@ -2,12 +2,15 @@
 
 import re
 from pathlib import Path
+from time import sleep
 
 from mvalign.errors import InputError
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 SHIPPED = Path(__file__).parent.parent / "models" / "battle"
 """The model that needs no download."""
+PAUSES = (1, 2, 4)
+"""Seconds before each new try."""
 
 
 def is_hub_id(name: str) -> bool:
@@ -34,12 +37,12 @@ class Repository:
 
     def get(self, name: str) -> Path | None:
         """A file, downloaded unless it is in the cache, or None if there is no such file."""
-        from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download
+        from huggingface_hub import _CACHED_NO_EXIST, errors
 
         if self.revision != "main" and self._cached(name) is _CACHED_NO_EXIST:
             return None
         try:
-            return Path(hf_hub_download(self.id, name, revision=self.revision, local_files_only=bool(self.trouble)))
+            return self._download(name)
         except errors.LocalEntryNotFoundError as error:
             self.trouble = self.trouble or _gist(error.__cause__ or error)
         except errors.EntryNotFoundError:
@@ -63,6 +66,18 @@ class Repository:
             return None
         advice = "Check the connection and HF_ENDPOINT, or download it elsewhere and give its folder."
         return UnreachableError(f"Cannot reach {self.id} ({self.trouble}). {advice}")
+
+    def _download(self, name: str, pauses: tuple[int, ...] = PAUSES) -> Path:
+        """The client retries everything but a server's error on the file's content."""
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            return Path(hf_hub_download(self.id, name, revision=self.revision, local_files_only=bool(self.trouble)))
+        except errors.HfHubHTTPError as error:
+            if not pauses or error.response.status_code < 500:
+                raise
+        sleep(pauses[0])
+        return self._download(name, pauses[1:])
 
     def _cached(self, name: str) -> object:
         from huggingface_hub import errors, try_to_load_from_cache

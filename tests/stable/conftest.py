@@ -13,14 +13,19 @@ from tests.support.training import quick_collections  # noqa: F401
 def hub(tmp_path, monkeypatch):
     """A hub on this machine that serves `folders` by id, or the status `failure`. It lists the files `sent`.
 
+    `hiccups` gives the first HEAD or GET a status of its own, or with None no answer before the client's timeout.
+
     The client tries again without a pause.
     """
     from huggingface_hub import constants
 
-    state = SimpleNamespace(folders={}, sent=[], failure=None)
+    state = SimpleNamespace(folders={}, sent=[], failure=None, hiccups={})
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
+            if self.command in state.hiccups:
+                status = state.hiccups.pop(self.command)
+                return self.send_error(status) if status else self.rfile.read()
             repository, _, rest = self.path[1:].partition("/resolve/")
             folder, name = state.folders.get(repository), rest.partition("/")[2]
             error = "RepoNotFound" if not folder else None if (folder / name).is_file() else "EntryNotFound"
@@ -52,6 +57,7 @@ def hub(tmp_path, monkeypatch):
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
         monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(**vars(time) | {"sleep": bool}))
+        monkeypatch.setattr("mvalign.diffusion.hub.sleep", bool)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("MVALIGN_CLIP", raising=False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
 from mvalign.diffusion.backbones.stable.base import Base
+from mvalign.diffusion.hub import Repository
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config import OPENJOURNEY
 from tests.support.gaussian import SD
@@ -127,6 +128,18 @@ def test_a_hub_id_trains_as_its_folder_does_and_then_needs_no_hub(hub, tmp_path)
     expected = drawn("someone/tuned")
     hub.failure = 503
     assert (drawn("someone/tuned") == expected).all() and (drawn(tmp_path / "by path") == expected).all()
+
+
+@pytest.mark.parametrize("request_", ["HEAD", "GET"])
+@pytest.mark.parametrize("status", [503, 429, None])
+def test_one_bad_or_slow_answer_of_the_hub_is_tried_again(request_, status, hub, monkeypatch, tmp_path):
+    if not status:
+        for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", 0.5)
+    (tmp_path / "config.json").write_text("{}")
+    hub.folders["someone/model"], hub.hiccups[request_] = tmp_path, status
+    assert Repository("someone/model", ("config.json",)).get("config.json").read_text() == "{}"
+    assert not hub.hiccups
 
 
 @pytest.mark.parametrize(("failure", "message"), [(None, "no such public model"), (403, "403"), (503, "503")])
