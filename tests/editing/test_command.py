@@ -140,6 +140,14 @@ def test_a_folder_is_edited_in_bulk_past_a_broken_picture(cli, frame, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["x.bmp.edited.png", "x.png.edited.png"]
 
 
+def test_pictures_in_a_format_that_is_not_read_are_mentioned(cli, frame, tmp_path):
+    (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    for pattern, code in (tmp_path, 0), (tmp_path / "IMG*", 2):
+        run = cli("edit", "--image", pattern, "--set", "shield=0")
+        assert run.code == code
+        assert "Passed over 1 file" in run.err and "IMG_1.HEIC" in run.err
+
+
 def test_a_pattern_passes_earlier_edits_over(cli, frame, tmp_path):
     shutil.copy(frame, tmp_path / "y.png")
     for _ in range(2):

@@ -1,15 +1,20 @@
 """Which pictures to edit, and where each edit goes."""
 
 import glob
+import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, check_picture_path
-from mvalign.errors import InputError
+from mvalign.errors import InputError, counted
+
+log = logging.getLogger(__name__)
 
 EDITED = ".edited.png"
+UNREAD_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".svg"}
+"""Pictures to their owners, which are not passed over in silence."""
 
 
 def names_one_file(words: list[str]) -> bool:
@@ -27,16 +32,19 @@ def find_pictures(words: Iterable[str]) -> list[Path]:
             paths, where = list(Path(word).iterdir()), "in"
         else:
             paths, where = list(map(Path, glob.glob(word, recursive=True))), "that matches"  # noqa: PTH207
-        pictures = sorted(filter(_is_picture, paths))
+        pictures, unread = _with_suffix(paths, PICTURE_SUFFIXES), _with_suffix(paths, UNREAD_SUFFIXES)
+        if unread:
+            files = counted(len(unread), "file")
+            log.warning("Passed over %s in a format that is not read, such as %s. Convert to PNG.", files, unread[0])
         if not pictures:
             raise InputError(f"There is no picture {where} {word}.")
         found += pictures
     return list(dict.fromkeys(found))
 
 
-def _is_picture(path: Path) -> bool:
-    listed = not path.name.startswith(".") and not path.name.endswith(EDITED)
-    return listed and path.suffix.lower() in PICTURE_SUFFIXES and path.is_file()
+def _with_suffix(paths: list[Path], suffixes: Collection[str]) -> list[Path]:
+    listed = (path for path in paths if not path.name.startswith(".") and not path.name.endswith(EDITED))
+    return sorted(path for path in listed if path.suffix.lower() in suffixes and path.is_file())
 
 
 def destinations(words: list[str], out: Path | None = None) -> dict[Path, Path]:
