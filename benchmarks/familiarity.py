@@ -35,7 +35,9 @@ def main() -> None:
             start = time.process_time()
             right, doubted = strangers.verdicts(editor, worlds[:count], spoil)
             shares = " | ".join(f"{found.mean():.1%}" for found in (right, doubted, ~right & ~doubted))
-            print(f"| {name} | {count} | {shares} | {1000 * (time.process_time() - start) / count:.0f} ms |", flush=True)
+            print(
+                f"| {name} | {count} | {shares} | {1000 * (time.process_time() - start) / count:.0f} ms |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments
+from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments, check_out_folder
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def command(
     do, facts, words = assignments("--set", set_), assignments("--given", given), [*image, *(more or ())]
     _check_request(bool(do), bool(facts), source_prompt, prompt, more or [])
     jobs, single = destinations(words, out), names_one_file(words)
+    for folder in sorted({output.parent for output in jobs.values()}):
+        check_out_folder(folder)
     if single:
         open_picture(words[0])  # A broken picture should not wait for a model to load.
 

@@ -1,6 +1,8 @@
-"""Parsing that several commands share."""
+"""Options, and their checks, that several commands share."""
 
 import os
+import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +29,22 @@ def check_out_folder(out: Path) -> None:
         probe.rmdir()
     except OSError as error:
         raise InputError(f"Cannot write in {nearest}: {error.strerror}. Give an --out that you can write to.") from None
+
+
+def command_line(words: Iterable[str], *, windows: bool = os.name == "nt") -> str:
+    """A command for the user to paste into this system's shell."""
+    if windows:
+        return " ".join(map(_quoted_for_windows, words))
+    return shlex.join(words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """For cmd and PowerShell alike. They share no way to quote some characters, so a word with one is left out."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    if re.search(r'["$`%!\x00-\x1f\u201c-\u201e]|\\$', word):
+        return '"..."'
+    return f'"{word}"'
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:

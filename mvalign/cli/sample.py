@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import DEVICE, MODEL, PRECISION, assignments
+from mvalign.cli.options import DEVICE, MODEL, PRECISION, assignments, check_out_folder
 from mvalign.errors import InputError
 
 
@@ -42,6 +42,7 @@ def command(
         check_picture_path(out)
     elif out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder. Give a new one, or a picture such as worlds.png.")
+    check_out_folder(out.parent if sheet else out)
 
     from mvalign import Editor
     from mvalign.diffusion.editing.worlds import parallel_worlds, save_files, save_sheet

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import terminal
+from mvalign.cli.options import check_out_folder, command_line
 
 if TYPE_CHECKING:
     from mvalign.diffusion.data import TrainingData
@@ -32,6 +32,10 @@ def command(
     by_memory: Annotated[
         bool, typer.Option("--by-memory", help="Without --config or --base, take OpenJourney if the GPU holds it.")
     ] = False,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda, cuda:N or mps. By default the best that works.")
+    ] = None,
+    precision: Annotated[str | None, typer.Option(help="fp32, bf16 or fp16. By default the quickest.")] = None,
 ) -> None:
     """Train an editor: by default, the pocket backbone for ten minutes. The same command again resumes."""
     started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
@@ -42,12 +46,13 @@ def command(
     from mvalign.diffusion.training.config_file import load_config
 
     values = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
+    values |= {"device": device, "precision": precision}
     given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
     chosen = load_config(config, *given)
     if by_memory and not config and is_undecided(chosen):
         from mvalign.diffusion.training.by_memory import choose_preset
 
-        chosen = load_config(choose_preset(out), *given)
+        chosen = load_config(choose_preset(out, chosen.device), *given)
     builder = builder_for(chosen)
     if dry_run:
         from mvalign.diffusion.training.dry_run import dry_run as estimate
@@ -59,6 +64,8 @@ def command(
     from mvalign.diffusion.training.runtime.workspace import check_place
 
     check_place(out, chosen)
+    if first:
+        check_out_folder(out)
     builder.check_sources()
     contrasts = _training_data(chosen)
 
@@ -69,7 +76,7 @@ def command(
     if first:
         arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0)
         terminal.out.print(f"The model is in {out}. Try it:")
-        terminal.out.print(shlex.join(["mvalign", "edit", "--model", str(out), *arguments]))
+        terminal.out.print(command_line(["mvalign", "edit", "--model", str(out), *arguments]))
 
 
 def _training_data(config: "Config") -> "TrainingData":

@@ -68,8 +68,9 @@ def load_clip(name: str | Path | None = None, device: torch.device | str = "cpu"
 
     model, weights = (f"local-dir:{path}", None) if path.is_dir() else (ARCHITECTURE, str(path))
     try:
-        network = open_clip.create_model(model, weights, device=device, require_pretrained=True)
+        network = open_clip.create_model(model, weights, require_pretrained=True)
     except (RuntimeError, ValueError, TypeError, KeyError, SafetensorError) as error:
         wanted = f"its {CONFIG}" if path.is_dir() else ARCHITECTURE
         raise InputError(f"The weights in {path} do not fit {wanted} ({str(error).splitlines()[0]}).") from None
-    return Clip(network, open_clip.get_tokenizer(model), str(name or os.environ.get("MVALIGN_CLIP") or OPENAI))
+    name = str(name or os.environ.get("MVALIGN_CLIP") or OPENAI)
+    return Clip(network.to(device), open_clip.get_tokenizer(model), name)

@@ -11,11 +11,11 @@ from mvalign.diffusion.training.runtime import workspace
 log = logging.getLogger(__name__)
 
 
-def choose_preset(out: Path) -> str | None:
+def choose_preset(out: Path, device: str = "auto") -> str | None:
     """A preset, or None for the pocket backbone. A run that has begun keeps its choice, whatever is free today."""
     if workspace.has_progress(out) and (out / workspace.RUN).exists():
         return presets.preset_of(workspace.Run.read(out).settings(out))
-    preset, reason = by_memory(gpu_memory())
+    preset, reason = by_memory(gpu_memory(device))
     log.info("%s", reason)
     return preset
 
@@ -23,7 +23,7 @@ def choose_preset(out: Path) -> str | None:
 def by_memory(free: float | None) -> tuple[str | None, str]:
     """The preset for a GPU with this many GiB free, and why."""
     if free is None:
-        return None, "Training the pocket backbone: OpenJourney needs a CUDA GPU, and there is none."
+        return None, "Training the pocket backbone: OpenJourney needs a CUDA GPU, and this run uses none."
     reason = f"the GPU has {free:.1f} GiB free"
     for preset, title in presets.TITLES.items():
         needed = presets.least_memory(load_config(preset), int(os.environ.get("WORLD_SIZE", 1)))
@@ -33,12 +33,12 @@ def by_memory(free: float | None) -> tuple[str | None, str]:
     return None, f"Training the pocket backbone: {reason}."
 
 
-def gpu_memory() -> float | None:
+def gpu_memory(asked: str = "auto") -> float | None:
     import torch
 
     from mvalign.diffusion.devices import free_memory, training_device
 
-    device = training_device()
+    device = training_device(asked)
     if device.type != "cuda":
         return None
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:

@@ -9,14 +9,16 @@ import yaml
 from mvalign.diffusion.backbones import builder_for
 from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.data import ENDLESS, TrainingData
-from mvalign.diffusion.devices import autocast, precision_on, quickest, training_device
+from mvalign.diffusion.devices import autocast, memory_advice, precision_on, quickest, training_device
 from mvalign.diffusion.training.config import Config
 from mvalign.terminal import hours
 
 
+@memory_advice("A run would too. Try a smaller batch with more accumulation, or --device cpu.")
 def dry_run(config: Config, data: TrainingData) -> str:
     """The whole config as YAML that `--config` takes, and then the estimates as comments."""
-    builder, device, processes = builder_for(config), training_device(), int(os.environ.get("WORLD_SIZE", 1))
+    builder, device = builder_for(config), training_device(config.device)
+    processes = int(os.environ.get("WORLD_SIZE", 1))
     precision, pairs = precision_on(device, config.precision), config.batch * config.accumulation * processes
     steps = config.steps_for(len(data.train), pairs)
     contrasts = "fresh" if len(data.train) >= ENDLESS else f"{len(data.train):,}"

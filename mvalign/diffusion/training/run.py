@@ -113,9 +113,9 @@ class _Trainer:
 
 
 def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity: Familiarity) -> Record:
-    """With the steps that the run took, so that its config repeats it."""
+    """With the steps that the run took, so that its config repeats it on any device."""
     stored = config.model_dump(mode="json")
-    stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None)
+    stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None, device="auto")
     stored["reader"]["steps"] = run.steps.get("reader", 0)
     values = {name: list(seen) for name, seen in data.known_values().items()}
     return Record(backbones.name_of(config), stored, run.fingerprint, values, familiarity)
