@@ -1,5 +1,8 @@
-"""Parsing that several commands share."""
+"""Options, and their checks, that several commands share."""
 
+import os
+import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +10,7 @@ from typing import Annotated
 import typer
 
 from mvalign.errors import InputError
+from mvalign.files import PARTIAL
 
 MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By default the shipped model.")]
 WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
@@ -18,9 +22,31 @@ AS_JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def check_out_folder(out: Path) -> None:
-    """Refuse an `--out` that could not be made, before the long work."""
-    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"--out needs a folder, and {blocker} is a file.")
+    """Refuse a folder of `--out` that could not be made or written to, before the long work. Nothing is left."""
+    nearest = next(path for path in (out, *out.parents, Path()) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out needs a folder, and {nearest} is a file.")
+    try:
+        (probe := nearest / f"{PARTIAL}{os.getpid()}").mkdir(exist_ok=True)
+        probe.rmdir()
+    except OSError as error:
+        raise InputError(f"Cannot write in {nearest}: {error.strerror}. Give an --out that you can write to.") from None
+
+
+def command_line(words: Iterable[str], *, windows: bool = os.name == "nt") -> str:
+    """A command for the user to paste into this system's shell."""
+    if windows:
+        return " ".join(map(_quoted_for_windows, words))
+    return shlex.join(words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """For cmd and PowerShell alike. They share no way to quote some characters, so a word with one is left out."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    if re.search(r'["$`%!\x00-\x1f\u201c-\u201e]|\\$', word):
+        return '"..."'
+    return f'"{word}"'
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:
