@@ -10,7 +10,8 @@ from dataclasses import asdict
 
 from mvalign import Editor
 from mvalign.diffusion import model_folder
-from mvalign.diffusion.training.calibration import calibrate
+from mvalign.diffusion.data import SURVEYED_CONTRASTS
+from mvalign.diffusion.training.calibration import calibrate, unshown
 from mvalign.diffusion.training.config import Config
 from mvalign.examples.battle_data import training_data
 from mvalign.files import read_json
@@ -20,9 +21,11 @@ def main() -> None:
     model = Editor.load(sys.argv[1] if sys.argv[1:] else None, "cpu").model
     if not model.reader:
         sys.exit(f"{model.folder} has no reader.")
-    found = calibrate(model.reader, training_data(Config.stored(model.record.config)))
+    data = training_data(Config.stored(model.record.config))
+    found, hidden = calibrate(model.reader, data), unshown(data.at(model.reader.size), SURVEYED_CONTRASTS)
     record = read_json(model.folder / model_folder.RECORD)
-    model_folder.write_record(model.folder, record | {"calibration": asdict(found)})
+    model_folder.write_record(model.folder, record | {"calibration": asdict(found), "unshown": hidden})
+    print(f"No picture shows: {', '.join(hidden) or 'none'}.")
     print(f"Distance up to {found.most_distance}. Doubt usually {found.usual_doubt}, and up to {found.most_doubt}.")
 
 

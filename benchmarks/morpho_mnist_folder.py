@@ -16,7 +16,9 @@ from PIL import Image
 def idx(path: Path) -> np.ndarray:
     """The fourth byte counts the axes, whose lengths follow."""
     content = gzip.decompress(path.read_bytes())
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * content[3]).reshape(np.frombuffer(content, ">u4", content[3], 4))
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * content[3]).reshape(
+        np.frombuffer(content, ">u4", content[3], 4)
+    )
 
 
 def write_folder(source: Path, out: Path) -> None:

@@ -121,7 +121,9 @@ def _links(regression: Regression, values: Floats, span: tuple[float, float]) ->
 
     def link_of(margins: Floats, sides: tuple[bool, bool]) -> Link:
         distances = (span[1] - span[0]) * np.exp(margins)
-        return Link(float(span[0] - distances[0]) if sides[0] else None, float(span[1] + distances[-1]) if sides[1] else None)
+        return Link(
+            float(span[0] - distances[0]) if sides[0] else None, float(span[1] + distances[-1]) if sides[1] else None
+        )
 
     def cost(margins: Floats, sides: tuple[bool, bool]) -> float:
         link = link_of(margins, sides)

@@ -130,7 +130,9 @@ class Number(Node):
         text = str(given).strip(spelling.BLANKS)
         number = spelling.number(text)
         if number is None or not math.isfinite(float(number)):
-            raise InputError(f"{self.name} is a number, such as {self.rounded(sum(self.range) / 2)}, not {text[:40]!r}.")
+            raise InputError(
+                f"{self.name} is a number, such as {self.rounded(sum(self.range) / 2)}, not {text[:40]!r}."
+            )
         return float(number)
 
     def encode(self, value: float) -> float:

@@ -87,7 +87,9 @@ def _describe(report: "Report") -> None:
     width = max(map(len, report.columns), default=0)
     for name, found in report.numbers().items():
         low, median, high = (spelt(found[key]) for key in ("low", "median", "high"))
-        terminal.out.print(f"  {name:{width}}  a number from {low} to {high}, median {median}; {found['distinct']:,} values")
+        terminal.out.print(
+            f"  {name:{width}}  a number from {low} to {high}, median {median}; {found['distinct']:,} values"
+        )
     for name, values in counts.items():
         shown = [f"{value if value.isprintable() else repr(value)}: {count:,}" for value, count in values.items()]
         rest = f"  and {len(shown) - 12} more" if len(shown) > 12 else ""

@@ -28,11 +28,13 @@ def command(
         reading = editor.read(image, facts)
         found = {"model": editor.name, "state": reading.state, "confidence": reading.confidence}
         found |= {"inferred": reading.inferred, "notes": reading.notes, "familiar": reading.familiar}
+        found["intervals"] = reading.intervals
     if as_json:
         print(json.dumps(found))
     elif image:
         terminal.out.print(f"Model: {editor.name}")
-        print_reading(reading.state, reading.inferred, editor.resolve(facts), familiar=reading.familiar)
+        known = editor.resolve(facts)
+        print_reading(reading.state, reading.inferred, known, familiar=reading.familiar, intervals=reading.intervals)
         for note in reading.notes:
             terminal.out.print(f"Note: {note}", style="yellow")
     else:
@@ -41,6 +43,8 @@ def command(
 
 def _list(found: dict[str, Any]) -> None:
     from rich.table import Column, Table
+
+    from mvalign.causal.node import spelt
 
     size, methods = " x ".join(map(str, found["size"])), ", ".join(found["methods"])
     terminal.out.print(f"Model: {found['model']}. Backbone: {found['backbone']}, {size} pixels. Methods: {methods}.")
@@ -53,5 +57,7 @@ def _list(found: dict[str, Any]) -> None:
             value: [k for k, v in variable["value_aliases"].items() if v == value] for value in variable["values"]
         }
         values = [value + (f" ({', '.join(aliases)})" if aliases else "") for value, aliases in others.items()]
+        if "range" in variable:
+            values = ["a number from {} to {}".format(*map(spelt, variable["range"]))]
         table.add_row(name, ", ".join(values), ", ".join(variable["aliases"]))
     terminal.out.print(table, soft_wrap=False)

@@ -1,6 +1,8 @@
 """`mvalign edit`"""
 
+import functools
 import json
+import operator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,7 +21,10 @@ def command(
     image: Annotated[list[str], typer.Option(help="A picture, a folder of them, or a pattern such as 'in/*.png'.")],
     # The rest of a pattern that the shell expanded.
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    set_: Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="What if? Repeatable.")] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="K=V", help="What if? Repeatable. K=FROM:TO:STEPS sweeps a number."),
+    ] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact; the rest is read.")] = None,
     model: MODEL = None,
     method: Annotated[
@@ -49,29 +54,34 @@ def command(
         open_picture(words[0])  # A broken picture should not wait for a model to load.
 
     from mvalign import Editor
+    from mvalign.diffusion.editing import sweeps
 
     editor = Editor.load(model, device, precision)
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed)
-    do, facts = editor.resolve(do), editor.resolve(facts)
+    (sets, swept), facts = sweeps.steps_of(editor, do), editor.resolve(facts)
     (terminal.err if as_json else terminal.out).print(f"Model: {editor.name}, method {settings.method}")
     done, failed = [], []
     with terminal.progress(show=not single) as bar:
         for source, output in bar.track(jobs.items(), description="Editing"):
             try:
                 if prompt is None or source_prompt is None:
-                    edit = editor.edit(source, do, facts, method, steps, guidance=guidance, raw=raw, seed=seed)
+                    edits = editor.sweep(source, sets, facts, settings)
                 else:
-                    edit = editor.edit_prompt(source, source_prompt, prompt, settings)
-                save_picture(edit.image, output)
+                    edits = [editor.edit_prompt(source, source_prompt, prompt, settings)]
+                if swept:
+                    sweeps.save_sweep(edits, swept, output)
+                else:
+                    save_picture(edits[0].image, output)
             except InputError as error:
                 if single:
                     raise
                 failed.append({"input": str(source), "error": str(error)})
                 bar.console.print(f"Error: {error}", style="red")
                 continue
-            done.append({"input": str(source), "output": str(output), "model": editor.name, **_described(edit)})
+            described = _described_sweep(edits) if swept else _described(edits[0])
+            done.append({"input": str(source), "output": str(output), "model": editor.name, **described})
             if single and not as_json:
-                _tell(edit, facts, output)
+                (_tell_sweep if swept else _tell)(edits, facts, output)
     if as_json:
         print(json.dumps(done[0] if single else {"edits": done, "failed": failed}))
     elif done and not single:
@@ -102,20 +112,41 @@ def _described(edit: "Edit") -> dict[str, Any]:
         "probability": edit.probability,
         "changes": [asdict(change) for change in edit.changes],
         "inferred": edit.inferred,
+        "intervals": edit.intervals,
         "notes": edit.notes,
         "familiar": edit.familiar,
         "changed_pixels": int(edit.mask.sum()),
     }
 
 
-def _tell(edit: "Edit", facts: dict[str, str], output: Path) -> None:
+def _described_sweep(edits: list["Edit"]) -> dict[str, Any]:
+    changed = functools.reduce(operator.or_, (edit.mask for edit in edits))
+    return {"sweep": [_described(edit) for edit in edits], "changed_pixels": int(changed.sum())}
+
+
+def _tell_sweep(edits: list["Edit"], facts: dict[str, str], output: Path) -> None:
+    from mvalign.causal.node import spelt
     from mvalign.cli.states import print_reading
 
-    say = terminal.out.print
-    print_reading(edit.factual, edit.inferred, facts, familiar=edit.familiar)
+    say, first = terminal.out.print, edits[0]
+    print_reading(first.factual, first.inferred, facts, familiar=first.familiar, intervals=first.intervals)
+    say("Steps:", style="bold")
+    for name in dict.fromkeys(change.variable for edit in edits for change in edit.changes):
+        say(f"  {name}: {', '.join(spelt(edit.counterfactual[name]) for edit in edits)}")
+    for note in dict.fromkeys(note for edit in edits for note in edit.notes):
+        say(f"Note: {note}", style="yellow")
+    say(f"Wrote {output}: {len(edits)} edits.")
+
+
+def _tell(edits: list["Edit"], facts: dict[str, str], output: Path) -> None:
+    from mvalign.causal.node import spelt
+    from mvalign.cli.states import print_reading
+
+    say, (edit,) = terminal.out.print, edits
+    print_reading(edit.factual, edit.inferred, facts, familiar=edit.familiar, intervals=edit.intervals)
     if edit.changes:
         say("Changed:", style="bold")
-        moves = [f"{change.variable}: {change.before} -> {change.after}" for change in edit.changes]
+        moves = [f"{change.variable}: {spelt(change.before)} -> {spelt(change.after)}" for change in edit.changes]
         for move, change in zip(moves, edit.changes, strict=True):
             say(f"  {move:{max(map(len, moves))}}  ({change.reason})")
         if edit.familiar or facts.keys() == edit.factual.keys():

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 SPARE = 200
 """With --variable, most of the game's contrasts are passed over."""
+MOST_COLUMNS = 5
+"""A table of more interventions is left to the report."""
 
 
 def command(
@@ -45,7 +47,7 @@ def command(
     steps: Annotated[int | None, typer.Option(help="Of each method.")] = None,
     guidance: Annotated[float | None, typer.Option(help="For every method but twin.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="No masking: every pixel comes from the model.")] = False,
-    sample: Annotated[int, typer.Option(help="How many edits Table 4 takes; 0 for none.")] = Options.sample,
+    sample: Annotated[int, typer.Option(help="Edits for Table 4 and cycles; 0 for none.")] = Options.sample,
     paper: Annotated[bool, typer.Option("--paper", help="Show the published values beside ours.")] = False,
     clip: Annotated[str | None, typer.Option(help="CLIP's weights: a path, a hub id, or off.")] = None,
     dino: Annotated[str | None, typer.Option(help="DINOv2's weights: a folder, a hub id, or off.")] = None,
@@ -58,6 +60,9 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
     device: DEVICE = "auto",
     precision: PRECISION = "auto",
+    judge: Annotated[
+        str | None, typer.Option(help="Your own module:function(picture), which returns the values that it shows.")
+    ] = None,
 ) -> None:
     """Score edits against the true counterfactual, and write a report."""
     from mvalign.reporting.tracking import check_mode
@@ -75,6 +80,7 @@ def command(
 
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         functions = [plugins.load(spec) for spec in editor or ()]
+        hooks: dict[str, Any] = {"judge": plugins.load(judge) if judge else None, "on_scores": show_scores}
         from mvalign.diffusion.editing.editor import Editor
 
         names = model or ([] if edits or functions else ["shipped"])
@@ -84,7 +90,7 @@ def command(
 
         from mvalign.evaluation import evaluate
 
-        result = evaluate([*models, *functions, *(edits or ())], testbed, on_scores=show_scores, **asdict(options))
+        result = evaluate([*models, *functions, *(edits or ())], testbed, **hooks, **asdict(options))
         report = result.write(out, paper=paper, wandb=wandb)
     if as_json:
         print(json.dumps({**result.metrics, "report": str(report)}))
@@ -128,10 +134,17 @@ def _print_scores(metrics: "Metrics") -> None:
 
 def _print_rest(metrics: "Metrics", paper: bool, report: Path) -> None:
     from mvalign.evaluation import tables
+    from mvalign.evaluation.contenders import RESERVED
     from mvalign.evaluation.verdict import judges_accuracy
 
-    for table in tables.axioms(metrics), tables.mechanics(metrics), tables.table4(metrics, paper):
+    _print_table(tables.axioms(metrics))
+    for name, groups in metrics["interventions"].items():
+        if name not in RESERVED and len(groups) <= MOST_COLUMNS:
+            _print_table(tables.interventions(metrics, name))
+            terminal.out.print("* must not move", style="dim")
+    for table in tables.composition(metrics), tables.realism(metrics), tables.mechanics(metrics):
         _print_table(table)
+    _print_table(tables.table4(metrics, paper))
     terminal.out.print()
     for name, reader in metrics["readers"].items():
         terminal.out.print(f"The reader of {name} gets {reader['accuracy']:.1%} of the values right.")

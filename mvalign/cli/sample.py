@@ -45,6 +45,7 @@ def command(
     check_out_folder(out.parent if sheet else out)
 
     from mvalign import Editor
+    from mvalign.causal.node import spelt
     from mvalign.diffusion.editing.worlds import parallel_worlds, save_files, save_sheet
 
     editor = Editor.load(model, device, precision)
@@ -62,6 +63,6 @@ def command(
     for one in drawn if not captions else ():
         first, second = (world.state for world in one.worlds)
         names = sorted((name for name in first if first[name] != second[name]), key=editor.causal.order.index)
-        moves = ", ".join(f"{name}: {first[name]} -> {second[name]}" for name in names)
+        moves = ", ".join(f"{name}: {spelt(first[name])} -> {spelt(second[name])}" for name in names)
         terminal.out.print(f"Seed {one.id}: {moves or 'that already holds'}")
     terminal.out.print(f"Wrote {out}")

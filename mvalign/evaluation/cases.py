@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
-from mvalign.causal import CausalModel, State, counterfactuals
+from mvalign.causal import CausalModel, State, counterfactuals, node
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures.digests import contrast_digest
 from mvalign.contrasts.pictures.scaling import Size, fit
+from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.diffusion.data import LOSSY_TOLERANCE
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.diffusion.prompt import Prompt
@@ -59,13 +61,18 @@ class Testbed:
 
     @staticmethod
     def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":
-        """Numeric columns are cut into the ranges that the models trained on."""
-        bins = {}
+        """Numeric columns become the ranges, numbers or categories that the models trained on."""
+        bins, numbers, categories = {}, set[str](), set[str]()
         for editor in editors:
-            for variable in editor.causal.variables.values():
-                if variable.edges:
-                    bins[variable.name] = list(variable.edges)
-        return Testbed(ContrastFolder.open(path, bins or None), str(path))
+            numbers |= editor.causal.numbers.keys()
+            for name, category in editor.causal.categories.items():
+                categories.add(name)
+                if category.edges:
+                    bins[name] = list(category.edges)
+        if numbers & categories:
+            raise InputError(f"{min(numbers & categories)} is a number to one model only. Score them one at a time.")
+        most = None if categories else MOST_CATEGORIES
+        return Testbed(ContrastFolder.open(path, bins or None, numbers=numbers, most_categories=most), str(path))
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,8 @@ class Case:
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.do.items()) or self.target.caption or "no change"
+        settings = ", ".join(f"{name}={node.spelt(value)}" for name, value in self.do.items())
+        return settings or self.target.caption or "no change"
 
 
 def edits_of(contrast: Contrast, size: Size, files: Sequence[str] = ()) -> Iterator[Case]:
@@ -111,7 +119,11 @@ def _intervention(first: World, second: World) -> State:
 def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, seed: Sequence[int]) -> Case:
     """For a lone picture: `name` set to another value, with its likeliest effects and no truth."""
     (world,), random = contrast.worlds, np.random.default_rng(seed)
-    do = {name: str(random.choice([value for value in causal[name].values if value != world.state[name]]))}
+    do: State = {}
+    if name in causal.numbers:  # As another picture might have it.
+        do[name] = float(np.clip(causal.sample(1, random)[0, causal.columns[name]], *causal.numbers[name].range))
+    else:
+        do[name] = str(random.choice([value for value in causal[name].values if value != world.state[name]]))
     target = next(counterfactuals(causal, world.state, do)).state
     return Case(contrast.id, fit(world.picture, size), Prompt(world.state), Prompt(target), do, None)
 
@@ -206,7 +218,7 @@ class Cases:
     @cached_property
     def _settable(self) -> list[str]:
         names = [self.variable] if self.variable else self.causal.names
-        return [name for name in names if len(self.causal[name].values) > 1]
+        return [name for name in names if name in self.causal.numbers or len(self.causal[name].values) > 1]
 
     def _editors_trained_on(self, index: int, contrast: Contrast) -> Iterator[Editor]:
         for editor, seen in self.trained_on.items():
@@ -237,7 +249,7 @@ class Cases:
         return True
 
 
-def spelt(editor: Editor, state: Mapping[str, str]) -> State:
+def spelt(editor: Editor, state: Mapping[str, Any]) -> State:
     """The part of a state that a model has, in its spelling. A model with no variables takes any, as a caption."""
     if not editor.causal.names:
         return dict(state)

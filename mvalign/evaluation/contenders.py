@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from mvalign.causal import State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, paste, size_of
@@ -25,7 +26,7 @@ from mvalign.evaluation.cases import Case, spelt
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 
-EditFunction = Callable[[Image.Image, dict[str, str], dict[str, str]], Any]
+EditFunction = Callable[[Image.Image, State, State], Any]
 """`function(picture, factual, target)` returns a PIL image or an array."""
 Entry = Editor | EditFunction | str | os.PathLike[str]
 COPY, TRUTH, VAE, ORACLE = RESERVED = "copy", "truth", "vae", "oracle"
@@ -122,6 +123,13 @@ def _methods(editor: Editor, prefix: str, options: Options) -> Iterator[Contende
         guidance = None if method == "twin" and len(methods) > 1 else options.guidance
         settings = editor.settings(method, options.steps, guidance=guidance, raw=options.raw, seed=options.seed)
         yield Contender(prefix + method, partial(_draw, editor, settings), editor=editor, settings=settings)
+
+
+def unmasked(contender: Contender) -> Contender:
+    if not (contender.editor and contender.settings):
+        return contender
+    settings = replace(contender.settings, raw=True)
+    return replace(contender, draw=partial(_draw, contender.editor, settings), settings=settings)
 
 
 def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:

@@ -5,10 +5,12 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 import numpy as np
 import torch
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from mvalign.causal import State
 from mvalign.contrasts.contrast import ContrastSource, Pixels
@@ -16,7 +18,7 @@ from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.diffusion.config import SMALL_SIDE, ReaderConfig
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.editing.reader import Reader
-from mvalign.diffusion.tensors import to_tensor
+from mvalign.diffusion.editing.reading import Impressions
 from mvalign.diffusion.training.loop import Loop
 from mvalign.diffusion.training.reader_objective import ReaderTask
 from mvalign.diffusion.training.runtime.monitor import Monitor
@@ -36,17 +38,31 @@ CONFIG = ReaderConfig(degraded=0.1)
 """Some of its pictures are blurred or recompressed, as edits may be."""
 
 
+class AnyJudge(Protocol):
+    names: tuple[str, ...]
+    """The variables that it reads."""
+
+    def read(self, pictures: Sequence[Pixels]) -> list[State]: ...
+
+
 class Judge:
     def __init__(self, network: Reader, steps: int) -> None:
-        self.network, self.steps = network, steps
+        self.network, self.steps, self.names = network, steps, network.causal.names
 
-    @torch.inference_mode()
     def read(self, pictures: Sequence[Pixels]) -> list[State]:
         """The likeliest value of each variable by itself: the rules have no say, or they would be what is scored."""
-        network = self.network
-        fitted = np.stack([fit(picture, network.size) for picture in pictures])
-        logits = network(to_tensor(fitted, network.head.weight.device)).split(network.counts, 1)
-        return [network.causal.decode(codes) for codes in torch.stack([part.argmax(1) for part in logits], 1).tolist()]
+        seen = self._look(pictures)
+        codes = {name: belief.argmax(1) for name, belief in seen.beliefs.items()}
+        codes |= {name: number.values for name, number in seen.numbers.items()}
+        causal = self.network.causal
+        return [causal.state({name: codes[name][index] for name in causal.names}) for index in range(len(pictures))]
+
+    def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float64]:
+        """(batch, channel): the mean of its last feature map."""
+        return self._look(pictures).features
+
+    def _look(self, pictures: Sequence[Pixels]) -> Impressions:
+        return self.network.look(np.stack([fit(picture, self.network.size) for picture in pictures]))
 
 
 def judge_for(training_set: ContrastSource, steps: int | None, device: torch.device) -> Judge:

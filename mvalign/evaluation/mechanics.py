@@ -17,7 +17,7 @@ from mvalign.evaluation import estimates
 from mvalign.evaluation.cases import Case
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import RESERVED, TRUTH, Contender, Request
-from mvalign.evaluation.judge import Judge
+from mvalign.evaluation.judge import AnyJudge
 
 FULL, PARTIAL = "fully_observed", "partially_observed"
 """Table 5's tasks: the factual state is given, or the editor has to read it from the picture."""
@@ -66,10 +66,10 @@ class Question:
 class Mechanics:
     """Takes batches of cases, and counts the outcomes of those that are instances of a statement."""
 
-    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: Judge, caveats: Caveats) -> None:
+    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: AnyJudge, caveats: Caveats) -> None:
         self.causal, self.judge, self.caveats = causal, judge, caveats
         self.contenders = [contender for contender in contenders if contender.draw or contender.name == TRUTH]
-        self.questions = [Question(causal, statement) for statement in causal.statements]
+        self.questions = [Question(causal, one) for one in causal.statements if one.then.keys() <= set(judge.names)]
         self.expected: dict[Question, list[np.ndarray]] = defaultdict(list)
         self.seen: dict[tuple[str, str], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
         for contender in contenders:

@@ -5,19 +5,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from mvalign.causal import CausalModel
 from mvalign.evaluation import estimates, truth
 from mvalign.evaluation.cases import Cases
 from mvalign.evaluation.caveats import Caveats
+from mvalign.evaluation.composition import CYCLES, Cycles
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH, VAE
-from mvalign.evaluation.effectiveness import Accuracy
+from mvalign.evaluation.effectiveness import SEVERAL, Accuracy, group_of
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.judge import Judge
 from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, Scoring
 from mvalign.evaluation.table4 import METRICS, Table4
+from mvalign.evaluation.users_judge import UsersJudge
 
 FORMAT = 1
 TOLD = (*truth.SCORES, "ssim", *AXIOMS)
-SEVERAL = "(several)"
 
 
 def _section(rows: Mapping[str, list[Row]], keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
@@ -43,8 +45,29 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
     }
 
 
-def judge(judge: Judge, accuracy: Accuracy) -> dict[str, Any]:
-    return {"steps": judge.steps, **_accuracy(accuracy)}
+def judge(judge: Judge | UsersJudge, accuracy: Accuracy) -> dict[str, Any]:
+    whose = {"function": judge.name} if isinstance(judge, UsersJudge) else {}
+    return {"steps": judge.steps, **whose, **_accuracy(accuracy)}
+
+
+def interventions(found: Mapping[str, Mapping[str, Accuracy]], causal: CausalModel) -> dict[str, Any]:
+    """Editor -> the variable that was set -> what the judge sees of each variable, and those that must not move."""
+    tables: dict[str, Any] = defaultdict(dict)
+    for editor, groups in found.items():
+        for name in filter(groups.__contains__, [*causal.names, SEVERAL]):
+            errors, shares = groups[name].errors(), groups[name].shares()
+            moving = set(shares) if name == SEVERAL else {name, *causal.descendants([name])}
+            tables[editor][name] = {
+                "edits": groups[name].pictures,
+                "accuracy": {variable: share for variable, share in shares.items() if variable not in errors},
+                "mae": errors,
+                "must_not_move": [variable for variable in shares if variable not in moving],
+            }
+    return dict(tables)
+
+
+def composition(cycles: Cycles) -> dict[str, Any]:
+    return {**_section(cycles.rows, CYCLES), "edits": len(cycles.rows[COPY])}
 
 
 def _explain_gaps(scoring: Scoring, cases: Cases, caveats: Caveats) -> None:
@@ -86,7 +109,7 @@ def _by_variable(rows: list[Row]) -> dict[str, Any]:
     groups = defaultdict(list)
     for row in rows:
         if row["do"] and row.get("changed") != 0:
-            groups[next(iter(row["do"])) if len(row["do"]) == 1 else SEVERAL].append(row)
+            groups[group_of(row["do"])].append(row)
     found: dict[str, Any] = {}
     for name, group in sorted(groups.items()):
         found[name] = {"edits": len(group)}
@@ -97,7 +120,8 @@ def _by_variable(rows: list[Row]) -> dict[str, Any]:
 
 def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
     shares = accuracy.shares()
-    return {"pictures": accuracy.pictures, "accuracy": sum(shares.values()) / len(shares), "by_variable": shares}
+    mean = sum(shares.values()) / len(shares)
+    return {"pictures": accuracy.pictures, "accuracy": mean, "by_variable": shares, "mae": accuracy.errors()}
 
 
 def table4(table: Table4) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Options:
     variable: str | None = None
     """Score only edits that set this variable alone, and visibly."""
     sample: int = 20
-    """Table 4 is slow, and takes the first so many edits."""
+    """Table 4 and the cycles of composition are slow, and take the first so many edits."""
     judge_steps: int | None = None
     """0 does without a judge. The default trains a quick one."""
     clip: str | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvalign.evaluation import tables
-from mvalign.evaluation.contenders import COPY
+from mvalign.evaluation.contenders import COPY, RESERVED
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
 from mvalign.evaluation.mechanics import FULL
@@ -29,6 +29,19 @@ MODES = (
 AXIOMS = (
     "Composition is the mean absolute error, out of 255, after an edit that asks for no change, and reversibility "
     "after an edit and its undoing. Effectiveness is the share of edits in which a judge sees what was set."
+)
+INTERVENTIONS = (
+    "Every edit is judged on every variable, against the counterfactual state. A star marks a variable that is no "
+    "effect of the one that was set, and so must not move. The last column is the judge's own error."
+)
+COMPOSITION = (
+    "The first {:,} pictures, redrawn with no change and no mask, once and ten times over: the mean absolute error, "
+    "out of 255."
+)
+REALISM = (
+    "Lower is better in both. Realism is the Fréchet distance to {:,} real pictures, and cannot be compared with a "
+    "published FID. Minimality is the share of real pictures with the values that were set which lie nearer to the "
+    "factual picture than its edit does. Copying shows what untouched pictures score."
 )
 MECHANICS = (
     "The editor is told the intervention and none of its effects, and the judge reads the effects that it drew. KL is "
@@ -132,6 +145,13 @@ def _axioms(metrics: Metrics) -> Iterator[Block]:
     yield from (Heading("Without the truth"), Text(AXIOMS, "note"), tables.axioms(metrics))
     if metrics["judge"]:
         yield Text(judges_accuracy(metrics), "note")
+    if metrics["interventions"]:
+        yield from (tables.interventions(metrics, name) for name in metrics["interventions"] if name not in RESERVED)
+        yield Text(INTERVENTIONS, "note")
+    if found := metrics["composition"]:
+        yield from (tables.composition(metrics), Text(COMPOSITION.format(found["edits"]), "note"))
+    if found := metrics["realism"]:
+        yield from (tables.realism(metrics), Text(REALISM.format(found["real_pictures"]), "note"))
 
 
 def _mechanics(metrics: Metrics) -> Iterator[Block]:

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import IO, Any
+from typing import Any
 
 import torch
 
@@ -20,21 +20,21 @@ from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows
 from mvalign.evaluation.caveats import Caveats
+from mvalign.evaluation.composition import Cycles
 from mvalign.evaluation.contenders import Contender, Entry, FinishedEdits
-from mvalign.evaluation.effectiveness import Exhibits
-from mvalign.evaluation.judge import Judge, judge_for, size_for
+from mvalign.evaluation.judge import AnyJudge
+from mvalign.evaluation.judging import Judging
 from mvalign.evaluation.mechanics import Mechanics
 from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.result import Evaluation
 from mvalign.evaluation.scoring import Scoring
 from mvalign.evaluation.table4 import Table4
 from mvalign.evaluation.tables import Metrics
-from mvalign.files import cache_folder
+from mvalign.evaluation.users_judge import JudgeFunction
 
 log = logging.getLogger(__name__)
 
 BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
-FEWEST_TO_JUDGE = 8
 SPOOLED_BYTES = 2**24
 
 
@@ -43,11 +43,13 @@ def evaluate(
     editors: Entry | Sequence[Entry] | Mapping[str, Entry],
     data: Testbed | ContrastSource | str | os.PathLike[str],
     *,
+    judge: JudgeFunction | None = None,
     on_scores: Callable[[Metrics], None] | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`.
 
+    `judge(picture)` returns the values that a picture shows, in place of the judge that is trained on the data.
     `on_scores` is given the scores against the truth as soon as there are any, before the judge and Table 4.
     """
     chosen, caveats, entries = Options(**options), Caveats(), contenders.named(editors)
@@ -63,41 +65,38 @@ def evaluate(
     _check_edits(entered, cases)
     everyone = entered + contenders.references(models, cases.paired)
     with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool:
-        return _run(testbed, cases, everyone, chosen, caveats, spool, on_scores)
+        return _run(testbed, cases, everyone, Judging(testbed, cases, judge, spool), on_scores)
 
 
 def _run(
     testbed: Testbed,
     cases: Cases,
     everyone: list[Contender],
-    options: Options,
-    caveats: Caveats,
-    spool: IO[bytes],
+    judging: Judging,
     on_scores: Callable[[Metrics], None] | None,
 ) -> Evaluation:
+    options, caveats = cases.options, cases.caveats
     device, batch = _device(cases, options), options.batch or _batch(cases)
-    next(iter(cases))  # With nothing to score, this says so before the slow parts.
     table4 = cache(lambda: Table4(cases.causal, everyone, options, device, caveats))
     if options.sample and {options.clip, options.dino} - {None, OFF}:
         table4()  # Weights that were asked for by name must load. The usual ones are fetched after the scores.
-    judge_data = _judge_data(testbed, cases, options, caveats)
-    exhibits = Exhibits(spool, size_for(judge_data)) if judge_data else None
 
-    scoring = Scoring(testbed, cases, everyone, exhibits)
+    scoring = Scoring(testbed, cases, everyone, judging.exhibits)
     _feed("Scoring the edits", scoring.add, cases, len(cases), batch)
     if on_scores:
         on_scores(metrics.scores(scoring, cases, caveats))
 
-    later: dict[str, Any] = {"judge": {}, "mechanics": {}, "table4": {}}
-    if judge_data and exhibits:
-        judge = judge_for(judge_data, options.judge_steps, device)
-        later["judge"] = metrics.judge(judge, exhibits.show_to(judge))
+    judge, later = judging.judged(device)
+    later |= {"mechanics": {}, "composition": {}, "table4": {}}
+    if judge:
         later["mechanics"] = _mechanics(testbed, cases, everyone, judge, batch, caveats)
     if options.sample:
-        _feed("Table 4", table4().add, itertools.islice(cases, options.sample), min(options.sample, len(cases)), batch)
-        later["table4"] = metrics.table4(table4())
+        cycles, count = Cycles(everyone), min(options.sample, len(cases))
+        for title, add in ("Composition", cycles.add), ("Table 4", table4().add):
+            _feed(title, add, itertools.islice(cases, options.sample), count, batch)
+        later |= {"composition": metrics.composition(cycles), "table4": metrics.table4(table4())}
     else:
-        caveats.not_computed["Table 4"] = "--sample is 0."
+        caveats.not_computed |= dict.fromkeys(["Unmasked composition", "Table 4"], "--sample is 0.")
 
     figures = {**metrics.scores(scoring, cases, caveats), **later, "settings": _settings(everyone)}
     galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
@@ -184,24 +183,8 @@ def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
                 raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
 
 
-def _judge_data(testbed: Testbed, cases: Cases, options: Options, caveats: Caveats) -> ContrastSource | None:
-    """What the judge will train on, if there is to be one."""
-    judge_data = testbed.judge_data or cases.unscored()
-    if not cases.causal.names:
-        reason = "The data has no variables for a judge to read."
-    elif options.judge_steps == 0:
-        reason = "They need a judge, and --judge-steps is 0."
-    elif judge_data is None or len(judge_data) < FEWEST_TO_JUDGE:
-        reason = f"A judge needs {FEWEST_TO_JUDGE} or more contrasts in a training split, apart from those scored."
-    else:
-        cache_folder("judges")  # One that cannot be written is refused before the scoring.
-        return judge_data
-    caveats.not_computed["Effectiveness and mechanics"] = reason
-    return None
-
-
 def _mechanics(
-    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: Judge, batch: int, caveats: Caveats
+    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: AnyJudge, batch: int, caveats: Caveats
 ) -> dict[str, Any]:
     if not cases.causal.statements:
         caveats.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
@@ -212,6 +195,8 @@ def _mechanics(
     results = mechanics.results()
     if not results:
         caveats.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
+    if not mechanics.questions:
+        caveats.not_computed["Mechanics"] = "The judge reads the outcome of no causal statement."
     return results
 
 

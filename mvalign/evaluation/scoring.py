@@ -12,13 +12,15 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation import similarity, truth
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt
 from mvalign.evaluation.contenders import ORACLE, RESERVED, Contender, Request
-from mvalign.evaluation.effectiveness import Accuracy, Exhibits
+from mvalign.evaluation.effectiveness import Accuracy, Exhibits, agrees
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Gallery
 
 READ, END_TO_END = MODES = "read", "end_to_end"
 """Beside told. A row holds their scores under these prefixes."""
 AXIOMS = ("composition", "reversibility", "effectiveness")
+SAME_NUMBER = 0.01
+"""The share of its range within which a fitted mechanism's answer counts as the true one."""
 
 
 class Scoring:
@@ -31,7 +33,7 @@ class Scoring:
         self.contenders, self.exhibits = contenders, exhibits
         self.rows: dict[str, list[Row]] = defaultdict(list)
         self.galleries = {contender.name: Gallery() for contender in contenders if contender.name not in RESERVED}
-        self.readers = {editor: Accuracy() for editor in cases.editors if editor.model.reader}
+        self.readers = {editor: Accuracy(editor.causal) for editor in cases.editors if editor.model.reader}
         self.likeliest: list[bool] = []
         """Whether each true counterfactual state is the most probable one."""
 
@@ -73,7 +75,7 @@ class Scoring:
                 row["reversibility"] = similarity.distance(undone, case.picture)
         for case, edit, row in zip(cases, edits, rows, strict=True):
             if self.exhibits and case.do and row.get("changed") != 0:
-                self.exhibits.add(edit, case.do, row)
+                self.exhibits.add_edit(edit, case, contender.name, row)
 
     def _read(self, editor: Editor, cases: Sequence[Case]) -> list[State]:
         states = [editor.read(case.picture).state for case in cases]
@@ -91,9 +93,11 @@ class Scoring:
                 continue
             factual, target = spelt(editor, case.factual.state), spelt(editor, case.target.state)
             inferred = next(counterfactuals(editor.causal, state, spelt(editor, case.do))).state
-            goals = [(target, [READ]), (inferred, [END_TO_END])]
-            if inferred == target:
-                goals = [(target, [READ, END_TO_END])]
+            # A number that stays is asked for as it was read, or the reader's error would be an edit of its own.
+            told = target | {name: state[name] for name in editor.causal.numbers if target[name] == factual[name]}
+            goals = [(told, [READ]), (inferred, [END_TO_END])]
+            if inferred == told:
+                goals = [(told, [READ, END_TO_END])]
             for goal, modes in goals:
                 if (state, goal) == (factual, target):
                     row |= {f"{mode}_{key}": row[key] for mode in modes for key in truth.SCORES}
@@ -110,9 +114,9 @@ class Scoring:
     def _oracle(self, case: Case) -> Row:
         """It knows the factual state and the rules and draws perfectly, but not how the dice fell."""
         state = next(counterfactuals(self.causal, case.factual.state, case.do)).state
-        self.likeliest.append(state == case.target.state)
+        self.likeliest.append(agrees(self.causal, state, case.target.state, SAME_NUMBER))
         row: Row = {"contrast": case.contrast}
-        if state == case.target.state and case.truth is not None:
+        if self.likeliest[-1] and case.truth is not None:
             row |= self._against_truth(case, case.truth, f"{END_TO_END}_")
         elif self.render:
             picture = fit(self.render(case.contrast, state), size_of(case.picture))
@@ -125,6 +129,6 @@ class Scoring:
             return
         for case in cases:
             if case.truth is None:
-                self.exhibits.add(case.picture, case.factual.state)
+                self.exhibits.add_true(case.picture, case.factual.state)
             else:
-                self.exhibits.add(case.truth, case.target.state)
+                self.exhibits.add_true(case.truth, case.target.state)

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mvalign.causal.node import spelt
+from mvalign.evaluation.composition import CYCLES
+from mvalign.evaluation.contenders import COPY
 from mvalign.evaluation.mechanics import FULL, PARTIAL
 from mvalign.evaluation.scoring import AXIOMS, END_TO_END, READ
 from mvalign.evaluation.table4 import METRICS
@@ -12,6 +15,7 @@ from mvalign.reporting.page import Table
 Metrics = Mapping[str, Any]
 SHARES = {"landed", "clean", "kept", "flawless", "effectiveness", "obeyed", "shown", "accuracy", "probability"}
 TITLES = {"psnr": "PSNR, dB", "median_psnr": "Median PSNR, dB", "ssim": "SSIM", "kl": "KL, nats"}
+TITLES |= {"once": "1 cycle", "ten_times": "10 cycles", "realism": "Realism (Fréchet distance)"}
 WORDS = {READ: "read", END_TO_END: "end to end", FULL: "given", PARTIAL: "read"}
 NOT_COMPUTED = "not computed"
 
@@ -83,6 +87,34 @@ def classifiers(metrics: Metrics) -> Table:
     names = dict.fromkeys(name for found in columns.values() for name in found["by_variable"])
     rows = [[n, *(rounded("accuracy", found["by_variable"].get(n)) for found in columns.values())] for n in names]
     return Table("Accuracy by variable", ["Variable", *columns], rows)
+
+
+def interventions(metrics: Metrics, editor: str) -> Table:
+    """Each variable against what was set. A star marks one that must not move."""
+    groups, rows = metrics["interventions"][editor], []
+    for name in metrics["judge"]["by_variable"]:
+        key = "mae" if name in metrics["judge"]["mae"] else "accuracy"
+        cells = []
+        for found in groups.values():
+            cells.append(_judged(key, found[key][name]) + (" *" if name in found["must_not_move"] else "  "))
+        floor = metrics["judge"]["mae" if key == "mae" else "by_variable"][name]
+        rows.append([f"{name}, {'MAE' if key == 'mae' else '% right'}", *cells, _judged(key, floor)])
+    columns = ["Variable", *(f"do({name.strip('()')})" for name in groups), "True pictures"]
+    return Table(f"What the judge sees: {editor}", columns, rows)
+
+
+def _judged(key: str, value: float) -> str:
+    return spelt(float(f"{value:.3g}")) if key == "mae" else f"{rounded(key, value):.1f}"
+
+
+def composition(metrics: Metrics) -> Table:
+    scores = {name: found for name, found in metrics["composition"].get("scores", {}).items() if name != COPY}
+    return _of_editors("Unmasked composition", scores, tuple(CYCLES))
+
+
+def realism(metrics: Metrics) -> Table:
+    found = metrics["realism"]
+    return _of_editors(f"In {found.get('features')} features", found.get("scores", {}), ("realism", "minimality"))
 
 
 def _tasks(metrics: Metrics) -> list[tuple[str, str, Any]]:

@@ -1,5 +1,6 @@
 """What the scores come to, in plain words."""
 
+from mvalign.diffusion.editing.reading import NEAR
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH
 from mvalign.evaluation.judge import FULL_STEPS
 from mvalign.evaluation.scoring import END_TO_END
@@ -7,12 +8,13 @@ from mvalign.evaluation.tables import Metrics, rounded
 
 FEWEST_TO_COMPARE = 5
 """Visible edits. Resampling fewer gives intervals that mean little."""
+NO_TRUTH = "There is no verdict, as this data has no visible true change to compare an edit with."
 
 
 def verdicts(metrics: Metrics) -> list[str]:
     """A paragraph for each editor."""
     if metrics["scores"][COPY]["psnr"] is None:
-        return ["There is no verdict, as this data has no visible true change to compare an edit with."]
+        return _by_the_judge(metrics) or [NO_TRUTH]
     paragraphs = []
     for name in metrics["scores"]:
         if name != COPY:
@@ -21,17 +23,32 @@ def verdicts(metrics: Metrics) -> list[str]:
     return paragraphs
 
 
+def _by_the_judge(metrics: Metrics) -> list[str]:
+    shares = {name: scores["effectiveness"] for name, scores in metrics["scores"].items()}
+    copied = shares.pop(COPY)
+    if copied is None:
+        return []
+    return [
+        f"With no truth to compare, a judge sees what was set in {_percent('effectiveness', share)} of the edits by "
+        f"{name}, and in {_percent('effectiveness', copied)} of the untouched pictures."
+        for name, share in shares.items()
+    ]
+
+
 def judges_accuracy(metrics: Metrics) -> str:
     judge = metrics["judge"]
     name, least = min(judge["by_variable"].items(), key=lambda entry: entry[1])
     text = f"On {judge['pictures']:,} true pictures the judge reads {judge['accuracy']:.1%} of the values right."
+    if judge["mae"]:
+        errors = ", ".join(f"{number} by {error:.3g}" for number, error in judge["mae"].items())
+        text += f" A number is right within {NEAR:.0%} of its range; on average it misses {errors}."
     if least == 1:
         return text
     text += f" It is worst at {name}, with {least:.1%}."
     seen = metrics["references"].get(TRUTH, {}).get("effectiveness")
     if seen is not None and seen < 1:
         text += f" It sees {seen:.1%} of the true changes, so that is what a perfect editor scores for effectiveness."
-    if judge["steps"] < FULL_STEPS:
+    if judge["steps"] and judge["steps"] < FULL_STEPS:
         text += f" It trained for {judge['steps']} steps; --judge-steps {FULL_STEPS} trains a full one."
     return text
 

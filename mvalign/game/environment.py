@@ -23,7 +23,7 @@ Info = dict[str, Any]
 FEATURES = (*BATTLE.names, "player_health", "opponent_health", "player_dazed", "opponent_dazed")
 """What each entry of a state observation is. A variable's entry is the index of its value."""
 
-_CODES = [(name, variable.codes) for name, variable in BATTLE.variables.items()]
+_CODES = [(name, variable.codes) for name, variable in BATTLE.categories.items()]
 _SIZES = [len(codes) for _, codes in _CODES] + [HEALTH + 1] * 2 + [DAZE + 1] * 2
 
 

@@ -1,26 +1,46 @@
 """The control by which a variable gets its value."""
 
+import math
 from typing import Any
 
 import gradio as gr
 
+from mvalign.causal.node import spelt
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.web.story import worded
 
 MAX_BUTTONS = 6
 """A variable with more values gets a list to choose from."""
+SLIDER_STEPS = 200
 
 
-class Control:
-    """`picked` is the event of a visitor's choice, and `component` then holds the value."""
+def control_for(editor: Editor, variable: str, *, visible: bool) -> "Choice | Slider":
+    """Its `picked` is the event of a visitor's choice, and its `component` then holds the value."""
+    return (Slider if variable in editor.ranges else Choice)(editor, variable, visible=visible)
 
+
+class Slider:
+    def __init__(self, editor: Editor, variable: str, *, visible: bool) -> None:
+        low, high = editor.ranges[variable]
+        step = 10.0 ** math.floor(math.log10((high - low) / SLIDER_STEPS or 1))
+        ends = round(math.ceil(low / step) * step, 12), round(math.floor(high / step) * step, 12)
+        self.component = gr.Slider(*ends, step=step, label="Value", buttons=[], visible=visible)
+        self.picked = self.component.input
+
+    def showing(self, value: Any, now: Any, *, moved: bool) -> dict[str, Any]:
+        """One that the visitor `moved` is left where it is, since they may be moving it still."""
+        label = "Value" if now is None else f"Value (now {spelt(now)})"
+        return gr.update(label=label) if moved or value is None else gr.update(label=label, value=value)
+
+
+class Choice:
     def __init__(self, editor: Editor, variable: str, *, visible: bool) -> None:
         self._words = {value: worded(editor.causal, variable, value) for value in editor.values(variable)}
         kind = gr.Radio if len(self._words) <= MAX_BUTTONS else gr.Dropdown
         self.component = kind(self._choices(None), value=None, label="Value", visible=visible)
         self.picked = self.component.input
 
-    def showing(self, value: str | None, now: str | None) -> dict[str, Any]:
+    def showing(self, value: Any, now: Any, *, moved: bool) -> dict[str, Any]:
         """The update that shows `value`, and marks the one that holds `now`."""
         return gr.update(choices=self._choices(now), value=value if value in self._words else None)
 

@@ -22,7 +22,7 @@ from mvalign.contrasts.pictures import open_picture, read_picture
 from mvalign.diffusion.editing.editor import Edit, Editor
 from mvalign.errors import InputError
 from mvalign.web import story
-from mvalign.web.controls import Control
+from mvalign.web.controls import control_for
 from mvalign.web.session import Session
 
 MAX_UPLOAD = "64mb"
@@ -66,9 +66,10 @@ def _upload(session: Session, file: dict[str, Any]) -> None:
     session.start(read_picture(path, path.name).image)
 
 
-def _pick(variable: str, session: Session, value: str) -> None:
+def _pick(variable: str, session: Session, value: str | float | None) -> None:
     if variable == session.variable:  # Else its control was already being hidden.
         session.pick(value)
+        session.picked = True
 
 
 def _catch_up(session: Session, noted: deque[Action]) -> tuple[Edit | None, list[str]]:
@@ -102,7 +103,7 @@ class _View:
                 self.after = _result("After", "after")
             with gr.Column():
                 self.variable = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")
-                self.controls = {name: Control(editor, name, visible=name == first) for name in editor.causal.names}
+                self.controls = {name: control_for(editor, name, visible=name == first) for name in editor.causal.names}
                 with gr.Row() as self.buttons:
                     self.keep = gr.Button("Go on from this edit", size="md", variant="primary", interactive=False)
                     self.undo = gr.Button("Undo", size="md", min_width=80, scale=0, interactive=False)
@@ -147,7 +148,7 @@ class _View:
         control, value = self.controls[session.variable], session.now if session.value is None else session.value
         return {
             self.session: session,
-            control.component: control.showing(value, session.now),
+            control.component: control.showing(value, session.now, moved=session.picked),
             self.warning: gr.update(value=warning, visible=bool(warning)),
             self.before: _for_browsers(session.before.image) if session.before else None,
             self.after: _for_browsers(after.image) if after else None,

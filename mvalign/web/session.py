@@ -6,12 +6,14 @@ from PIL import Image
 
 from mvalign.diffusion.editing.editor import Edit, Editor
 
+Value = str | float
+
 
 class Step(NamedTuple):
     """An edit that was kept, and the picture as it stood before."""
 
     variable: str
-    value: str
+    value: Value
     before: Edit
 
 
@@ -20,15 +22,17 @@ class Session:
 
     def __init__(self, editor: Editor, variable: str) -> None:
         self.editor, self.variable = editor, variable
-        self.value: str | None = None
+        self.value: Value | None = None
         """The value being tried, if any."""
+        self.picked = False
+        """Whether the visitor chose it."""
         self.before: Edit | None = None
         """The current picture as an edit that sets nothing, which holds what the model reads in it."""
         self.kept: list[Step] = []
         self._after: Edit | None = None
 
     @property
-    def now(self) -> str | None:
+    def now(self) -> Value | None:
         """The value that the chosen variable has in the current picture."""
         return self.before.factual[self.variable] if self.before else None
 
@@ -45,11 +49,17 @@ class Session:
     def choose(self, variable: str) -> None:
         """Turn to a variable, and try a value that does not hold."""
         self.variable = self.editor.causal[variable].name
-        others = [value for value in self.editor.values(variable) if value != self.now]
+        others: list[Value] = [value for value in self.editor.values(variable) if value != self.now]
+        if self.variable in self.editor.ranges and self.before:
+            low, high = self.editor.ranges[self.variable]
+            quarter = 0.75 if self.before.factual[self.variable] < (low + high) / 2 else 0.25
+            others = [self.editor.causal[variable].rounded(low + quarter * (high - low), 2)]
         self.pick(others[0] if others else None)
 
-    def pick(self, value: str | None) -> None:
-        self.value, self._after = value, None
+    def pick(self, value: Value | None) -> None:
+        if value is not None and self.variable in self.editor.ranges:
+            value = self.editor.resolve({self.variable: value})[self.variable]
+        self.value, self.picked, self._after = value, False, None
 
     def after(self) -> Edit | None:
         """The picture with all kept edits, and the one being tried."""

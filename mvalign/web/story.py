@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 
 from mvalign.causal import CausalModel
+from mvalign.causal.node import spelt
 from mvalign.diffusion.editing.editor import Edit, Editor
 from mvalign.game import BATTLE
 from mvalign.web.session import Session
@@ -14,10 +15,10 @@ from mvalign.web.session import Session
 _TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
 
 
-def worded(causal: CausalModel | None, variable: str, value: str) -> str:
+def worded(causal: CausalModel | None, variable: str, value: str | float) -> str:
     """A value for people: yes and no in place of 1 and 0, where the variable has no others."""
     if causal is None or set(causal[variable].values) != {"0", "1"}:
-        return value
+        return spelt(value)
     return "yes" if value == "1" else "no"
 
 

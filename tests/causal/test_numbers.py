@@ -111,7 +111,10 @@ def test_a_category_with_a_numeric_parent_converges_and_a_threshold_stays_sharp(
     model = fitted(lambda x, z, k, u: (u > 1 - chance(x)).astype(int), 8000, ("0", "1"))
     x = np.linspace(-1.9, 1.9, 40)
     assert np.abs(model["y"].chances({"x": x, "z": 0.0, "k": 0})[:, 1] - chance(x)).mean() < 0.025
-    found = {one.state["y"]: one.probability for one in counterfactuals(model, dict(x=0, z=0, k="a", y=1), {"x": 0.8})}
+    found = {
+        one.state["y"]: one.probability
+        for one in counterfactuals(model, {"x": 0, "z": 0, "k": "a", "y": 1}, {"x": 0.8})
+    }
     assert found["1"] == pytest.approx(chance(0.8) / chance(0), abs=0.06)
     adult = fitted(lambda x, z, k, u: (x > 0.5).astype(int), 500, ("0", "1"))
     assert adult["y"].chances({"x": np.array([0.3, 0.7]), "z": 0.0, "k": 0})[:, 1] == pytest.approx([0, 1], abs=1e-3)

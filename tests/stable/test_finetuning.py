@@ -15,6 +15,7 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training import run as training
 from tests.support.miniature import changed_checkpoint, miniature_checkpoint, miniature_clip
 from tests.support.miniature_world import RECIPE, contrast, unseen, write_base, write_contrasts
+from tests.support.stoves import write_stoves
 from tests.support.training import distance, finished, launch, logged, pocket, run, stable, weights
 
 SCHEDULER = "scheduler/scheduler_config.json"
@@ -175,3 +176,17 @@ def test_sample_draws_parallel_worlds_from_one_seed(backbone, cli, tmp_path):
     assert sample("other", "--given", "box=red", "--seed", 1)[1][0] != first
     sample("sheet.png", "--count", 2)
     assert Image.open(tmp_path / "sheet.png").width > 64
+
+
+def test_numbers_reach_the_unet_smoothly_and_round_ones_as_plain_captions(tmp_path):
+    data = write_stoves(tmp_path / "data", 30, paired=True)
+    run(stable(tmp_path / "out", "--data", data, "--steps", 2, "data.resolution=16"))
+    editor, state = Editor.load(tmp_path / "out"), {"heat": 30.0, "paint": "red", "brand": "0"}
+    prompts = [Prompt(caption="no brand, heat 30, paint red, power 4")]
+    prompts += [Prompt(state | {"power": power}) for power in (4.0, 4.25, 5.0)]
+    plain, low, between, high = editor.backbone.condition(prompts)
+    assert torch.equal(plain, low)
+    assert not torch.allclose(low, high, atol=0.01)
+    assert torch.allclose(between, 0.75 * low + 0.25 * high, atol=1e-5)
+    edit = editor.edit(data / "0.png", {"power": 6.5}, state | {"power": 4.1}, steps=2, raw=True)
+    assert edit.counterfactual["heat"] > 33

@@ -200,7 +200,9 @@ def _check_kinds(kinds: Kinds, names: list[str], declared: dict[str, Node], prob
         if name in kinds.bins and not np.array_equal(kinds.bins[name], variable.edges):
             problems.error("bins", f"causal.json gives the {what} of {name}, so it cannot be binned otherwise.")
         if name in (kinds.numbers if variable.values else kinds.categories):
-            problems.error("numbers", f"causal.json gives the {what} of {name}, which settles its kind. Change it there.")
+            problems.error(
+                "numbers", f"causal.json gives the {what} of {name}, which settles its kind. Change it there."
+            )
 
 
 def _read_captions(report: Report, table: Table) -> None:

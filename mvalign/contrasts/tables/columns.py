@@ -67,7 +67,9 @@ class ColumnReader:
         if stated:
             self._check_range(numbers, stated)
         elif len(distinct) == 1:
-            self.problems.error("numbers", f"{self.name} has a single value, so it cannot be learned. Vary it, or {self._ignore}.")
+            self.problems.error(
+                "numbers", f"{self.name} has a single value, so it cannot be learned. Vary it, or {self._ignore}."
+            )
         if not numbers:
             return None
         code = dict(zip(numbers, np.searchsorted(distinct, list(numbers.values())).tolist(), strict=True))
@@ -118,7 +120,9 @@ class ColumnReader:
         """Of each cell that holds one. The others are reported."""
         numbers = spelling.numbers(self.counts)
         if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
-            self.problems.error(flag, f"{self.name} holds no numbers, so it cannot {purpose}. Leave it out of --{flag}.")
+            self.problems.error(
+                flag, f"{self.name} holds no numbers, so it cannot {purpose}. Leave it out of --{flag}."
+            )
             return {}
         advice = f"is no number, or could be two, so {self.name} cannot {purpose}. Write it like 1234.5."
         self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts.keys() - numbers.keys()})

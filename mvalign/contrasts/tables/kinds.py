@@ -26,7 +26,9 @@ class Kinds:
 
     @staticmethod
     def of(bins: Bins | None, numbers: Iterable[str], categories: Iterable[str], most: int | None) -> "Kinds":
-        kinds = Kinds({snake(name): asked for name, asked in (bins or {}).items()}, _names(numbers), _names(categories), most)
+        kinds = Kinds(
+            {snake(name): asked for name, asked in (bins or {}).items()}, _names(numbers), _names(categories), most
+        )
         for name, asked in kinds.bins.items():
             check_bins(name, asked)
         flags: dict[str, str] = {}

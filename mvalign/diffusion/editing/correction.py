@@ -34,7 +34,7 @@ def corrected(
     for _ in range(rounds):
         for name, after in reader.look(drawn.pictures).numbers.items():
             moved, seen = after.values - before[name].values, after.beyond(NEAR * after.span) < 1 - SEEN
-            for index in np.flatnonzero(seen):
+            for index in np.flatnonzero(seen).tolist():
                 asked[index] = _asking(reader.causal, name, factual[index], target[index], asked[index], moved[index])
         drawn = draw(asked)
     return drawn

@@ -31,6 +31,7 @@ from mvalign.errors import InputError, unknown
 log = logging.getLogger(__name__)
 
 Source = Image.Image | Path | str | Pixels
+SWEPT_PIXELS = 2**28
 SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
 
 
@@ -107,6 +108,9 @@ class Editor:
     ) -> list[Edit]:
         """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
         asked, picture = [self.resolve(do) for do in sets], open_picture(image)
+        most = max(1, SWEPT_PIXELS // math.prod(picture.size))
+        if len(asked) > most:
+            raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
         sight = see(self.model, picture.pixels)
         reading = self._read(sight, self.resolve(given))
         return [self._answer(picture, sight, reading, do, settings or self.settings()) for do in asked]
@@ -209,7 +213,7 @@ class Editor:
 
     def describe(self) -> dict[str, Any]:
         """What can be asked of this model, as plain data."""
-        variables = {}
+        variables: dict[str, dict[str, Any]] = {}
         for name, variable in self.causal.variables.items():
             variables[name] = {
                 "values": self.values(name),
@@ -231,7 +235,9 @@ class Editor:
         missing = [name for name in self.causal.names if name not in given]
         if missing and not sight.impression:
             raise InputError(f"{self.name} has no reader. State {', '.join(missing)} with --given.")
-        return replace(interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar)
+        return replace(
+            interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar
+        )
 
     def _answer(self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings) -> Edit:
         factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))

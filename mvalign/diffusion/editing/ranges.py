@@ -25,5 +25,7 @@ def notes_on(ranges: Ranges, state: State) -> list[str]:
         slack = 1e-3 * (high - low)  # The range is shown rounded, and people type what they are shown.
         if not low - slack <= state[name] <= high + slack:
             trained = f"{spelt(low)} to {spelt(high)}"
-            notes.append(f"{name}={spelt(state[name])} is outside the trained range, {trained}. Expect a poorer edit.")
+            notes.append(
+                f"{name}={spelt(state[name])} is outside the trained range, {trained}. Expect a poorer picture."
+            )
     return notes

@@ -117,7 +117,9 @@ def _contradictions(causal: CausalModel, impression: Impressions | None, given: 
     for name, value in given.items():
         seen = _seen_instead(causal, impression, name, value) if impression else None
         if seen is not None:
-            notes.append(f"The picture looks like {name}={seen}, not the given {spelt(value)}. The given value is used.")
+            notes.append(
+                f"The picture looks like {name}={seen}, not the given {spelt(value)}. The given value is used."
+            )
     for name in given:
         if name in causal.categories and not causal.allows(name, state):
             fact = with_causes(causal, name, state)
@@ -153,6 +155,8 @@ def _likeliest(causal: CausalModel, beliefs: Mapping[str, list[float]], numbers:
                     belief *= 1 if causal.allows(name, extended) else SET_EARLIER
                     grown.append((weight * belief, extended))
                 total += weight * belief
-        beam = [(weight * before / total, state) for weight, state in heapq.nlargest(BEAM, grown, key=lambda one: one[0])]
+        beam = [
+            (weight * before / total, state) for weight, state in heapq.nlargest(BEAM, grown, key=lambda one: one[0])
+        ]
     weight, state = beam[0]
     return {name: state[name] for name in causal.names}, min(weight, 1.0)

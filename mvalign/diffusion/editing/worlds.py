@@ -1,5 +1,6 @@
 """Parallel worlds with no input picture: states from one noise of the causal model, pictures from one noise."""
 
+import logging
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,13 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from mvalign.causal import State
+from mvalign.causal.node import spelt
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
 from mvalign.contrasts.writer import FolderWriter, save_contrast
+from mvalign.diffusion.editing import ranges
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.diffusion.prompt import Prompt
 from mvalign.errors import InputError
+
+log = logging.getLogger(__name__)
 
 CANDIDATES = 256
 
@@ -38,6 +43,10 @@ def parallel_worlds(
     else:
         factual, counterfactual, do = _states(editor, seed, editor.resolve(set), editor.resolve(given))
         prompts, intervened = [Prompt(factual), Prompt(counterfactual)], tuple(do)
+        for note in dict.fromkeys(
+            ranges.notes_on(editor.ranges, factual) + ranges.notes_on(editor.ranges, counterfactual)
+        ):
+            log.warning("%s", note)
     pictures = editor.sample(prompts, seed, steps, guidance)
     worlds = [World(pictures[0], dict(prompts[0].state), (), prompts[0].caption)]
     for picture, prompt in zip(pictures[1:], prompts[1:], strict=True):
@@ -50,14 +59,17 @@ def _states(editor: Editor, seed: int, do: State, given: State) -> tuple[State, 
     causal, random = editor.causal, np.random.default_rng(seed)
     noise = causal.noise(CANDIDATES, random, {name: (value,) for name, value in given.items()})
     factuals = [causal.decode(codes) for codes in causal.solve(noise)]
-    known = {name: editor.values(name) for name in causal.names}
+    known = {name: editor.values(name) for name in causal.categories}
     if not do:
-        options = [(name, value) for name in known for value in known[name]]
+        options: list[tuple[str, object]] = [(name, value) for name in known for value in known[name]]
+        for name, (low, high) in editor.ranges.items():
+            options += [(name, causal[name].rounded(random.uniform(low, high))) for _ in range(2)]
         options = [(name, value) for name, value in options if value != factuals[0][name]] or options
         do = dict([options[random.integers(len(options))]])
 
     def flaws(worlds: tuple[State, State]) -> tuple[int, bool]:
-        strange = sum(value not in known[name] for state in worlds for name, value in state.items())
+        strange = sum(state[name] not in values for state in worlds for name, values in known.items())
+        strange += sum(len(ranges.notes_on(editor.ranges, state)) for state in worlds)
         return strange, worlds[0] == worlds[1]
 
     counterfactuals = map(causal.decode, causal.solve(noise, do))
@@ -69,7 +81,7 @@ def save_sheet(contrasts: Sequence[Contrast], path: Path) -> None:
     """A column a seed and a row a world; one seed's worlds stand side by side."""
 
     def label(world: World) -> str:
-        words = world.caption or " ".join(f"{name}={world.state[name]}" for name in world.intervened)
+        words = world.caption or " ".join(f"{name}={spelt(world.state[name])}" for name in world.intervened)
         return textwrap.fill(words or "factual", 28, max_lines=3)
 
     grid = [[world.picture for world in contrast.worlds] for contrast in contrasts]

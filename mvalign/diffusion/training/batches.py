@@ -161,7 +161,9 @@ class Examples:
         if pair.parallel:
             draws[1] = draws[0]
         for world, kept in zip(pair.worlds, draws >= self.shares.withheld, strict=True):
-            prompts.append(Prompt.of(world) if kept.all() else Prompt({name: world.state[name] for name in compress(names, kept)}))
+            prompts.append(
+                Prompt.of(world) if kept.all() else Prompt({name: world.state[name] for name in compress(names, kept)})
+            )
         return prompts[0], prompts[1]
 
     def _without_effects(self, pair: Pair, twin: bool) -> tuple[Prompt, Prompt]:

@@ -99,7 +99,9 @@ class Config(SharedConfig):
 
 def newer_defaults(config: Mapping[str, Any] | SharedConfig) -> dict[str, dict[str, Any]]:
     """By section: those that the first release did not have. A run that it began goes on without them."""
-    return merged({"data": {"most_categories": MOST_CATEGORIES}}, backbones.BACKBONES[backbones.name_of(config)].newer_defaults)
+    return merged(
+        {"data": {"most_categories": MOST_CATEGORIES}}, backbones.BACKBONES[backbones.name_of(config)].newer_defaults
+    )
 
 
 def _without(defaults: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class ReaderTask:
         categories, numbers = self._answers(self.network, [world.picture for world in worlds], worlds)
         right = [(logits.argmax(1) == codes).float().mean().item() for logits, codes in categories]
         off = [(number_of(outputs)[0] - true).abs().mean().item() / 2 for outputs, true in numbers]
-        figures = {}
+        figures: dict[str, float] = {}
         if right:
             figures |= {"accuracy": float(np.mean(right)), "worst_accuracy": min(right)}
         if off:

@@ -76,7 +76,9 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             record = _record(config, run, data, familiarity)
             if reader:
                 reader.widening = widening(reader, data)
-                hidden = unshown(data.at(reader.size), min(SURVEYED_CONTRASTS, run.steps["reader"] * config.reader.batch))
+                hidden = unshown(
+                    data.at(reader.size), min(SURVEYED_CONTRASTS, run.steps["reader"] * config.reader.batch)
+                )
                 record = replace(record, calibration=calibrate(reader, data), unshown=hidden)
             model_folder.save(Model(denoiser.backbone, data.train.causal, reader, record, out), data.digests)
         accelerator.wait_for_everyone()

@@ -24,7 +24,7 @@ UNPAIRED: dict[str, Any] = {
     "batch": 16,
     "loss": {"structure": 0, "cross_world": 0},
     "draw": {"unconditional": 0.02, "withheld": 0.1, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
-    "edit": {"guide": "changes", "guidance": 1.5},
+    "edit": {"without_twin": "replay", "guide": "changes", "guidance": 1.5},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
 TINY_SIDE = 40
@@ -115,5 +115,3 @@ class PocketBuilder(Builder):
         if self.options.architecture not in (None, start.spec.architecture):
             raise InputError(f"{name} brings its own architecture. Drop pocket.architecture.")
         return start
-
-

@@ -30,7 +30,9 @@ from mvalign.diffusion.twin import Twin
 class PocketNetwork(nn.Module):
     """The names of its layers are those in stored weights."""
 
-    def __init__(self, spec: PocketSpec, schedule: Schedule, counts: Sequence[int], palette: Tensor | None, numbers: int = 0) -> None:
+    def __init__(
+        self, spec: PocketSpec, schedule: Schedule, counts: Sequence[int], palette: Tensor | None, numbers: int = 0
+    ) -> None:
         super().__init__()
         architecture = spec.architecture
         patch, (fine, coarse), context = architecture.patch, architecture.channels, architecture.context

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.backbones.protocol import Backbone
-from mvalign.diffusion.backbones.stable import export, lora
+from mvalign.diffusion.backbones.stable import anchors, export, lora
 from mvalign.diffusion.backbones.stable.base import Base, StableSpec
 from mvalign.diffusion.backbones.stable.cache import Cache
 from mvalign.diffusion.backbones.stable.text import Captions, TextEncoder
@@ -79,7 +79,15 @@ class Stable(Backbone):
         return torch.cat([self.vae.decode(one).sample for one in (latents / self.vae.config.scaling_factor).split(1)])
 
     def condition(self, prompts: Sequence[Prompt]) -> Tensor:
-        return self.text([self.captions(prompt) for prompt in prompts])
+        causal = self.captions.causal
+        if not causal.numbers or self.captions.style == "column":
+            return self.text([self.captions(prompt) for prompt in prompts])
+        blends = []
+        for prompt in prompts:
+            corners, weights = zip(*anchors.blend(causal, prompt), strict=True)
+            encoded = self.text([self.captions(corner) for corner in corners])
+            blends.append((encoded * encoded.new_tensor(weights)[:, None, None]).sum(0))
+        return torch.stack(blends)
 
     def layers(self) -> dict[str, nn.Module]:
         return dict(self.network.unet.named_modules())
