@@ -25,7 +25,7 @@ STOVE = {"power": 2.0, "heat": 24.0, "paint": "red", "brand": "0"}
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stoves")
     data, steps = write_stoves(folder / "data", 210, paired=True), {"steps": 200, "reader.steps": 200}
-    train(load_config(None, [*SMALL, "pocket.palette=0"], {"data.folder": data, **steps}), folder / "model")
+    train(load_config(None, [*SMALL, "pocket.palette=0"], {"data.folder": str(data), **steps}), folder / "model")
     Image.fromarray(paint(STOVE)).save(folder / "x.png")
     return folder
 

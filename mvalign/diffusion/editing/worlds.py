@@ -74,6 +74,10 @@ def _states(editor: Editor, seed: int, do: State, given: State) -> tuple[State, 
 
     counterfactuals = map(causal.decode, causal.solve(noise, do))
     factual, counterfactual = min(zip(factuals, counterfactuals, strict=True), key=flaws)
+    for name in given.keys() & causal.numbers.keys():  # Its way through the noise and back rounds a number.
+        if counterfactual[name] == factual[name]:
+            counterfactual[name] = given[name]
+        factual[name] = given[name]
     return factual, counterfactual, do
 
 
