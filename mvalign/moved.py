@@ -9,6 +9,7 @@ from typing import Any
 
 HOMES = {
     "causal.storage": ("causal.model", "causal.causal_json"),
+    "cli.plugins": ("plugins",),
     "contrasts.battle_captions": ("game.wording", "legacy_wording"),
     "contrasts.bins": ("contrasts.tables.bins",),
     "contrasts.causes": ("contrasts.checking.causes",),
@@ -21,6 +22,7 @@ HOMES = {
     "contrasts.sources": ("contrasts.importing.sources",),
     "contrasts.survey": ("contrasts.checking.picture_files",),
     "contrasts.table": ("contrasts.tables.parsing",),
+    "diagnostics.foreign": ("foreign",),
     "diffusion.backbone": ("diffusion.prompt", "diffusion.tensors", "diffusion.twin", "diffusion.backbones.protocol"),
     "diffusion.bulk": ("diffusion.editing.bulk",),
     "diffusion.editor": ("diffusion.editing.editor",),

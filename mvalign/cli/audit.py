@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import files, terminal
-from mvalign.cli import plugins
+from mvalign import files, plugins, terminal
 from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
@@ -78,7 +77,7 @@ def _example(name: str, seed: int, unconfounded: bool) -> "Case":
 
 def _own(function: str, seed: int, unconfounded: bool) -> "Case":
     from mvalign.diagnostics.audit import Case
-    from mvalign.diagnostics.foreign import users_code
+    from mvalign.foreign import users_code
 
     if unconfounded:
         raise InputError("--unconfounded is for the examples. Your function brings its own agent.")

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import files, terminal
-from mvalign.cli import plugins
+from mvalign import files, plugins, terminal
 from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 

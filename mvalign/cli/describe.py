@@ -48,6 +48,8 @@ def _list(found: dict[str, Any]) -> None:
 
     size, methods = " x ".join(map(str, found["size"])), ", ".join(found["methods"])
     terminal.out.print(f"Model: {found['model']}. Backbone: {found['backbone']}, {size} pixels. Methods: {methods}.")
+    if found["any_size"]:
+        terminal.out.print("twin edits a picture at its own size.")
     if not found["variables"]:
         terminal.out.print("It has no variables. Edit with --source-prompt and --prompt.")
         return

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mvalign import terminal
-from mvalign.cli import plugins
+from mvalign import plugins, terminal
 from mvalign.cli.options import DEVICE, PRECISION, WANDB, check_out_folder
 from mvalign.errors import InputError
 from mvalign.evaluation.options import Options

@@ -19,7 +19,7 @@ from mvalign.errors import InputError
 Row = dict[str, str]
 
 _ROWS, _LOCK, _JOB = (f"{files.PARTIAL}{name}" for name in ("rows", "lock", "job"))
-_OURS = ("images", "clips", "causal.json")
+_OURS = ("images", "clips", "causal.json", "graph.json")
 
 
 def picture_name(number: int, world: int, suffix: str = ".png") -> str:

@@ -54,6 +54,20 @@ class ReaderArchitecture(Shape):
     blocks: tuple[int, int] = (1, 2)
 
 
+@dataclass(frozen=True)
+class RetoucherArchitecture(Shape):
+    glance: int = 128
+    """It decides on a picture of about this many pixels squared."""
+    channels: tuple[int, int, int] = (32, 48, 80)
+    context: int = 128
+    landmarks: int = 3
+    shapes: int = 16
+    detail: int = 16
+    """Channels that each pixel gets from the plan."""
+    width: int = 64
+    """Of the layers that each pixel goes through."""
+
+
 def patch_for(size: tuple[int, int]) -> int:
     """Pixels a side to a cell, so that a picture has about 16 cells a side."""
     for side, patch in (40, 2), (96, 4), (256, 8):
@@ -64,7 +78,11 @@ def patch_for(size: tuple[int, int]) -> int:
 
 class DataConfig(Section):
     folder: str | None = None
-    """A contrast folder. Without one, the game draws the contrasts."""
+    """A contrast folder, or a simulator as `file.py:function`. Without one, the game draws the contrasts."""
+    workers: int | None = Field(default=None, ge=0, le=256)
+    """Processes that run a simulator. By default half the cores, up to 4."""
+    repeats: PositiveInt = 4
+    """How often each fresh contrast of a simulator trains."""
     bins: dict[str, int | list[float]] = {}
     """Numeric columns to turn into ranges: how many, or their edges."""
     numbers: list[str] = []
@@ -164,6 +182,23 @@ class ReaderConfig(Section):
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
 
 
+class RetoucherConfig(Section):
+    enabled: bool = False
+    """It then serves the method twin. The pocket backbone turns it on for large pairs that are not pixel art."""
+    steps: PositiveInt | None = None
+    """By default it takes the run's length, and leaves the denoiser a small share."""
+    batch: PositiveInt = 8
+    architecture: RetoucherArchitecture = Field(default_factory=RetoucherArchitecture)
+    side: int = Field(default=512, ge=8, le=MAX_SIDE)
+    """Larger pictures are shrunk to this in training."""
+    pixels: PositiveInt = 640
+    """Of each picture, those that a step scores."""
+    augment: bool = True
+    estimated: float = share(0.25)
+    """Of the pairs, those whose factual numbers are a little off, as the reader's are."""
+    optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
+
+
 class EditConfig(Section):
     """The defaults of edits with this model."""
 
@@ -222,8 +257,12 @@ class SharedConfig(Section):
     draw: SharesConfig = Field(default_factory=SharesConfig)
     optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig)
     reader: ReaderConfig = Field(default_factory=ReaderConfig)
+    retoucher: RetoucherConfig = Field(default_factory=RetoucherConfig)
     edit: EditConfig = Field(default_factory=EditConfig)
     log: LogConfig = Field(default_factory=LogConfig)
+
+    def is_given(self, section: str, key: str) -> bool:
+        return key in getattr(self, section).model_fields_set
 
     def steps_for(self, contrasts: int, pairs: int) -> int | None:
         """With this many pairs a step. None where the clock decides."""

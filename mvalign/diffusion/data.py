@@ -1,15 +1,19 @@
 """The contrasts that a run trains on."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels
+from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures import fit
 from mvalign.diffusion.config import DataConfig
 from mvalign.errors import InputError
+
+if TYPE_CHECKING:
+    from mvalign.contrasts.simulation import Simulator
 
 ENDLESS = 10**12
 """The length of a source that never repeats."""
@@ -66,12 +70,25 @@ class TrainingData:
     digests: list[str] = field(default_factory=list)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Of the numbers that occur. By default, the causal model's."""
+    overview: ContrastSource | None = None
+    """Stands in for `train` in statistics, where that is dear to draw."""
+    noisy: bool = False
+    """Whether parallel worlds differ a little everywhere. How much depends on the size."""
     _surveys: dict[tuple[int, int], Pixels] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @staticmethod
     def of(config: DataConfig) -> "TrainingData":
-        """The config's folder."""
+        """The config's folder or simulator."""
+        from mvalign.contrasts.simulation import Simulator, names_a_function
+
         kinds = config.model_dump(include={"numbers", "categories", "most_categories"})
+        if names_a_function(config.folder):
+            if config.contrasts or config.mechanic or config.changes:
+                raise InputError(
+                    "data.contrasts, mechanic and changes are for the game. `mvalign generate` writes a fixed set."
+                )
+            simulator = Simulator(str(config.folder), config.workers)
+            return TrainingData.from_simulator(simulator, config.repeats, config.bins, **kinds)
         return TrainingData.from_folder(str(config.folder), config.bins, **kinds)
 
     @staticmethod
@@ -85,8 +102,30 @@ class TrainingData:
             raise InputError(f"{path} has no contrast to train on. Mark some as train in its split column.")
         tolerance = LOSSY_TOLERANCE if folder.lossy else 0
         digests = train.digests() + validation.digests()
-        seen = train.values_seen, digests, train.ranges_seen
-        return TrainingData(train, validation, folder.native_size, train.paired, tolerance, *seen)
+        seen, noisy = (train.values_seen, digests, train.ranges_seen), train.paired and noise_tolerance(train) > 0
+        return TrainingData(train, validation, folder.native_size, train.paired, tolerance, *seen, noisy=noisy)
+
+    @staticmethod
+    def from_simulator(
+        simulator: "Simulator", repeats: int = 1, bins: dict[str, int | list[float]] | None = None, **kinds: Any
+    ) -> "TrainingData":
+        """Fresh contrasts for every step. The keywords are those of `check`."""
+        from mvalign.contrasts.folder import ContrastFolder
+
+        survey = ContrastFolder.open(simulator.survey(), bins or None, **kinds)
+        train, overview = simulator.contrasts(survey, "training", range(ENDLESS), repeats), survey.split("train")
+        seen = {"values": overview.values_seen, "ranges": overview.ranges_seen, "overview": overview}
+        return TrainingData(train, survey.split("validation"), survey.native_size, **seen)  # type: ignore[arg-type]
+
+    @property
+    def surveyed(self) -> ContrastSource:
+        """What statistics of the training set are taken on."""
+        return self.overview or self.train
+
+    def close(self) -> None:
+        """Stop the source's workers, if it has any."""
+        if hasattr(self.train, "close"):
+            self.train.close()
 
     def size_within(self, side: int) -> tuple[int, int]:
         """The pictures' own size, or less if their longer side is over this."""
@@ -95,12 +134,16 @@ class TrainingData:
         return max(1, round(width * scale)), max(1, round(height * scale))
 
     def at(self, size: tuple[int, int]) -> "TrainingData":
-        return replace(self, train=resized(self.train, size), validation=resized(self.validation, size))
+        train, overview = resized(self.train, size), self.overview and resized(self.overview, size)
+        tolerance = max(self.tolerance, noise_tolerance(train)) if self.noisy else self.tolerance
+        return replace(
+            self, train=train, validation=resized(self.validation, size), overview=overview, tolerance=tolerance
+        )
 
     def survey(self, size: tuple[int, int]) -> Pixels:
         """Pictures from all over the training set, to take statistics of."""
         if size not in self._surveys:
-            source = resized(self.train, size)
+            source = resized(self.surveyed, size)
             count = min(len(source), SURVEYED_CONTRASTS, max(32, SURVEYED_PIXELS // (2 * size[0] * size[1])))
             pictures = []
             for index in range(count):

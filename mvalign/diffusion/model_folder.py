@@ -17,11 +17,13 @@ from mvalign.diffusion.editing.familiarity import Calibration, Familiarity
 from mvalign.diffusion.editing.precision import Guard
 from mvalign.diffusion.editing.reader import Reader
 from mvalign.diffusion.hub import SHIPPED, Repository, is_hub_id
+from mvalign.diffusion.retouching.network import Retoucher
 from mvalign.errors import InputError
 from mvalign.files import check_format, read_json, write_text
 
 FORMAT = 2
 RECORD, CAUSAL, TRAINED_ON = "mvalign.json", "causal.json", "trained_on.txt"
+RETOUCHER = "retoucher"
 SAMPLER = "sampler"
 """A model folder inside the model's, whose denoiser then serves every method but twin."""
 
@@ -52,6 +54,7 @@ class _ForEditing(Section, extra="ignore"):
 
     edit: EditConfig
     reader: dict[str, Any] = {}  # noqa: RUF012
+    retoucher: dict[str, Any] = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Model:
     folder: Path
     precision: str = "auto"
     """As it was asked for."""
+    retoucher: Retoucher | None = None
+    """It serves the method twin, at any size."""
 
     @cached_property
     def edit(self) -> EditConfig:
@@ -99,6 +104,8 @@ def save(model: Model, digests: list[str]) -> None:
     model.causal.save(model.folder / CAUSAL)
     if model.reader:
         model.reader.save(model.folder / "reader", model.backbone.half)
+    if model.retoucher:
+        model.retoucher.save(model.folder / RETOUCHER, model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
     record = replace(model.record, vocabulary=model.causal.vocabulary)
@@ -125,7 +132,10 @@ def load(name: str | Path | None, device: torch.device, precision: str = "auto")
         reader = Reader.load(folder / "reader", causal, device)
         if record.calibration and len(record.calibration.mean) != reader.architecture.channels[-1]:
             raise InputError(f"The calibration in {folder / RECORD} is that of another reader.")
-    return Model(backbone, causal, reader, record, folder, precision)
+    retoucher = None
+    if _for_editing(record, folder).retoucher.get("enabled"):
+        retoucher = Retoucher.load(folder / RETOUCHER, causal, device)
+    return Model(backbone, causal, reader, record, folder, precision, retoucher)
 
 
 def load_causal(folder: Path) -> CausalModel:
@@ -166,6 +176,7 @@ def locate(name: str | Path | None) -> Path:
         repository.get(CAUSAL)
         repository.get(TRAINED_ON)
         repository.get_network("reader")
+        repository.get_network(RETOUCHER)
     if repository.get(f"{SAMPLER}/{RECORD}"):
         repository.get(f"{SAMPLER}/{CAUSAL}")
         repository.get_network(f"{SAMPLER}/unet")

@@ -13,6 +13,8 @@ class Prompt:
 
     state: Mapping[str, Any] = field(default_factory=dict)
     caption: str | None = None
+    estimated: bool = field(default=False, compare=False, repr=False)
+    """Whether its numbers were read from the picture, and so are a little off."""
 
     @staticmethod
     def of(world: World) -> "Prompt":

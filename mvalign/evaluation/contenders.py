@@ -16,7 +16,6 @@ from mvalign.causal import State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, paste, size_of
-from mvalign.diagnostics.foreign import users_code
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.diffusion.editing.methods import Settings
 from mvalign.diffusion.prompt import Prompt
@@ -25,6 +24,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, spelt
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
+from mvalign.foreign import users_code
 
 EditFunction = Callable[[Image.Image, State, State], Any]
 """`function(picture, factual, target)` returns a PIL image or an array."""
@@ -133,7 +133,7 @@ def unmasked(contender: Contender) -> Contender:
 
 
 def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:
-    return Prompt(spelt(editor, prompt.state), prompt.caption if editor.backbone.captions else None)
+    return Prompt(spelt(editor, prompt.state), prompt.caption if editor.backbone.captions else None, prompt.estimated)
 
 
 def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> list[Pixels]:
@@ -144,13 +144,13 @@ def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> li
         factual, target = prompt_for(editor, request.factual), prompt_for(editor, request.target)
         if settings.raw or factual != target:
             asked.append(index)
-            pictures.append(fit(request.picture, editor.size))
+            pictures.append(request.picture if editor.any_size(settings) else fit(request.picture, editor.size))
             factuals.append(factual)
             targets.append(target)
     if not asked:
         return edits
     for index, picture, mask in zip(asked, *editor.draw(np.stack(pictures), factuals, targets, settings), strict=True):
-        if size_of(edits[index]) != editor.size:
+        if edits[index].shape != picture.shape:
             picture, _ = paste(edits[index], picture, mask)
         edits[index] = picture
     return edits

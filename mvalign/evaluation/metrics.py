@@ -19,7 +19,7 @@ from mvalign.evaluation.table4 import METRICS, Table4
 from mvalign.evaluation.users_judge import UsersJudge
 
 FORMAT = 1
-TOLD = (*truth.SCORES, "ssim", *AXIOMS)
+TOLD = (*truth.SCORES, "ssim", *AXIOMS, "detail")
 
 
 def _section(rows: Mapping[str, list[Row]], keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
@@ -37,12 +37,19 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
     return {
         **told,
         "references": references,
+        "baselines": _baselines(scoring),
         "medians": {name: {"psnr": estimates.median(scoring.rows[name], "psnr")} for name in told["intervals"]},
         "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
         "data": _data(scoring, cases),
     }
+
+
+def _baselines(scoring: Scoring) -> dict[str, Any]:
+    if not scoring.baselines:
+        return {}
+    return {**_section(scoring.baseline_rows, (*truth.SCORES, "ssim", "detail")), "pairs": scoring.baselines.count}
 
 
 def judge(judge: Judge | UsersJudge, accuracy: Accuracy) -> dict[str, Any]:

@@ -23,7 +23,8 @@ from mvalign.reporting.page import Page
 from mvalign.reporting.tracking import Tracker, check_mode
 
 REPORT = "report.html"
-COLUMNS = ("editor", "contrast", "set", "caption", "changed", *TOLD, *(f"{m}_{s}" for m in MODES for s in SCORES))
+COLUMNS = ("editor", "contrast", "set", "caption", "changed", *TOLD[:-1])
+COLUMNS += (*(f"{mode}_{score}" for mode in MODES for score in SCORES), TOLD[-1])
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
 from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation import similarity, truth
+from mvalign.evaluation.baselines import Baselines
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt
 from mvalign.evaluation.contenders import ORACLE, RESERVED, Contender, Request
 from mvalign.evaluation.effectiveness import Accuracy, Exhibits, agrees
@@ -23,6 +26,17 @@ SAME_NUMBER = 0.01
 """The share of its range within which a fitted mechanism's answer counts as the true one."""
 
 
+def _baselines(testbed: Testbed, cases: Cases) -> Baselines | None:
+    if not cases.paired:
+        return None
+    source = testbed.training_pairs or cases.unscored()
+    baselines = Baselines(source, cases.size, max(64, 10 * len(cases))) if source else None
+    if not (baselines and baselines.precedents):
+        cases.caveats.not_computed["Baselines"] = "They need pairs in a training split, apart from those scored."
+        return None
+    return baselines
+
+
 class Scoring:
     """Takes batches of cases, and keeps figures and a few pictures. What a judge must see goes to `exhibits`."""
 
@@ -32,6 +46,7 @@ class Scoring:
         self.render, self.causal, self.tolerance = testbed.render, cases.causal, cases.tolerance
         self.contenders, self.exhibits = contenders, exhibits
         self.rows: dict[str, list[Row]] = defaultdict(list)
+        self.baselines, self.baseline_rows = _baselines(testbed, cases), defaultdict[str, list[Row]](list)
         self.galleries = {contender.name: Gallery() for contender in contenders if contender.name not in RESERVED}
         self.readers = {editor: Accuracy(editor.causal) for editor in cases.editors if editor.model.reader}
         self.likeliest: list[bool] = []
@@ -49,6 +64,9 @@ class Scoring:
             if contender.name in self.galleries:
                 for case, edit, row in zip(cases, edits, rows, strict=True):
                     self.galleries[contender.name].add(case, edit, row.get("psnr"))
+        for case in cases if self.baselines else ():
+            for name, edit in self.baselines.edits(case).items():
+                self.baseline_rows[name].append(self._told(case, edit))
         self._test_the_judge(cases)
         if self.readers:
             self.rows[ORACLE] += [self._oracle(case) for case in cases if case.truth is not None]
@@ -63,6 +81,8 @@ class Scoring:
         row |= self._against_truth(case, edit)
         if row.get("changed") and case.truth is not None:
             row["ssim"] = similarity.ssim(edit, case.truth)
+            changed = np.abs(case.picture.astype(np.int16) - case.truth).max(-1) > self.tolerance
+            row["detail"] = similarity.detail(edit, case.truth, changed)
         return row
 
     def _axioms(self, contender: Contender, cases: Sequence[Case], edits: list[Pixels], rows: list[Row]) -> None:
@@ -102,7 +122,7 @@ class Scoring:
                 if (state, goal) == (factual, target):
                     row |= {f"{mode}_{key}": row[key] for mode in modes for key in truth.SCORES}
                 else:
-                    requests.append(Request(case.picture, Prompt(state), Prompt(goal)))
+                    requests.append(Request(case.picture, Prompt(state, estimated=True), Prompt(goal)))
                     waiting.append((case, row, modes))
         edits = []
         for start in range(0, len(requests), len(cases)):

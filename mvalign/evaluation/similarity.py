@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 from torchmetrics.functional.image import structural_similarity_index_measure
@@ -37,6 +38,16 @@ def ssim(first: Pixels, second: Pixels) -> float | None:
     _, everywhere = structural_similarity_index_measure(*pictures, data_range=1.0, return_full_image=True)
     rim = WINDOW // 2
     return everywhere[..., rim:-rim, rim:-rim].mean().item()
+
+
+def detail(edit: Pixels, truth: Pixels, changed: np.ndarray) -> float | None:
+    """How alike their fine detail is in the changed pixels: 1 if equal, and 0 for a blur or for unrelated detail."""
+    rows, columns = (np.flatnonzero(changed.any(axis)) for axis in (1, 0))
+    box = tuple(slice(max(0, lines[0] - 4), lines[-1] + 5) for lines in (rows, columns))
+    parts = (picture[box].astype(np.float32) for picture in (edit, truth))
+    ours, true = ((part - ndimage.gaussian_filter(part, (1, 1, 0)))[changed[box]].astype(float) for part in parts)
+    power = np.square(ours).sum() + np.square(true).sum()
+    return float(np.clip(2 * (ours * true).sum() / power, 0, 1)) if power > 1e-6 else None
 
 
 def distance(first: Pixels, second: Pixels) -> float:

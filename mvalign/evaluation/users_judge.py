@@ -6,8 +6,8 @@ from PIL import Image
 
 from mvalign.causal import CausalModel, State
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diagnostics.foreign import users_code
 from mvalign.errors import InputError
+from mvalign.foreign import users_code
 
 JudgeFunction = Callable[[Image.Image], Mapping[str, object]]
 """`function(picture)` returns some or all of the variables, and the same ones each time."""

@@ -2,13 +2,9 @@
 
 import csv
 import logging
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -22,13 +18,13 @@ from mvalign.contrasts.captions import caption
 from mvalign.contrasts.writer import FolderWriter, Row, picture_name, save_contrast
 from mvalign.errors import InputError, require
 from mvalign.game.source import GameContrasts
+from mvalign.workers import cores as cores  # Programs import it from here.
+from mvalign.workers import pool as worker_pool
 
 logger = logging.getLogger(__name__)
 
 _WORTH_A_WORKER = 3
 """Batches: starting a process costs about as much as this many."""
-_MOST_WORKERS = 61
-"""Windows allows no more."""
 
 
 @dataclass(frozen=True)
@@ -122,11 +118,6 @@ def generate(
                 progress.update(task, completed=writer.contrasts)
 
 
-def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _in_order(
     work: Callable[[range], list[Row]], count: int, step: int, workers: int
 ) -> Generator[list[Row], None, None]:
@@ -135,7 +126,7 @@ def _in_order(
     if workers < 2:
         yield from map(work, batches)
         return
-    pool = ProcessPoolExecutor(min(workers, _MOST_WORKERS), multiprocessing.get_context("spawn"), _follow_the_parent)
+    pool = worker_pool(workers)
     pending: deque[Future[list[Row]]] = deque()
     try:
         for batch in batches:
@@ -149,15 +140,3 @@ def _in_order(
         raise InputError(f"A worker process was killed, perhaps for lack of memory. {advice}") from None
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _follow_the_parent() -> None:
-    """Leave Ctrl-C to the parent, and stop at once if it is killed."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()

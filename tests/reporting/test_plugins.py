@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from mvalign import InputError
-from mvalign.cli import plugins
+from mvalign import InputError, plugins
 
 
 @pytest.fixture(autouse=True)

@@ -62,7 +62,7 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
     if width <= own_width and height <= own_height:
         scale = _centres if is_blocky(stack[0], size) else _areas
     else:
-        scale = _sharp if _is_flat(stack[0]) else _smooth
+        scale = _sharp if is_flat(stack[0]) else _smooth
     fitted = np.stack([scale(picture, size) for picture in stack])
     return fitted.reshape(*pixels.shape[:-3], height, width, 3)
 
@@ -105,7 +105,7 @@ def _steps(channel: NDArray[np.uint8], cells: int) -> tuple[float, float]:
     return float(steps[borders].mean()), float(steps[centres].mean())
 
 
-def _is_flat(pixels: Pixels) -> bool:
+def is_flat(pixels: Pixels) -> bool:
     """Whether the picture is drawn in flat colours: few of them, or most pixels equal to a neighbour."""
     colours = Image.fromarray(pixels).getcolors(256)
     if colours is not None and (len(colours) <= 32 or any(len(set(colour)) > 1 for _, colour in colours)):  # type: ignore[arg-type]

@@ -9,8 +9,8 @@ import numpy as np
 
 from mvalign.diagnostics.audit.features import State, Subset
 from mvalign.diagnostics.audit.world import Policy, World
-from mvalign.diagnostics.foreign import failure
 from mvalign.errors import InputError
+from mvalign.foreign import failure
 
 
 class SubsetPolicy(abc.ABC):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from mvalign.diagnostics.audit.result import Audit
 from mvalign.diagnostics.audit.world import World
-from mvalign.diagnostics.foreign import users_code
+from mvalign.foreign import users_code
 from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text, shown
 from mvalign.reporting.plots import BLUE, GREY, RED
 

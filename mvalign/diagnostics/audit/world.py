@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 
 from mvalign.diagnostics.audit.features import Feature, Features, State, with_value
-from mvalign.diagnostics.foreign import failure
 from mvalign.errors import InputError
+from mvalign.foreign import failure
 
 Policy = Callable[[State], int]
 

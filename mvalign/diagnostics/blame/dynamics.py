@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 
 from mvalign.diagnostics.blame.snapshots import snapshot
-from mvalign.diagnostics.foreign import failure, users_code
 from mvalign.errors import InputError
+from mvalign.foreign import failure, users_code
 
 
 class Transition(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.diagnostics.foreign import users_code
 from mvalign.errors import InputError
+from mvalign.foreign import users_code
 
 Mask = NDArray[np.bool_]
 Steps = NDArray[np.intp]

@@ -15,8 +15,8 @@ from mvalign.diagnostics.blame.dynamics import Actor, Simulator, StepFunction, T
 from mvalign.diagnostics.blame.game import Mask, Steps
 from mvalign.diagnostics.blame.shapley import Floats
 from mvalign.diagnostics.blame.snapshots import same
-from mvalign.diagnostics.foreign import users_code
 from mvalign.errors import InputError
+from mvalign.foreign import users_code
 
 MEMORY = 700 * 2**20
 """Roughly the bytes spent on remembering steps off the log, so that a later rollout need not simulate them again."""

@@ -11,7 +11,7 @@ from mvalign.diagnostics.blame.dynamics import Transition
 from mvalign.diagnostics.blame.game import Mask
 from mvalign.diagnostics.blame.hybrid import Fork, Hybrid
 from mvalign.diagnostics.blame.snapshots import brief, same
-from mvalign.diagnostics.foreign import users_code
+from mvalign.foreign import users_code
 from mvalign.reporting import plots
 from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text, shown
 

@@ -25,6 +25,7 @@ from mvalign.diffusion.editing.reading import Reading, interpret
 from mvalign.diffusion.editing.sight import Sight, see
 from mvalign.diffusion.model_folder import Model
 from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.retouching.applying import retouched_all
 from mvalign.diffusion.tensors import to_pixels
 from mvalign.errors import InputError, unknown
 
@@ -61,7 +62,7 @@ class Editor:
     def __init__(self, model: Model, name: str = "") -> None:
         self.model, self.name = model, name or str(model.folder)
         self.backbone, self.causal, self.size = model.backbone, model.causal, model.backbone.size
-        self.methods = methods.supported(model.backbone, model.edit)
+        self.methods = methods.supported(model.backbone, model.edit, retouches=bool(model.retoucher))
         self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
 
     @staticmethod
@@ -133,15 +134,21 @@ class Editor:
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
-        """Edit a batch of the model's size from prompt to prompt, with no causal reasoning."""
+        """Edit a batch from prompt to prompt, with no causal reasoning. It has the model's size, or `any_size`."""
         backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
 
         def towards(prompts: Sequence[Prompt]) -> Drawn:
+            if self.model.retoucher and settings.method == "twin":
+                return Drawn(*retouched_all(self.model.retoucher, pictures, factual, prompts, raw=settings.raw))
             return methods.draw(backbone, pictures, factual, prompts, settings)
 
         if settings.corrections and reader and self.ranges:
             return corrected(towards, reader, pictures, factual, target, settings.corrections)
         return towards(target)
+
+    def any_size(self, settings: Settings) -> bool:
+        """Whether `draw` takes pictures of any size, and keeps their detail."""
+        return bool(self.model.retoucher) and settings.method == "twin"
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     @torch.inference_mode()
@@ -228,6 +235,7 @@ class Editor:
             "backbone": self.model.record.backbone,
             "size": self.size,
             "methods": self.methods,
+            "any_size": bool(self.model.retoucher),
             "variables": variables,
         }
 
@@ -241,7 +249,9 @@ class Editor:
 
     def _answer(self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings) -> Edit:
         factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
-        edit = self._edit(picture, sight, Prompt(factual), Prompt(best.state), settings)
+        edit = self._edit(
+            picture, sight, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings
+        )
         odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
         return replace(
             edit,
@@ -258,11 +268,14 @@ class Editor:
         if not sight.familiar:
             log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
         notes: tuple[str, ...] = ()
-        if sight.box != framing.whole(picture.pixels):
+        if sight.box != framing.whole(picture.pixels) and not self.any_size(settings):
             (width, height), (left, top) = sight.box.size, sight.box[:2]
             notes = (f"The frame was found at ({left}, {top}), {width} x {height} pixels large, and edited in place.",)
         if factual == target and not settings.raw:
             image, mask = picture.image.copy(), np.zeros(picture.size[::-1], bool)
+        elif self.any_size(settings):
+            drawn = self.draw(picture.pixels[None], [factual], [target], settings)
+            image, mask = picture.restored(drawn.pictures[0], drawn.masks[0])
         else:
             drawn = self.draw(sight.pixels[None], [factual], [target], settings)
             image, mask = framing.restored(picture, sight.box, drawn.pictures[0], drawn.masks[0])

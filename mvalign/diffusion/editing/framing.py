@@ -74,6 +74,12 @@ def in_proportion(pixels: Pixels, size: Size) -> bool:
     return abs(height - width * size[1] / size[0]) <= 1
 
 
+def windows(pixels: Pixels, size: Size, count: int = 5) -> list[Box]:
+    """Boxes of this size, from the picture's top left corner to its bottom right one."""
+    corners = np.linspace(0, np.subtract(size_of(pixels), size), count).round().astype(int).tolist()
+    return list(dict.fromkeys(Box(left, top, left + size[0], top + size[1]) for left, top in corners))
+
+
 def find_frame(pixels: Pixels, size: Size, doubts: Callable[[Pixels], NDArray[np.float64]], gain: float) -> Box:
     """The box of the proportions of `size` that is read with the least doubt. `doubts` takes a batch of that size.
 

@@ -121,10 +121,10 @@ def twin(query: Query) -> Answer:
 METHODS = {"twin": twin, "replay": replay, "ddim": ddim, "offset": offset}
 
 
-def supported(backbone: Backbone, config: EditConfig) -> tuple[str, ...]:
+def supported(backbone: Backbone, config: EditConfig, *, retouches: bool = False) -> tuple[str, ...]:
     """The best first."""
     ranked = dict.fromkeys(["twin", config.without_twin, *METHODS])
-    return tuple(method for method in ranked if method != "twin" or backbone.twins)
+    return tuple(method for method in ranked if method != "twin" or backbone.twins or retouches)
 
 
 def default_settings(backbone: Backbone, config: EditConfig, method: str | None = None) -> Settings:

@@ -8,6 +8,7 @@ from mvalign.diffusion.editing import framing
 from mvalign.diffusion.editing.framing import Box
 from mvalign.diffusion.editing.reading import Impressions
 from mvalign.diffusion.model_folder import Model
+from mvalign.diffusion.retouching.applying import frame_size
 
 GAIN = 0.1
 """Another box must lower the doubt by this share of the way from its limit to what is usual."""
@@ -27,8 +28,16 @@ def see(model: Model, picture: Pixels) -> Sight:
     """The whole picture, unless the reader is clearly surer of another box."""
     sight = _sight(model, picture, framing.whole(picture))
     reader, calibration, size = model.reader, model.record.calibration, model.backbone.size
+    if model.retoucher and framing.in_proportion(picture, model.retoucher.spec.original_size):
+        return sight
     if not (reader and calibration and sight.impression) or size_of(picture) == size:
         return sight
+    if model.retoucher:
+        sights = [
+            _sight(model, picture, box)
+            for box in framing.windows(picture, frame_size(model.retoucher.spec, size_of(picture)))
+        ]
+        return min(sights, key=lambda one: one.impression.doubts[0] if one.impression else 0)
     doubt = sight.impression.doubts[0]
     fits = framing.in_proportion(picture, size) and (doubt <= calibration.usual_doubt or is_blocky(picture, size))
     if sight.familiar and fits:

@@ -19,9 +19,9 @@ FEWEST_FOR_INTERVALS, FEWEST_UNSHOWN = 10, 3
 def calibrate(reader: Reader, data: TrainingData) -> Calibration:
     """Fitted on the training set, with limits from the validation set. The training set makes up for a small one."""
     data, random = data.at(reader.size), np.random.default_rng(0)
-    fitted = _pictures(data.train, FITTED, random)
+    fitted = _pictures(data.surveyed, FITTED, random)
     held_out = _pictures(data.validation, HELD_OUT, random)
-    held_out += _pictures(data.train, HELD_OUT - len(held_out) // 2, random)
+    held_out += _pictures(data.surveyed, HELD_OUT - len(held_out) // 2, random)
     return Calibration.of(reader.look(np.stack(fitted)), reader.look(np.stack(held_out)))
 
 
@@ -40,7 +40,7 @@ def widening(reader: Reader, data: TrainingData) -> dict[str, float]:
 
 def unshown(data: TrainingData, most: int) -> list[str]:
     """The variables that left the picture as it was, in each of several pairs that differ in nothing else."""
-    source, hidden, shown = data.train, Counter[str](), set()
+    source, hidden, shown = data.surveyed, Counter[str](), set()
     count = min(len(source), most) * data.paired
     for index in range(count):
         first, *others = source[index * len(source) // count].worlds

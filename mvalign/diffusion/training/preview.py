@@ -12,7 +12,8 @@ from mvalign.diffusion.prompt import Prompt
 
 def preview(backbone: Backbone, source: ContrastSource, config: EditConfig) -> Image.Image:
     """Factual, edit and truth. A lone picture is edited towards the state of the next, which stands for the truth."""
-    settings, count = default_settings(backbone, config), 8 if backbone.twins else 4
+    method = config.without_twin if config.method == "twin" and not backbone.twins else None
+    settings, count = default_settings(backbone, config, method), 8 if backbone.twins else 4
     columns = []
     for index in range(min(len(source), count)):
         factual, truth = (*source[index].worlds, source[(index + 1) % len(source)].worlds[0])[:2]

@@ -15,11 +15,13 @@ from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.data import SURVEYED_CONTRASTS, TrainingData
 from mvalign.diffusion.editing.familiarity import Familiarity
 from mvalign.diffusion.model_folder import Model, Record
+from mvalign.diffusion.retouching.network import Retoucher
 from mvalign.diffusion.training.calibration import calibrate, unshown, widening
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.loop import Loop, Task
 from mvalign.diffusion.training.objective import DenoiserTask
 from mvalign.diffusion.training.reader_objective import ReaderTask
+from mvalign.diffusion.training.retoucher_objective import RetoucherTask
 from mvalign.diffusion.training.runtime import workspace
 from mvalign.diffusion.training.runtime.journal import Journal
 from mvalign.diffusion.training.runtime.launch import launched
@@ -30,6 +32,8 @@ from mvalign.reporting.tracking import Tracker
 log = logging.getLogger(__name__)
 
 READER_SHARE, READER_STEPS = 0.2, 4000
+DENOISER_SHARE = 0.05
+"""Of the length, beside a retoucher."""
 SAVING_SECONDS = 5
 
 
@@ -44,6 +48,7 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
         data = TrainingData.of(config.data)
     builder.check_data(data)
     with launched(config) as accelerator, ExitStack() as stack:
+        stack.callback(data.close)
         main = accelerator.is_main_process
         if main:
             stack.enter_context(workspace.held(out))
@@ -62,8 +67,15 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
 
         reads = bool(data.train.causal.names) and config.reader.steps != 0
         seconds = 60 * (config.minutes or math.inf)
-        steps = config.steps_for(len(data.train), denoiser.examples.pairs.total)
-        trainer.fit(denoiser, steps, started + (1 - READER_SHARE * reads) * seconds)
+        steps, deadline = (
+            config.steps_for(len(data.train), denoiser.examples.pairs.total),
+            started + (1 - READER_SHARE * reads) * seconds,
+        )
+        retoucher = None
+        if config.retoucher.enabled:
+            retoucher = trainer.fit_both(denoiser, data, steps, deadline)
+        else:
+            trainer.fit(denoiser, steps, deadline)
         reader = None
         if reads:
             torch.manual_seed(config.seed)
@@ -80,7 +92,9 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
                     data.at(reader.size), min(SURVEYED_CONTRASTS, run.steps["reader"] * config.reader.batch)
                 )
                 record = replace(record, calibration=calibrate(reader, data), unshown=hidden)
-            model_folder.save(Model(denoiser.backbone, data.train.causal, reader, record, out), data.digests)
+            model_folder.save(
+                Model(denoiser.backbone, data.train.causal, reader, record, out, retoucher=retoucher), data.digests
+            )
         accelerator.wait_for_everyone()
     return out
 
@@ -90,7 +104,9 @@ def denoiser_task(builder: Builder, data: TrainingData, device: torch.device, pr
     config, clip = builder.config, None
     torch.manual_seed(config.seed)
     backbone = builder.create(data, device)
-    if config.edit.method == "twin" and not backbone.twins:
+    if config.retoucher.enabled and not (data.paired and data.train.causal.names):
+        raise InputError("A retoucher needs pairs with variables. Drop retoucher.enabled.")
+    if config.edit.method == "twin" and not (backbone.twins or config.retoucher.enabled):
         raise InputError("edit.method=twin needs a backbone with a twin, trained on pairs. Use replay or ddim.")
     if config.loss.text:
         clip = builder.clip(device)
@@ -104,7 +120,19 @@ class _Trainer:
     accelerator: Accelerator
     journal: Journal
 
-    def fit(self, task: Task, steps: int | None, deadline: float) -> None:
+    def fit_both(self, denoiser: Task, data: TrainingData, steps: int | None, deadline: float) -> Retoucher:
+        """The retoucher takes nearly all of the length, unless it has steps of its own."""
+        config, accelerator, now = self.config, self.accelerator, time.monotonic()
+        if config.retoucher.steps:
+            self.fit(denoiser, steps, deadline)
+        else:
+            self.fit(denoiser, steps and math.ceil(DENOISER_SHARE * steps), now + DENOISER_SHARE * (deadline - now))
+        torch.manual_seed(config.seed)
+        task = RetoucherTask(data, config, accelerator.device, accelerator.num_processes)
+        self.fit(task, config.retoucher.steps or steps, deadline, score="psnr")
+        return task.network
+
+    def fit(self, task: Task, steps: int | None, deadline: float, score: str | None = None) -> None:
         """For `steps`, or as many as the run has stored, or else until the deadline."""
 
         def store(found: int) -> None:
@@ -113,7 +141,7 @@ class _Trainer:
                 self.run.write(self.journal.out)
 
         steps, deadline = steps or self.run.steps.get(task.name), deadline - SAVING_SECONDS
-        monitor = RunMonitor(steps, deadline, store, task, self.accelerator, self.journal, self.config.log)
+        monitor = RunMonitor(steps, deadline, store, task, self.accelerator, self.journal, self.config.log, score)
         Loop(task, self.accelerator, monitor, compile=self.config.compile).run()
         store(monitor.steps or 0)
 
@@ -123,5 +151,6 @@ def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity:
     stored = config.model_dump(mode="json")
     stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None, device="auto")
     stored["reader"]["steps"] = run.steps.get("reader", 0)
+    stored["retoucher"]["steps"] = run.steps.get("retoucher")
     values = {name: list(seen) for name, seen in data.known_values().items()}
     return Record(backbones.name_of(config), stored, run.fingerprint, values, familiarity, ranges=data.ranges)

@@ -9,10 +9,10 @@ from torch import Tensor
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.backbones.pocket.config import PocketSpec
-from mvalign.diffusion.backbones.pocket.context import condition_of
 from mvalign.diffusion.backbones.pocket.network import PocketNetwork
 from mvalign.diffusion.backbones.pocket.palette import ColourTerm
 from mvalign.diffusion.backbones.protocol import Backbone
+from mvalign.diffusion.conditions import condition_of
 from mvalign.diffusion.config import OptimizerConfig
 from mvalign.diffusion.muon import Muon
 from mvalign.diffusion.prompt import Prompt

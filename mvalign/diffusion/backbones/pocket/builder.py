@@ -5,10 +5,14 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+from PIL import Image
+
 from mvalign.causal import CausalModel
+from mvalign.contrasts.pictures.scaling import fit, is_flat
 from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.backbones.pocket.config import Architecture, PocketConfig, PocketSpec
-from mvalign.diffusion.config import SMALL_SIDE, merged, patch_for
+from mvalign.diffusion.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.hub import SHIPPED, WEIGHTS
 from mvalign.errors import InputError
@@ -27,6 +31,7 @@ UNPAIRED: dict[str, Any] = {
     "edit": {"without_twin": "replay", "guide": "changes", "guidance": 1.5},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
+RETOUCHED: dict[str, Any] = {"retoucher": {"enabled": True}, "draw": {"twin": 0}}
 TINY_SIDE = 40
 TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "channels": [32, 64], "context": 128}}}
 
@@ -44,11 +49,21 @@ class PocketBuilder(Builder):
 
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
         if data.paired:
-            return {}
+            return RETOUCHED if self.config.retoucher.enabled or self._wants_retoucher(data) else {}
         side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
         if side <= TINY_SIDE and not self.options.start:
             return merged(UNPAIRED, TINY)
         return UNPAIRED
+
+    def _wants_retoucher(self, data: TrainingData) -> bool:
+        """For a twin of pictures that the denoiser would have to shrink, unless they are pixel art or the user chose."""
+        config, options, size = self.config, self.options, data.size_within(MAX_SIDE)
+        chosen = (
+            config.data.resolution or options.architecture or options.start or config.is_given("retoucher", "enabled")
+        )
+        if chosen or not (config.draw.twin and config.loss.twin) or max(size) <= SMALL_SIDE:
+            return False
+        return not _is_pixel_art(data, size, options.palette)
 
     def create(self, data: TrainingData, device: "torch.device") -> "Pocket":
         import torch
@@ -115,3 +130,10 @@ class PocketBuilder(Builder):
         if self.options.architecture not in (None, start.spec.architecture):
             raise InputError(f"{name} brings its own architecture. Drop pocket.architecture.")
         return start
+
+
+def _is_pixel_art(data: TrainingData, size: tuple[int, int], colours: int) -> bool:
+    """In flat colours, and so few that a palette holds them."""
+    source = data.surveyed
+    pictures = [fit(source[index].worlds[0].picture, size) for index in range(min(len(source), 8))]
+    return all(map(is_flat, pictures)) and Image.fromarray(np.concatenate(pictures)).getcolors(colours) is not None

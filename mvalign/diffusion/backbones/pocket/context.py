@@ -4,31 +4,14 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvalign.causal import CausalModel
-from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.conditions import NUMBER_FEATURES, number_features
 from mvalign.diffusion.twin import Twin
 
 WAVES = 16
-HARMONICS = (1, 2, 4)
-"""Of a number's features, in half turns over its range."""
-
-
-def condition_of(causal: CausalModel, prompts: Sequence[Prompt]) -> Tensor:
-    """(batch, variables): the categories' codes, and then the numbers with their range as -1 to 1.
-
-    A withheld category is -1, and a withheld number NaN.
-    """
-    codes = np.stack([causal.encode(prompt.state) for prompt in prompts])
-    if not causal.numbers:
-        return torch.from_numpy(codes)
-    columns = [codes[:, causal.columns[name]] for name in causal.categories]
-    columns += [number.scaled(codes[:, causal.columns[name]]) for name, number in causal.numbers.items()]
-    return torch.from_numpy(np.stack(columns, 1)).float()
 
 
 class Context(nn.Module):
@@ -78,22 +61,12 @@ class Numbers(nn.Module):
 
     def __init__(self, count: int, variables: int, width: int) -> None:
         super().__init__()
-        self.embedding = nn.Parameter(torch.randn(3, count, 2 + 2 * len(HARMONICS), width) * 0.4)
+        self.embedding = nn.Parameter(torch.randn(3, count, NUMBER_FEATURES, width) * 0.4)
         self.embedding.data[0] /= math.sqrt(variables)
 
     def forward(self, numbers: Tensor, factual: Tensor, shown: Tensor) -> Tensor:
-        now, before = _features(numbers), _features(factual)
+        now, before = number_features(numbers), number_features(factual)
         changed = (shown & ((numbers - factual).abs() > 0))[..., None]
         features = torch.stack([now, changed * (now - before), changed * before], 1)
         # In fp32, since bf16 keeps only three digits of a number.
         return (features[..., None] * self.embedding).sum((1, 2, 3))
-
-
-def _features(numbers: Tensor) -> Tensor:
-    """(batch, numbers, features). All are 0 for a withheld number."""
-    known, x = ~numbers.isnan(), numbers.nan_to_num()
-    features = [torch.ones_like(x), 2 * x]
-    for harmonic in HARMONICS:
-        angle = x * (harmonic * math.pi / 2)
-        features += [angle.sin() / harmonic, angle.cos() / harmonic]
-    return torch.stack(features, -1) * known[..., None]

@@ -50,7 +50,8 @@ class Journal:
             log.info("%s: step %d, held out: %s", task, step, ", ".join(f"{k} {v:.4f}" for k, v in figures.items()))
             self._record(step, {f"{task}_validation/{name}": value for name, value in figures.items()})
         if "preview" in found:
-            save_picture(found["preview"], self.out / "previews" / f"step-{step:06}.png")
+            name = "step" if task == "denoiser" else task
+            save_picture(found["preview"], self.out / "previews" / f"{name}-{step:06}.png")
             self.tracker.log({"preview": found["preview"]}, step=step)
 
     def _record(self, step: int, figures: dict[str, float]) -> None:

@@ -12,6 +12,7 @@ import torch
 
 from mvalign.diffusion.config import LogConfig
 from mvalign.diffusion.training.runtime import checkpoints
+from mvalign.diffusion.training.runtime.best import Best
 from mvalign.diffusion.training.runtime.checkpoints import Progress
 from mvalign.diffusion.training.runtime.interrupts import Abandoned, Interrupts
 from mvalign.diffusion.training.runtime.journal import Journal
@@ -52,10 +53,13 @@ class RunMonitor(Monitor):
     accelerator: "Accelerator"
     journal: Journal
     config: LogConfig
+    score: str | None = None
+    """The figure of a review by which the best weights are kept, and a run that has stalled is cut short."""
 
     def __post_init__(self) -> None:
         self.folder, self.interrupts = self.journal.out / "checkpoints", Interrupts(self.journal.out)
         self.durations: deque[float] = deque(maxlen=50)
+        self.best = Best(self.folder, self.task.name, self.config.review_every) if self.score else None
 
     @contextmanager
     def watching(self, progress: Progress) -> Iterator[None]:
@@ -66,6 +70,8 @@ class RunMonitor(Monitor):
                 yield
             except Abandoned:
                 self._stop()
+        if self.best:
+            self.best.restore(progress)
 
     def interruptible(self) -> AbstractContextManager[None]:
         """Several processes finish their step, or the others would wait for ever."""
@@ -79,10 +85,11 @@ class RunMonitor(Monitor):
         if self.accelerator.is_main_process:
             pace = sum(self.durations) / len(self.durations)
             self.journal.step(self.task.name, self.progress.step, self.steps, figures, pace)
-            if self._due(self.config.checkpoint_every):
-                self._save()
-            if self._due(self.config.review_every):
-                self._review()
+            tasks = [(self.config.checkpoint_every, self._save), (self.config.review_every, self._review)]
+            for every, work in tasks[:: -1 if self.best else 1]:  # A resumed run must not miss a score.
+                if self._due(every):
+                    work()
+        self._wind_down()
         if self._summed(self.interrupts.asked):
             self._stop()
 
@@ -97,6 +104,12 @@ class RunMonitor(Monitor):
         self.saved_step = progress.step
         if self.accelerator.is_main_process:
             self.journal.rewind(name, progress.step)
+        self._wind_down()
+
+    def _wind_down(self) -> None:
+        if self.best and self.steps:
+            last = self._summed(self.best.last_step(self.progress.step) * self.accelerator.is_main_process)
+            self.steps = max(min(self.steps, last or self.steps), self.progress.step)
 
     def _calibrate(self) -> None:
         """Fix the number of steps once the pace is known. The first step, which fills caches, does not count."""
@@ -122,8 +135,11 @@ class RunMonitor(Monitor):
 
     def _review(self) -> None:
         self.task.network.eval()
-        with suppress(Abandoned), self.interrupts.abandoning(True):
-            self.journal.review(self.task.name, self.progress.step, self.task.review())
+        with suppress(Abandoned), self.interrupts.abandoning(not self.best):
+            found = self.task.review()
+            self.journal.review(self.task.name, self.progress.step, found)
+            if self.best and self.score in found:
+                self.best.offer(self.progress, found[self.score])
         self.task.network.train()
 
     def _save(self) -> None:

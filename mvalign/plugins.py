@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mvalign.diagnostics.foreign import users_code
 from mvalign.errors import InputError, unknown
+from mvalign.foreign import users_code
 
 
 def load(spec: str) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mvalign.errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 
 
 def failure(who: str, error: Exception) -> InputError:

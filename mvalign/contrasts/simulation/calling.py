@@ -1,0 +1,69 @@
+"""One call of a user's simulator, with its answer checked."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mvalign import plugins
+from mvalign.causal.spelling import snake
+from mvalign.contrasts.checking.check import RESERVED
+from mvalign.contrasts.contrast import World
+from mvalign.contrasts.pictures import open_picture
+from mvalign.errors import InputError
+from mvalign.foreign import users_code
+
+Function = Callable[[int, dict[str, Any]], Any]
+_loaded = functools.cache(plugins.load)
+
+
+def names_a_function(data: object) -> bool:
+    """Whether `--data` is `file.py:function` or `module:function`. A folder of that name wins."""
+    return bool(re.fullmatch(r"(.+\.py|[\w.]{2,}):\w+|.+\.py", str(data))) and not Path(str(data)).is_dir()
+
+
+@dataclass(frozen=True)
+class Call:
+    """With a function's name in place of the function, it can be sent to a worker."""
+
+    function: str | Function
+
+    @property
+    def name(self) -> str:
+        return self.function if isinstance(self.function, str) else getattr(self.function, "__name__", "The simulator")
+
+    def __call__(self, seed: int, do: Mapping[str, Any]) -> World:
+        """The state has the simulator's own names and values."""
+        function = _loaded(self.function) if isinstance(self.function, str) else self.function
+        who = f"{self.name}({seed}, {dict(do)})"
+        with users_code(who):
+            answer = function(seed, dict(do))
+        picture, state = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (None, None)
+        if not (isinstance(picture, Image.Image | np.ndarray) and isinstance(state, Mapping)):
+            raise InputError(f"{who} must return a picture and a dict of its variables, not {_kinds(answer)}.")
+        plain = {str(name): _plain(who, name, value) for name, value in state.items() if not str(name).startswith("_")}
+        for name in plain:
+            if snake(name) in RESERVED:
+                raise InputError(
+                    f"{who} has a variable called {name}, which a contrast folder needs itself. Rename it."
+                )
+        return World(np.array(open_picture(picture).pixels), plain, tuple(do))  # An engine may reuse its buffer.
+
+
+def _kinds(answer: object) -> str:
+    parts = answer if isinstance(answer, tuple) else (answer,)
+    return " and ".join(type(part).__name__ for part in parts[:4]) or "nothing"
+
+
+def _plain(who: str, name: str, value: Any) -> bool | int | float | str:
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
+        value = value.item()
+    if not isinstance(value, int | float | str) or (isinstance(value, float) and not math.isfinite(value)):
+        raise InputError(f"{who} gives {name}={value!r:.40}. A variable is one finite number, a text or a Boolean.")
+    return value
