@@ -20,7 +20,7 @@ _SHOWN = 10
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Pictures beside metadata.csv or metadata.jsonl.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Pictures beside metadata.csv, or file.py:function.")],
     bins: Annotated[
         list[str] | None, typer.Option(metavar="K=N", help="Bin a numeric column: age=4 ranges, or cuts age=18,65.")
     ] = None,
@@ -35,12 +35,17 @@ def command(
     """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
     from mvalign.contrasts.checking.check import check
     from mvalign.contrasts.pictures import check_picture_path
+    from mvalign.contrasts.simulation import Simulator, names_a_function
     from mvalign.contrasts.tables.bins import parse_bins
 
     if sheet is not None:
         check_picture_path(sheet)
         if sheet.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{sheet} is inside {folder}, among the data. Write the sheet elsewhere.")
+    if names_a_function(folder):
+        simulator = Simulator(str(folder))
+        terminal.err.print(f"{simulator.name} repeats for a seed, and its worlds are parallel. This is its survey:")
+        folder = simulator.survey()
     report = check(folder, parse_bins(bins), numbers=numbers or (), categories=categories or ())
     sheet = _write_sheet(report, sheet)
     if as_json:

@@ -5,7 +5,7 @@ import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,7 +30,9 @@ def command(
     model: Annotated[
         list[str] | None, typer.Option(help="A model folder, a hub id, or `shipped`, the default. Repeatable.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="A contrast folder. By default, 200 from the game.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
+    ] = None,
     out: Annotated[Path, typer.Option(help="Folder for metrics.json, edits.csv and report.html.")] = Path("runs/eval"),
     method: Annotated[
         list[str] | None, typer.Option(help="twin, offset, replay, ddim or all. By default the best. Repeatable.")
@@ -98,8 +100,14 @@ def command(
 
 
 def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
+    from mvalign.contrasts.simulation import names_a_function
+
+    if data and names_a_function(data):
+        data = None
     if edits and not data:
-        raise InputError("--edits needs --data, the contrasts that were edited. `mvalign generate` writes some.")
+        raise InputError(
+            "--edits needs --data, the folder of contrasts that were edited. `mvalign generate` writes some."
+        )
     for flag, folder in [("--data", data), *(("--edits", folder) for folder in edits)]:
         if folder and not folder.is_dir():
             raise InputError(f"{flag} needs a folder, and there is none at {folder}.")
@@ -108,10 +116,13 @@ def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
     check_out_folder(out)
 
 
-def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tuple["Testbed", Options]:
+def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tuple["Testbed | Path", Options]:
+    from mvalign.contrasts.simulation import names_a_function
     from mvalign.evaluation import Testbed
     from mvalign.examples import battle_eval
 
+    if data and names_a_function(data):
+        return data, options
     if data:
         return battle_eval.recognised(Testbed.of_folder(data, models), options.limit), options
     count, size = options.limit or battle_eval.CONTRASTS, max([64, *(max(editor.size) for editor in models)])

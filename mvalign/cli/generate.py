@@ -5,7 +5,7 @@ import typer
 
 from mvalign import terminal
 from mvalign.cli.options import assignments, check_out_folder
-from mvalign.errors import InputError
+from mvalign.errors import InputError, counted
 
 
 def command(
@@ -34,8 +34,10 @@ def command(
     ] = None,
     benchmark: Annotated[str | None, typer.Option(help="Write a fixed test set instead: v1.")] = None,
     workers: Annotated[int | None, typer.Option(help="How many processes.", show_default="all cores")] = None,
+    data: Annotated[str | None, typer.Option(help="Your simulator, as file.py:function, in place of the game.")] = None,
 ) -> None:
-    """Draw contrasts of the battle game into a contrast folder."""
+    """Draw contrasts of the battle game, or of your simulator, into a contrast folder."""
+    from mvalign.contrasts.simulation import Simulator
     from mvalign.game import GameContrasts
     from mvalign.game.benchmark import write_benchmark
     from mvalign.game.generate import cores, generate
@@ -44,6 +46,13 @@ def command(
     options = {"count": count, "seed": seed, "mechanic": mechanic, "level": level, "size": size, "impact": impact}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     workers = cores() if workers is None else workers
+    if data is not None:
+        games = [*(given.keys() - {"count", "seed"}), *["set"] * bool(set_), *["clips"] * clips]
+        if games or benchmark:
+            raise InputError(f"--{min(games, default='benchmark')} is for the game. Leave it out, or --data.")
+        Simulator(data, workers).generate(out, **given)
+        terminal.out.print(f"{out} holds {counted(given.get('count', 1000), 'contrast')} of {data}.")
+        return
     if benchmark is None:
         defaults: dict[str, Any] = {"count": 1000, "size": 512}
         source = GameContrasts(**defaults | given, do=assignments("--set", set_))

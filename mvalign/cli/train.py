@@ -22,7 +22,9 @@ def command(
     ] = None,
     config: Annotated[Path | None, typer.Option(help="A YAML file, or the name of one that ships.")] = None,
     base: Annotated[str | None, typer.Option(help="A Stable Diffusion checkpoint: hub id or folder.")] = None,
-    data: Annotated[str | None, typer.Option(help="A contrast folder. By default the game draws contrasts.")] = None,
+    data: Annotated[
+        str | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
+    ] = None,
     out: Annotated[Path, typer.Option(help="The model folder.")] = Path("runs/default"),
     steps: Annotated[int | None, typer.Option(help="How many updates.")] = None,
     minutes: Annotated[float | None, typer.Option(help="How long the whole command may take.")] = None,

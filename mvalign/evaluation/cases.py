@@ -14,8 +14,10 @@ import numpy as np
 from mvalign.causal import CausalModel, State, counterfactuals, node
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
 from mvalign.contrasts.folder import ContrastFolder
+from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures.digests import contrast_digest
 from mvalign.contrasts.pictures.scaling import Size, fit
+from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.diffusion.data import LOSSY_TOLERANCE
 from mvalign.diffusion.editing.editor import Editor
@@ -39,6 +41,8 @@ class Testbed:
     """Instances of the causal statements. By default, those among the scored edits."""
     render: Callable[[str, State], Pixels] | None
     """Draws any state in the scene of the contrast with this id, for the oracle."""
+    training_pairs: ContrastSource | None
+    """What the baselines go by. By default, a folder's training split, less what is scored."""
 
     def __init__(
         self,
@@ -49,10 +53,12 @@ class Testbed:
         render: Callable[[str, State], Pixels] | None = None,
         *,
         lessons: ContrastSource | EllipsisType | None = ...,
+        training_pairs: ContrastSource | None = None,
     ) -> None:
         if lessons is not ...:
             judge_data = lessons
         vars(self).update(source=source, name=name, judge_data=judge_data, trials=trials, render=render)
+        vars(self).update(training_pairs=training_pairs)
 
     @property
     def lessons(self) -> ContrastSource | None:
@@ -61,18 +67,31 @@ class Testbed:
 
     @staticmethod
     def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":
-        """Numeric columns become the ranges, numbers or categories that the models trained on."""
-        bins, numbers, categories = {}, set[str](), set[str]()
-        for editor in editors:
-            numbers |= editor.causal.numbers.keys()
-            for name, category in editor.causal.categories.items():
-                categories.add(name)
-                if category.edges:
-                    bins[name] = list(category.edges)
-        if numbers & categories:
-            raise InputError(f"{min(numbers & categories)} is a number to one model only. Score them one at a time.")
-        most = None if categories else MOST_CATEGORIES
-        return Testbed(ContrastFolder.open(path, bins or None, numbers=numbers, most_categories=most), str(path))
+        return Testbed(_opened(path, editors), str(path))
+
+    @staticmethod
+    def of_simulator(
+        simulator: Simulator, editors: Iterable[Editor] = (), count: int = 200, seed: int = 0
+    ) -> "Testbed":
+        """Contrasts of seeds that training never draws. The judge and the baselines learn from its survey."""
+        survey = _opened(simulator.survey(), editors)
+        known = survey.split("train")
+        return Testbed(simulator.test_set(survey, count, seed), simulator.name, known, training_pairs=known)
+
+
+def _opened(path: str | os.PathLike[str], editors: Iterable[Editor]) -> ContrastFolder:
+    """Numeric columns become the ranges, numbers or categories that the models trained on."""
+    bins, numbers, categories = {}, set[str](), set[str]()
+    for editor in editors:
+        numbers |= editor.causal.numbers.keys()
+        for name, category in editor.causal.categories.items():
+            categories.add(name)
+            if category.edges:
+                bins[name] = list(category.edges)
+    if numbers & categories:
+        raise InputError(f"{min(numbers & categories)} is a number to one model only. Score them one at a time.")
+    most = None if categories else MOST_CATEGORIES
+    return ContrastFolder.open(path, bins or None, numbers=numbers, most_categories=most)
 
 
 @dataclass(frozen=True)
@@ -138,6 +157,8 @@ class Cases:
         self.editors, self.size, self.options, self.caveats = editors, size, options, caveats
         self.folder = self.source if isinstance(self.source, ContrastFolder) else None
         self.tolerance = LOSSY_TOLERANCE if self.folder and self.folder.lossy else 0
+        if self.folder and self.folder.paired:
+            self.tolerance = max(self.tolerance, noise_tolerance(self.folder))
         self.variable = self.causal[options.variable].name if options.variable else None
         self.trained_on = {editor: editor.model.trained_on() for editor in editors}
         self.indices = self._chosen()

@@ -33,12 +33,13 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
     """All that the rows hold so far."""
     told = _section({name: rows for name, rows in scoring.rows.items() if name != ORACLE}, TOLD)
     references = {name: told["scores"].pop(name) for name in (TRUTH, VAE) if name in told["scores"]}
+    medians = scoring.baseline_rows | {name: scoring.rows[name] for name in told["intervals"]}
     _explain_gaps(scoring, cases, caveats)
     return {
         **told,
         "references": references,
         "baselines": _baselines(scoring),
-        "medians": {name: {"psnr": estimates.median(scoring.rows[name], "psnr")} for name in told["intervals"]},
+        "medians": {name: {"psnr": estimates.median(rows, "psnr")} for name, rows in medians.items()},
         "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
@@ -86,7 +87,9 @@ def _explain_gaps(scoring: Scoring, cases: Cases, caveats: Caveats) -> None:
     elif all(row["kept"] is None for row in scoring.rows[COPY]):
         caveats.not_computed["Kept"] = "Every pixel changes in every one of these contrasts."
     if cases.tolerance:
-        caveats.warn(f"The pictures are lossy, so pixels within {cases.tolerance} of each other count as equal.")
+        caveats.warn(
+            f"The pictures are lossy or noisy, so pixels within {cases.tolerance} of each other count as equal."
+        )
     if min(cases.size) < 11:
         caveats.not_computed["SSIM"] = "The pictures are smaller than its window of 11 pixels."
     for editor in cases.editors:

@@ -20,7 +20,9 @@ Examples = Mapping[str, Mapping[str, list[Example]]]
 SCORES = (
     "The editor is told both states. An edit has landed when it removes three quarters of the squared error on the "
     "pixels that should change; clean is the share of those within 16 of the truth; kept is the share of the other "
-    "pixels that come back bit for bit; a flawless edit has no pixel off by more than 8."
+    "pixels that come back bit for bit; a flawless edit has no pixel off by more than 8. Detail is 1 where the "
+    "fine structure of the changed region is the truth's, and 0 for a blur. The baselines apply what the training "
+    "pairs with a like intervention did: on average, as a difference or a ratio, or in the nearest picture."
 )
 MODES = (
     "Read: the target state is given. End to end: only the intervention is, as users edit. Chance caps that mode: "

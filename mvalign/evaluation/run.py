@@ -5,6 +5,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.contrasts.pictures.scaling import Size
+from mvalign.contrasts.simulation import Simulator, names_a_function
 from mvalign.diffusion.devices import choose_device, memory_advice
 from mvalign.diffusion.editing.editor import Editor
 from mvalign.errors import InputError
@@ -35,6 +37,7 @@ from mvalign.evaluation.users_judge import JudgeFunction
 log = logging.getLogger(__name__)
 
 BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
+SIMULATED = 200
 SPOOLED_BYTES = 2**24
 
 
@@ -58,13 +61,15 @@ def evaluate(
     models = list(dict.fromkeys(entry for _, entry in entries if isinstance(entry, Editor)))
     if not models and (chosen.methods or chosen.steps or chosen.raw or chosen.guidance is not None):
         raise InputError("--method, --steps, --guidance and --raw are for a model. Add --model, or leave them out.")
-    entered, testbed = contenders.contenders(entries, chosen, caveats), _testbed(data, models)
+    entered, testbed = contenders.contenders(entries, chosen, caveats), _testbed(data, models, chosen)
     for model in models:
         _check_variables(model, testbed, caveats)
     cases = Cases(testbed, models, _size(testbed.source, entered), chosen, caveats)
     _check_edits(entered, cases)
     everyone = entered + contenders.references(models, cases.paired)
-    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool:
+    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool, ExitStack() as stack:
+        if hasattr(testbed.source, "close"):
+            stack.callback(testbed.source.close)
         return _run(testbed, cases, everyone, Judging(testbed, cases, judge, spool), on_scores)
 
 
@@ -132,7 +137,11 @@ def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], 
             bar.advance(job, len({case.contrast for case in group}))
 
 
-def _testbed(data: Testbed | ContrastSource | str | os.PathLike[str], models: Sequence[Editor]) -> Testbed:
+def _testbed(
+    data: Testbed | ContrastSource | str | os.PathLike[str], models: Sequence[Editor], options: Options
+) -> Testbed:
+    if isinstance(data, str | os.PathLike) and names_a_function(data):
+        return Testbed.of_simulator(Simulator(str(data)), models, options.limit or SIMULATED, options.seed)
     if isinstance(data, str | os.PathLike):
         return Testbed.of_folder(data, models)
     if isinstance(data, Testbed):

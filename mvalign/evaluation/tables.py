@@ -48,9 +48,10 @@ def _of_editors(name: str, scores: Mapping[str, Any], keys: tuple[str, ...]) -> 
 
 
 def against_truth(metrics: Metrics) -> Table:
-    scores = {name: found | {"median_psnr": metrics["medians"][name]["psnr"]} for name, found in told(metrics).items()}
+    listed = metrics["scores"] | metrics["baselines"].get("scores", {}) | metrics["references"]
+    scores = {name: found | {"median_psnr": metrics["medians"][name]["psnr"]} for name, found in listed.items()}
     _, *shares = SCORES
-    return _of_editors("Against the truth", scores, ("psnr", "median_psnr", *shares, "ssim"))
+    return _of_editors("Against the truth", scores, ("psnr", "median_psnr", *shares, "ssim", "detail"))
 
 
 def axioms(metrics: Metrics) -> Table:

@@ -18,7 +18,9 @@ def verdicts(metrics: Metrics) -> list[str]:
     paragraphs = []
     for name in metrics["scores"]:
         if name != COPY:
-            sentences = (part(metrics, name) for part in (_against_copying, _told, _end_to_end, _weakest))
+            sentences = (
+                part(metrics, name) for part in (_against_copying, _against_baselines, _told, _end_to_end, _weakest)
+            )
             paragraphs.append(" ".join(filter(None, sentences)))
     return paragraphs
 
@@ -70,6 +72,17 @@ def _against_copying(metrics: Metrics, name: str) -> str:
         finding = "is not clearly better than"
     typical, copied = (metrics["medians"][one]["psnr"] for one in (name, COPY))
     return f"{name} {finding} doing nothing: its median edit scores {typical:.1f} dB against {copied:.1f}."
+
+
+def _against_baselines(metrics: Metrics, name: str) -> str:
+    baselines = metrics["baselines"].get("scores")
+    if not baselines:
+        return ""
+    best, ours = max(baselines, key=lambda one: baselines[one]["psnr"]), metrics["scores"][name]["psnr"]
+    figures = f"the {best} scores a mean of {baselines[best]['psnr']:.1f} dB against its {ours:.1f}"
+    if baselines[best]["psnr"] >= ours:
+        return f"A baseline that learns nothing does as well or better: {figures}."
+    return f"It is ahead of every baseline: at best, {figures}."
 
 
 def _told(metrics: Metrics, name: str) -> str:

@@ -23,7 +23,7 @@ JUDGE_SEED, JUDGE_CHANGES = 714, 16
 def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int = 1) -> Testbed:
     """Contrasts of the public stream, which training never draws: `spare` times `count`, if some are passed over."""
     source = GameContrasts(count * spare, seed, size=size)
-    testbed = Testbed(source, "the battle game")
+    testbed = Testbed(source, "the battle game", training_pairs=GameContrasts(ENDLESS, stream="training"))
     return _furnished(testbed, count, seed, lambda name: source.scene_seed(int(name.rpartition("-")[2])))
 
 

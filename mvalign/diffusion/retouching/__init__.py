@@ -1,1 +1,1 @@
-"""The twin of photographs and renders: it decides at a small size, and applies at full size. See docs/photographs.md."""
+"""The twin of photographs and renders: it decides small, and applies at full size. See docs/photographs.md."""

@@ -33,7 +33,7 @@ class RetoucherSpec(Section):
     architecture: RetoucherArchitecture
     original_size: tuple[PositiveInt, PositiveInt]
     """Of the pictures that it trained on, before any shrinking."""
-    reach: float = -3.0
+    reach: float = -5.0
     """The least log odds at which a cell's pixels are looked at."""
     threshold: float = 0.0
     """The log odds at which a pixel is changed."""

@@ -56,7 +56,7 @@ class PocketBuilder(Builder):
         return UNPAIRED
 
     def _wants_retoucher(self, data: TrainingData) -> bool:
-        """For a twin of pictures that the denoiser would have to shrink, unless they are pixel art or the user chose."""
+        """For pictures that the denoiser would have to shrink, unless they are pixel art or the user chose."""
         config, options, size = self.config, self.options, data.size_within(MAX_SIDE)
         chosen = (
             config.data.resolution or options.architecture or options.start or config.is_given("retoucher", "enabled")
