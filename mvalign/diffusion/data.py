@@ -115,7 +115,7 @@ class TrainingData:
         survey = ContrastFolder.open(simulator.survey(), bins or None, **kinds)
         train, overview = simulator.contrasts(survey, "training", range(ENDLESS), repeats), survey.split("train")
         seen = {"values": overview.values_seen, "ranges": overview.ranges_seen, "overview": overview}
-        return TrainingData(train, survey.split("validation"), survey.native_size, **seen)  # type: ignore[arg-type]
+        return TrainingData(train, survey.split("test"), survey.native_size, **seen)  # type: ignore[arg-type]
 
     @property
     def surveyed(self) -> ContrastSource:

@@ -45,7 +45,7 @@ def test_workers_draw_what_this_process_draws_and_streams_share_no_seed():
         for index in (0, 1, 70, 200, 3, 10**9):
             assert ours[index].id == theirs[index].id
             assert np.array_equal(ours[index].worlds[1].picture, theirs[index].worlds[1].picture)
-        assert theirs.worlds.pool and not ours.worlds.pool
+        assert away.runner.pool and not here.runner.pool
         assert len(theirs.worlds.held) < 300
     trained = [ours[index].id for index in range(256)]
     assert len(set(trained)) == 128

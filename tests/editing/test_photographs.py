@@ -1,7 +1,6 @@
 """Pictures that are too large for the denoiser get a retoucher, which keeps their detail at any size."""
 
 import json
-from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -62,8 +61,11 @@ def test_the_light_moves_and_the_grain_under_it_stays_at_any_size(lamp, width, h
     assert not lamp.edit(factual, set={}).mask.any()
 
 
-def test_the_work_follows_the_changed_area(lamp):
-    counts = []
+def test_the_work_follows_the_changed_area(lamp, monkeypatch):
+    counts, network = [], lamp.model.retoucher
+    monkeypatch.setattr(
+        network, "spec", network.spec.model_copy(update={"reach": -1})
+    )  # It is less sure than a real one.
     for do in {"aim": 0.5}, {"shade": "amber"}:
         with mock.patch.object(Retoucher, "stroke", autospec=True, side_effect=Retoucher.stroke) as stroke:
             lamp.edit(draw(1, LEFT, 416, 192), set=do, given=LEFT)
@@ -90,7 +92,7 @@ def test_eval_puts_baselines_beside_it_and_says_when_one_wins(lamp):
     assert baselines["mean ratio"]["detail"] > baselines["nearest pair"]["detail"]
     assert ours["psnr"] > metrics["scores"]["copy"]["psnr"] + 6
     assert metrics["references"]["truth"]["detail"] == pytest.approx(1)
-    assert "does as well or better: the mean ratio" in verdicts(metrics)[1]
+    assert "A baseline that learns nothing does as well or better" in verdicts(metrics)[1]
 
 
 def test_a_blur_has_little_detail_though_its_colours_are_right():
@@ -154,7 +156,7 @@ def test_a_run_that_stalls_winds_down_keeps_its_best_step_and_resumes_alike(data
             return {"psnr": -abs(step - 4)}
 
         with mock.patch.object(RetoucherTask, "review", review):
-            train(config, tmp_path / out, replace(data, validation=[]))
+            train(config, tmp_path / out, data)
         return Editor.load(tmp_path / out).model
 
     steps = [*range(2, 16, 2), 15]

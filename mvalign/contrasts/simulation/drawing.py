@@ -1,7 +1,6 @@
 """Which variables of a simulator can be set, to what, and whether it keeps to its seed."""
 
 import hashlib
-import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from mvalign.contrasts.contrast import World
+from mvalign.contrasts.pictures.scaling import size_of
 from mvalign.contrasts.simulation.calling import Call
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.errors import InputError
-
-log = logging.getLogger(__name__)
 
 OBSERVED, PROBED = 96, 2
 """Seeds whose states show the values that occur, and those on which each variable is tried."""
@@ -37,6 +35,8 @@ class Drawing:
     like: World
     digest: str
     """Of all that was observed."""
+    ignored: list[str]
+    """Variables that vary, and cannot be set."""
 
     @staticmethod
     def of(call: Call) -> "Drawing":
@@ -57,7 +57,12 @@ class Drawing:
         }
         if not values:
             raise InputError(f"{call.name} has no variable that varies with the seed and follows the intervention.")
-        return Drawing(call, values, first, digest.hexdigest())
+        ignored = [name for name in first.state if name not in values and len({state[name] for state in states}) > 1]
+        return Drawing(call, values, first, digest.hexdigest(), ignored)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return size_of(self.like.picture)
 
     def __call__(self, seed: int) -> Worlds:
         factual, random = _like(self.like, self.call, seed, {}), np.random.default_rng([seed, 1])
@@ -80,7 +85,6 @@ def _obeys(call: Call, name: str, seen: list[Any], like: World, digest: Any) -> 
         seed, value = seed_of("observed", number), next(value for value in seen if value != seen[number])
         other = _like(like, call, seed, {name: value})
         if not _equal(other.state[name], value):
-            log.info("%s ignores an intervention on %s, so that is only ever an effect.", call.name, name)
             return False
         digest.update(other.picture.tobytes())
         fault = f"The worlds of {call.name} are not parallel: with seed {seed}, and {name} set to the value that it has"

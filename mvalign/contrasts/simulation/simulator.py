@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
@@ -14,8 +14,11 @@ from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.simulation.calling import Call, Function
 from mvalign.contrasts.simulation.drawing import Drawing, seed_of
 from mvalign.contrasts.simulation.fresh import FreshContrasts, ReadAhead
+from mvalign.contrasts.simulation.running import Runner
 from mvalign.contrasts.writer import FolderWriter, save_contrast
 from mvalign.errors import InputError
+
+log = logging.getLogger(__name__)
 
 SURVEYED, VALIDATED = 256, 48
 A_SEED = 10**6
@@ -25,36 +28,40 @@ A_SEED = 10**6
 class Simulator:
     def __init__(self, function: str | Function, processes: int | None = None) -> None:
         """Workers load the function by its name, `file.py:function`. The function itself runs in this process."""
-        self.processes = min(4, max(1, workers.cores() // 2)) if processes is None else processes
-        if self.processes < 0:
+        if processes is None:
+            processes = min(4, max(1, workers.cores() // 2))
+        if processes < 0:
             raise InputError(f"The number of workers is 0 or more, not {processes}.")
-        self.drawing = Drawing.of(Call(function))
-        self.name = self.drawing.call.name
+        call = Call(function)
+        self.name, self.runner = call.name, Runner(call.name, processes if isinstance(function, str) else 0)
+        self.drawing: Drawing = self.runner.order(Drawing.of, call).result()
+        for name in self.drawing.ignored:
+            log.info("%s ignores an intervention on %s, so that is only ever an effect.", self.name, name)
 
     def generate(self, out: Path | str, count: int = 1000, seed: int = 0) -> None:
         """Write a contrast folder, with the `graph.json` that its interventions show."""
         self._write(Path(out), "public", _numbers(count, seed), lambda _: None)
 
     def survey(self) -> Path:
-        """A contrast folder in the cache, which gives the causal model, the validation set and all statistics."""
+        """A contrast folder in the cache, for the causal model and all statistics. Its test split validates."""
         folder = files.cache_folder("simulators") / self.drawing.digest[:24]
         with FileLock(folder.with_suffix(".lock")):
             if not (folder / "metadata.csv").exists():
-                self._write(folder, "survey", range(SURVEYED), lambda n: "validation" if n < VALIDATED else "train")
+                self._write(folder, "survey", range(SURVEYED), lambda n: "test" if n < VALIDATED else "train")
         return folder
 
     def contrasts(self, survey: ContrastFolder, stream: str, numbers: range, repeats: int = 1) -> FreshContrasts:
         """In the variables and values of the survey, as it was opened."""
         key = repr((survey.fingerprint, stream, numbers, repeats)).encode()
-        worlds = ReadAhead(self.drawing, stream, numbers.stop, self.processes)
+        worlds = ReadAhead(self.drawing, self.runner, stream, numbers.stop)
         return FreshContrasts(worlds, survey.causal, hashlib.sha256(key).hexdigest()[:32], numbers, repeats)
 
     def test_set(self, survey: ContrastFolder, count: int, seed: int = 0) -> FreshContrasts:
         return self.contrasts(survey, "test", _numbers(count, seed))
 
     def _write(self, out: Path, stream: str, numbers: range, split: Callable[[int], str | None]) -> None:
-        edges, source = {}, ReadAhead(self.drawing, stream, numbers.stop, self.processes)
-        with closing(source), FolderWriter(out) as writer, terminal.progress() as bar:
+        edges, source = {}, ReadAhead(self.drawing, self.runner, stream, numbers.stop)
+        with FolderWriter(out) as writer, terminal.progress() as bar:
             for place, number in enumerate(bar.track(numbers, description=f"Running {self.name}")):
                 first, second = worlds = source[number]
                 (cause,) = second.intervened
