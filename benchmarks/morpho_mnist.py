@@ -16,7 +16,7 @@ from morpho_mnist_judges import Judges
 
 from mvalign import Editor
 from mvalign.causal import State, counterfactuals
-from mvalign.contrasts import ContrastFolder
+from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
 from mvalign.diffusion.editing.methods import Settings
