@@ -1,14 +1,13 @@
 """`mvalign import`."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import check_out_folder
+from mvalign.cli.options import check_out_folder, command_line
 from mvalign.errors import InputError
 
 
@@ -40,7 +39,7 @@ def command(
         terminal.out.print(f"Scaled and cropped: {done.cropped:,} pictures. --size chooses another size.")
     if done.skipped:
         terminal.out.print(f"Skipped, for a broken or missing picture or caption: {len(done.skipped):,}.")
-    terminal.out.print(f"Next: mvalign train --base prompthero/openjourney-v4 --data {shlex.quote(str(out))}")
+    terminal.out.print(f"Next: mvalign train --base prompthero/openjourney-v4 --data {command_line([str(out)])}")
 
 
 def _size(text: str | None) -> tuple[int, int] | None:

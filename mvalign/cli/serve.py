@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import MODEL
+from mvalign.cli.options import DEVICE, MODEL, PRECISION
 from mvalign.errors import require
 
 
@@ -15,6 +15,8 @@ def command(
     model: MODEL = None,
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the page.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
+    device: DEVICE = "auto",
+    precision: PRECISION = "auto",
 ) -> None:
     """Open the playground: flip a variable, and see the edit and its chain of causes."""
     require("web", "The playground", "gradio")
@@ -22,12 +24,14 @@ def command(
     from mvalign import Editor
     from mvalign.contrasts.contrast import Pixels
     from mvalign.game import BATTLE, GameContrasts
-    from mvalign.web.playground import build, launch
 
     def fresh() -> Pixels:
         return GameContrasts(1, secrets.randbits(32), size=512, level=1)[0].worlds[0].picture
 
-    editor = Editor.load(model)
+    editor = Editor.load(model, device, precision)
+
+    from mvalign.web.playground import build, launch
+
     page = build(editor, fresh if editor.causal.names == BATTLE.names else None)
     terminal.out.print(f"The playground is at {launch(page, host, port)} (Ctrl-C stops it).")
     page.block_thread()

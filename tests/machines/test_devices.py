@@ -26,6 +26,8 @@ COMMANDS = {
     "eval": ("eval", "--limit", 1, "--sample", 0, "--judge-steps", 0, "--out", "out"),
     "train": ("train", "--steps", 1, "data.contrasts=2", "--out", "out"),
     "describe": ("describe",),
+    "demo": ("demo", "--out", "out"),
+    "serve": ("serve",),
 }
 
 
@@ -134,7 +136,7 @@ def test_a_run_resumes_on_another_device_and_in_another_precision(cli):
     assert json.loads(Path("out/mvalign.json").read_bytes())["config"]["device"] == "auto"
 
 
-@pytest.mark.parametrize("command", ["edit", "sample", "eval", "train"])
+@pytest.mark.parametrize("command", ["edit", "sample", "eval", "train", "demo"])
 def test_an_unwritable_out_is_refused_before_any_work(cli, command, monkeypatch):
     monkeypatch.setattr(Path, "mkdir", raising(PermissionError(errno.EACCES, "Permission denied")))
     monkeypatch.setattr(Editor, "load", raising(AssertionError("Too late.")))

@@ -29,14 +29,15 @@ def test_the_trace_finds_planted_faults(trace):
         layer(torch.ones(2)).cpu().double()
         assert trace.faults() == set()
         layer(torch.ones(2)).double()
-        torch.ones(2).to_mkldnn()
-    assert trace.faults() == {"float64 from _to_copy", "no kernel for to_mkldnn"}
+        torch.logspace(0, 1, 2)
+    assert trace.faults() == {"float64 from _to_copy", "no kernel for logspace"}
 
 
 def test_reading_every_method_and_table_4(trace):
+    editor = Editor.load(device="cpu")
     with trace:
         options = {"methods": "all", "steps": 1, "sample": 1, "judge_steps": 0, "clip": "off", "dino": "off"}
-        evaluate(Editor.load(device="cpu"), GameContrasts(1), **options)
+        evaluate(editor, GameContrasts(1), **options)
     assert len(trace.operations) > 40 and trace.faults() == set()
 
 
