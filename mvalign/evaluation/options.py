@@ -20,7 +20,7 @@ class Options:
     """Score the first so many contrasts."""
     variable: str | None = None
     """Score only edits that set this variable alone, and visibly."""
-    sample: int = 20
+    sample: int = 10
     """Table 4 is slow, and takes the first so many edits."""
     judge_steps: int | None = None
     """0 does without a judge. The default trains a quick one."""
