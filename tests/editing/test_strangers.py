@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from mvalign import Editor
 from mvalign.diffusion.editing import framing
+from mvalign.diffusion.editing.sight import see
 from mvalign.game import GameContrasts
 from tests.support import strangers
 
@@ -50,6 +51,14 @@ def test_a_frame_is_edited_in_place(editor, shieldless, spoil):
     assert edit.familiar and "512 x 512 pixels large, and edited in place" in edit.notes[0]
     assert np.array_equal(edit.mask, (np.asarray(edit.image) != spoil(frame)).any(-1))
     assert edit.mask.any() and np.array_equal(edit.image, expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "corner"), [("white border of 16", (16, 16)), ("title bar", (0, 28)), ("title bar and border", (30, 37))]
+)
+def test_a_frame_in_a_border_is_placed_to_the_pixel(editor, worlds, kind, corner):
+    pictures = (np.asarray(SPOILT[kind](Image.fromarray(world.picture))) for world in worlds[:8])
+    assert {see(editor.model, picture).box for picture in pictures} == {(*corner, *np.add(corner, 512))}
 
 
 def test_a_frame_with_no_grid_is_found_by_its_doubt():

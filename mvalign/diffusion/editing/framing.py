@@ -1,5 +1,6 @@
 """Where in a picture the frame lies that a model knows: inside a border, under a title bar, or cropped a little."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -68,10 +69,18 @@ def restored(picture: Picture, box: Box, edited: Pixels, mask: Mask) -> tuple[Im
     return image, np.array(everywhere)
 
 
-def in_proportion(pixels: Pixels, size: Size) -> bool:
-    """Whether the picture has the proportions of this size, to a pixel."""
-    width, height = size_of(pixels)
+def in_proportion(box: Box, size: Size) -> bool:
+    """Whether the box has the proportions of this size, to a pixel."""
+    width, height = box.size
     return abs(height - width * size[1] / size[0]) <= 1
+
+
+def trimmed(pixels: Pixels, size: Size) -> list[Box]:
+    """The boxes of the proportions of `size` that remain when plain strips are taken off some sides, largest first."""
+    layers = _layers(pixels)
+    boxes = dict.fromkeys(Box(*edges) for edges in itertools.product(*zip(*layers, strict=True)))
+    found = [box for box in boxes if box != whole(pixels) and in_proportion(box, size)]
+    return sorted(found, key=lambda box: box.size, reverse=True)
 
 
 def find_frame(pixels: Pixels, size: Size, doubts: Callable[[Pixels], NDArray[np.float64]], gain: float) -> Box:
@@ -87,8 +96,7 @@ def find_frame(pixels: Pixels, size: Size, doubts: Callable[[Pixels], NDArray[np
         found[: len(favoured)] -= gain
         return boxes[found.argmin()]
 
-    inner = _inside_border(pixels, whole(pixels))
-    starts = list(dict.fromkeys([inner, _inside_border(pixels, inner), whole(pixels)]))
+    starts = _layers(pixels)
     on_grid = list(dict.fromkeys(box for start in starts for box in _on_grid(pixels, start, size)))
     box = best(on_grid, [box for start in starts for box in _proportioned(start, size)])
     if box in on_grid:
@@ -96,6 +104,12 @@ def find_frame(pixels: Pixels, size: Size, doubts: Callable[[Pixels], NDArray[np
     for stride in STRIDES:
         box = best([box], _neighbours(box, stride, size))
     return box
+
+
+def _layers(pixels: Pixels) -> list[Box]:
+    """Inside one border, inside two, and the whole."""
+    inner = _inside_border(pixels, whole(pixels))
+    return list(dict.fromkeys([inner, _inside_border(pixels, inner), whole(pixels)]))
 
 
 def _inside_border(pixels: Pixels, box: Box) -> Box:

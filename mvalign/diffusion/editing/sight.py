@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.diffusion.editing import framing
+from mvalign.diffusion.editing.familiarity import Calibration
 from mvalign.diffusion.editing.framing import Box
 from mvalign.diffusion.editing.reader import Impressions
 from mvalign.diffusion.model_folder import Model
@@ -24,15 +25,19 @@ class Sight:
 
 
 def see(model: Model, picture: Pixels) -> Sight:
-    """The whole picture, unless the reader is clearly surer of another box."""
+    """The whole picture, or what lies inside its border, unless the reader is clearly surer of another box."""
     sight = _sight(model, picture, framing.whole(picture))
     reader, calibration, size = model.reader, model.record.calibration, model.backbone.size
     if not (reader and calibration and sight.impression) or size_of(picture) == size:
         return sight
-    doubt = sight.impression.doubts[0]
-    fits = framing.in_proportion(picture, size) and (doubt <= calibration.usual_doubt or is_blocky(picture, size))
-    if sight.familiar and fits:
+    if framing.in_proportion(sight.box, size) and _is_frame(sight, picture, calibration):
         return sight
+    # The reader is as sure of a frame that is shifted a little, so a border's edges place it better than a search.
+    for box in framing.trimmed(picture, size):
+        inside = _sight(model, picture, box)
+        if _is_frame(inside, picture, calibration):
+            return inside
+    doubt = sight.impression.doubts[0]
     gain = GAIN * (calibration.most_doubt - calibration.usual_doubt)
     box = framing.find_frame(picture, reader.size, lambda glimpses: reader.look(glimpses).doubts, gain)
     other = _sight(model, picture, box)
@@ -40,6 +45,13 @@ def see(model: Model, picture: Pixels) -> Sight:
     if other.familiar and (not sight.familiar or other.impression.doubts[0] < doubt - gain):
         return other
     return sight
+
+
+def _is_frame(sight: Sight, picture: Pixels, calibration: Calibration) -> bool:
+    """Familiar, and either read with no more than the usual doubt or made of the model's own pixels."""
+    assert sight.impression
+    usual = sight.impression.doubts[0] <= calibration.usual_doubt
+    return sight.familiar and (usual or is_blocky(framing.cut(picture, sight.box), size_of(sight.pixels)))
 
 
 def _sight(model: Model, picture: Pixels, box: Box) -> Sight:
