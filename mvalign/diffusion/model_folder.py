@@ -119,7 +119,7 @@ def load(name: str | Path | None, device: torch.device, precision: str = "auto")
     has_reader = _for_editing(record, folder).reader.get("steps") != 0
     backbone = BACKBONES[record.backbone].load(folder, causal, device, stock=stock)
     backbone.network.eval().requires_grad_(False)
-    backbone.network.forward = Guard(backbone.network, precision, str(folder))  # type: ignore[method-assign]
+    backbone.network.forward = Guard(backbone.network, precision, str(folder))
     reader = None
     if causal.names and has_reader:
         reader = Reader.load(folder / "reader", causal, device)

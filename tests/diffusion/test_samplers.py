@@ -35,7 +35,13 @@ def test_ddim_agrees_with_diffusers(prediction, steps):
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-SCHEDULES = [Schedule.of(SD, "noise"), Schedule.of(SD, "v"), Schedule.cosine(9), Schedule.geometric(0.01, 60), Schedule.rectified_flow()]
+SCHEDULES = [
+    Schedule.of(SD, "noise"),
+    Schedule.of(SD, "v"),
+    Schedule.cosine(9),
+    Schedule.geometric(0.01, 60),
+    Schedule.rectified_flow(),
+]
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)

@@ -100,7 +100,10 @@ def one_entry_in_the_table(monkeypatch):
 def test_it_trains_edits_and_is_evaluated(cli, tmp_path):
     data, out = duel.write(tmp_path / "data", duel.Duels(range(60))), tmp_path / "model"
     words = "backbone=flow", "flow.width=32", "lr=0.02", "reader.steps=0", "precision=fp32", "wandb=off"
-    words += "loss={seed: 0.01, seed_steps: 1, structure_gamma: 0, cross_world: 0.1}", "edit={ddim_steps: 4, replay_steps: 4, order: 2}"
+    words += (
+        "loss={seed: 0.01, seed_steps: 1, structure_gamma: 0, cross_world: 0.1}",
+        "edit={ddim_steps: 4, replay_steps: 4, order: 2}",
+    )
     trained = cli("train", "--data", data, "--out", out, "--steps", 200, *words)
     assert trained.code == 0, trained.err
     for term in "denoising", "structure", "seed", "cross_world", "twin_picture", "twin_mask":

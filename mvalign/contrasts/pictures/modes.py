@@ -118,7 +118,7 @@ def in_mode_of(original: Image.Image, drawn: Pixels, reached: Mask) -> Image.Ima
         lifted[reached] = np.rint(BACKDROP + (drawn[reached].astype(float) - BACKDROP) / opacity).clip(0, 255)
         return Image.fromarray(np.dstack([lifted, alpha])).convert(original.mode)
     if original.mode in DEEP:
-        exact = np.float64 if original.mode == "I" else np.float32
+        exact: type[np.floating] = np.float64 if original.mode == "I" else np.float32
         grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=exact) * (_white(original) / 255)
         return Image.fromarray(grey.astype(np.asarray(original).dtype))
     return Image.fromarray(drawn).convert(original.mode)
