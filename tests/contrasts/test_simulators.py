@@ -111,7 +111,8 @@ def test_the_mujoco_example_trains_and_is_scored(tmp_path):
     data = "--data", "mvalign.examples.mujoco_scene:render"
     train = "train", *data, "--out", "model", "--steps", "2", "reader.steps=0", "wandb=off", "log.review_every=0"
     score = "eval", *data, "--model", "model", "--limit", "3", "--sample", "0", "--judge-steps", "0", "--wandb", "off"
-    code = f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n try: main(words)\n except SystemExit as e: assert not e.code"
+    code = f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
+    code += " try: main(words)\n except SystemExit as stop: assert not stop.code"
     environment = os.environ | {"MUJOCO_GL": "osmesa"} if sys.platform == "linux" else None
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -25,7 +25,7 @@ from mvalign.evaluation.verdict import verdicts
 from tests.support.lamps import draw, lamps
 
 SMALL = [
-    "retoucher.architecture={glance: 32, channels: [8, 8, 8], context: 32, landmarks: 1, shapes: 8, detail: 4, width: 32}",
+    "retoucher.architecture={glance: 32, channels: [8, 8, 8], context: 32, landmarks: 1, shapes: 8, width: 32}",
     "pocket.architecture={patch: 8, channels: [8, 8], blocks: [1, 1, 1], context: 8}",
     "reader.architecture={patch: 8, channels: [16, 16], blocks: [1, 1]}",
     *("retoucher.enabled=true", "retoucher.pixels=256", "retoucher.batch=4", "reader.batch=4", "wandb=off"),
