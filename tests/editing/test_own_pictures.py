@@ -71,14 +71,14 @@ def mark(number, shape):
     return picture
 
 
-def test_unpaired_grey_pictures_are_edited_by_offset(cli, tmp_path):
+def test_unpaired_grey_pictures_are_edited_by_the_method_that_works_on_them(cli, tmp_path):
     shapes = "standing", "lying"
     data = write(tmp_path / "data", [(mark(n, shapes[n % 2]), {"shape": shapes[n % 2]}) for n in range(60)])
     run = cli("train", "--data", data, "--out", tmp_path / "model", "--steps", 160, *SMALL, "reader.steps=50")
     assert run.code == 0, run.err
 
     editor = Editor.load(tmp_path / "model")
-    assert editor.settings().method == "offset"
+    assert editor.settings().method == "replay"
     for number in range(1000, 1008):
         before, after = shapes[:: 1 if number % 2 else -1]
         edit = editor.edit(Image.fromarray(mark(number, before)), set={"shape": after})

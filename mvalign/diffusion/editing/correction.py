@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.editing.methods import Drawn
 from mvalign.diffusion.editing.reader import Reader
-from mvalign.diffusion.editing.reading import NEAR, SEEN
+from mvalign.diffusion.editing.reading import NEAR, SEEN, Impressions
 from mvalign.diffusion.prompt import Prompt
 
 GAIN = 0.8
 REACH = 0.25
 """How far a correction may lead from the number that was asked, as a share of its range."""
+Floats = NDArray[np.float64]
 
 
 def corrected(
@@ -29,21 +30,65 @@ def corrected(
     target: Sequence[Prompt],
     rounds: int,
 ) -> Drawn:
-    """`draw` edits the pictures towards any targets. A number that the reader cannot see is left as asked."""
-    drawn, before, asked = draw(target), reader.look(pictures).numbers, list(target)
-    for _ in range(rounds):
-        for name, after in reader.look(drawn.pictures).numbers.items():
-            moved, seen = after.values - before[name].values, after.beyond(NEAR * after.span) < 1 - SEEN
-            for index in np.flatnonzero(seen).tolist():
-                asked[index] = _asking(reader.causal, name, factual[index], target[index], asked[index], moved[index])
-        drawn = draw(asked)
-    return drawn
+    """`draw` edits the pictures towards any targets. Each keeps the drawing that the reader finds nearest to its own.
+
+    A correction that makes things worse is taken back, and tried again at half its size.
+    """
+    before, numbers, count = reader.look(pictures), reader.causal.numbers, len(pictures)
+    wanted, spans = _numbers(reader, target), np.array([number.span for number in numbers.values()])
+    low, high = np.transpose([number.range for number in numbers.values()])
+    least = np.maximum(wanted - REACH * spans, np.minimum(wanted, low))
+    most = np.minimum(wanted + REACH * spans, np.maximum(wanted, high))
+    seen = np.stack([one.beyond(NEAR * one.span) < 1 - SEEN for one in before.numbers.values()], 1)
+    seen &= np.array([first != second for first, second in zip(factual, target, strict=True)])[:, None]
+    aim = wanted - _numbers(reader, factual) + _values(before)
+
+    def tried(asked: Floats) -> tuple[Drawn, Floats, Floats]:
+        """With what each number falls short by, and each picture's fault in all."""
+        drawn = draw([_asking(prompt, dict(zip(numbers, row, strict=True))) for prompt, row in zip(target, asked.tolist(), strict=True)])
+        after = reader.look(drawn.pictures)
+        short = np.nan_to_num(aim - _values(after)) * seen
+        return drawn, short, (np.abs(short) / spans).sum(1) + NEAR * _disbelief(reader, after, target)
+
+    asked, gain = wanted.copy(), np.full((count, 1), GAIN)
+    best, short, fault = tried(asked)
+    for _ in range(rounds * bool(seen.any())):
+        other = np.clip(asked + gain * short, least, most)
+        drawn, left, found = tried(other)
+        better = found < fault
+        for kept, new in zip((*best, asked, short, fault), (*drawn, other, left, found), strict=True):
+            kept[better] = new[better]
+        gain[~better] /= 2
+    return best
 
 
-def _asking(causal: CausalModel, name: str, factual: Prompt, target: Prompt, asked: Prompt, moved: float) -> Prompt:
-    if factual == target or name not in factual.state or name not in target.state:
-        return asked
-    wanted, reach = target.state[name], REACH * causal.numbers[name].span
-    short = wanted - factual.state[name] - moved
-    value = np.clip(asked.state[name] + GAIN * short, wanted - reach, wanted + reach)
-    return replace(asked, state={**asked.state, name: float(value)})
+def faults(reader: Reader, pictures: Pixels, target: Sequence[Prompt]) -> Floats:
+    """How far the reader finds each picture from its state: a number by shares of its range, a category by `NEAR`."""
+    found = reader.look(pictures)
+    total = NEAR * _disbelief(reader, found, target)
+    for wanted, number in zip(_numbers(reader, target).T, found.numbers.values(), strict=True):
+        total += np.abs(wanted - number.values) / number.span
+    return total
+
+
+def _numbers(reader: Reader, prompts: Sequence[Prompt]) -> Floats:
+    """(batch, number), with NaN for one that is withheld."""
+    return np.array([[prompt.state.get(name, np.nan) for name in reader.causal.numbers] for prompt in prompts], float)
+
+
+def _values(impressions: Impressions) -> Floats:
+    return np.stack([one.values for one in impressions.numbers.values()], 1)
+
+
+def _asking(prompt: Prompt, numbers: dict[str, float]) -> Prompt:
+    return replace(prompt, state={name: numbers.get(name, value) for name, value in prompt.state.items()})
+
+
+def _disbelief(reader: Reader, impressions: Impressions, prompts: Sequence[Prompt]) -> Floats:
+    """How many of the categories that were asked for the reader expects to be missing."""
+    missing = np.zeros(len(prompts))
+    for name, category in reader.causal.categories.items():
+        for index, prompt in enumerate(prompts):
+            if name in prompt.state:
+                missing[index] += 1 - impressions.beliefs[name][index, category.codes[prompt.state[name]]]
+    return missing

@@ -19,6 +19,7 @@ from mvalign.diffusion.retouching.network import Retoucher
 from mvalign.diffusion.training.calibration import calibrate, unshown, widening
 from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.loop import Loop, Task
+from mvalign.diffusion.training.method_choice import best_method
 from mvalign.diffusion.training.objective import DenoiserTask
 from mvalign.diffusion.training.reader_objective import ReaderTask
 from mvalign.diffusion.training.retoucher_objective import RetoucherTask
@@ -85,6 +86,9 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             trainer.fit(task, config.reader.steps or usual, deadline)
             reader = task.network
         if main:
+            if reader and "without_twin" in run.chosen.get("edit", {}):
+                method = best_method(denoiser.backbone, reader, denoiser.data, config.edit)
+                config = config.model_copy(update={"edit": config.edit.model_copy(update={"without_twin": method})})
             record = _record(config, run, data, familiarity)
             if reader:
                 reader.widening = widening(reader, data)

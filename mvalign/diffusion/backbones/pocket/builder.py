@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 UNPAIRED: dict[str, Any] = {
     "batch": 16,
     "loss": {"structure": 0, "cross_world": 0},
-    "draw": {"unconditional": 0.02, "withheld": 0.1, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
-    "edit": {"without_twin": "replay", "guide": "changes", "guidance": 1.5},
+    "draw": {"rarity": 0.5, "log_noise": [-0.1, 1.3]},
+    "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "departure": 0.02},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
 RETOUCHED: dict[str, Any] = {"retoucher": {"enabled": True}, "draw": {"twin": 0}}
