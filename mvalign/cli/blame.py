@@ -16,7 +16,7 @@ from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from mvalign.diagnostics.blame import Attribution
+    from mvalign.diagnostics.blame import Attribution, Pooled
 
 _PAPER = "mvalign.diagnostics.blame.examples"
 EXAMPLES = {
@@ -25,6 +25,7 @@ EXAMPLES = {
     "pong": (f"{_PAPER}.pong", "pong"),
     "platformer-poison": (f"{_PAPER}.platformer", "poison"),
     "platformer-wind": (f"{_PAPER}.platformer", "wind"),
+    "rover": (f"{_PAPER}.rover", "rover"),
     "battle": ("mvalign.examples.battle_blame", "battle"),
 }
 PRINTED = 20
@@ -37,13 +38,15 @@ def command(
     example: Annotated[str | None, typer.Option(help=f"One of {', '.join(EXAMPLES)}.")] = None,
     steps: Annotated[int | None, typer.Option("--steps", "--horizon", help="Length of the example's episode.")] = None,
     faults: Annotated[int | None, typer.Option(help="Errors to plant in the rings, or blackouts in Pong.")] = None,
-    method: Annotated[str, typer.Option(help="bisect, recursive, recursive-published or flat.")] = "bisect",
+    method: Annotated[str, typer.Option(help="auto, bisect, repair, recursive, recursive-published or flat.")] = "auto",
     budget: Annotated[int | None, typer.Option(help="Stop after this many rollouts, with the answer so far.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="Returns this close count as equal.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the example's episode, and for methods that sample.")] = 0,
     out: Annotated[Path, typer.Option(help="Folder for report.html and blame.json.")] = Path("runs/blame"),
     wandb: WANDB = "auto",
     as_json: AS_JSON = False,
+    episodes: Annotated[int | None, typer.Option(help="Pool blame over so many episodes, by region.")] = None,
+    draws: Annotated[int | None, typer.Option(help="Of a random model's noise, for each expected return.")] = None,
 ) -> None:
     """Name the steps whose modelling errors explain the gap between a world model's return and the real one."""
     if (function is None) == (example is None):
@@ -53,6 +56,8 @@ def command(
     from mvalign.reporting.tracking import Tracker, check_mode
 
     check_options(method, budget, tolerance)
+    if episodes is not None and method != "auto":
+        raise InputError("--method is for one episode. With --episodes, blame is shared in one way only.")
     check_mode(wandb)
     check_out_folder(out)
     sizes = {name: size for name, size in {"steps": steps, "faults": faults}.items() if size is not None}
@@ -60,15 +65,27 @@ def command(
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         world, about = _example(example, seed, sizes) if example is not None else (_own(str(function), sizes), "")
         hybrid = world if isinstance(world, blame.Hybrid) else None
-        result = hybrid.attribute(**options) if hybrid else blame.attribute(*world, **options)
+        result: Attribution | Pooled
+        if hybrid is None:
+            if episodes is not None or draws is not None:
+                raise InputError("--episodes and --draws need a Hybrid, and your function returns (value, horizon).")
+            result = blame.attribute(*world, **options)
+        elif episodes is None:
+            result = hybrid.attribute(draws=draws, **options)
+        else:
+            result = blame.pool(hybrid, episodes, draws=draws, budget=budget, tolerance=tolerance)
         files.write_text(out / "blame.json", json.dumps(result.to_dict(), indent=2) + "\n")
         page = blame.report(result, hybrid, about=about)
         path = page.write(out / "report.html")
     if as_json:
         print(json.dumps({**result.to_dict(), "report": str(path)}))
+    elif isinstance(result, blame.Pooled):
+        _print_pooled(result, page.subtitle, path)
     else:
         _print(result, page.subtitle, path)
-    config = {"world": example or function, "horizon": result.horizon, **options}
+    config = {"world": example or function, "horizon": result.horizon, "episodes": episodes, "draws": draws, **options}
+    if isinstance(result, blame.Attribution):
+        config["method"] = result.method
     with Tracker(out, "blame", mode=wandb, config=config) as tracker:
         tracker.page(page)
 
@@ -97,16 +114,31 @@ def _own(function: str, sizes: dict[str, int]) -> Any:
 
 
 def _print(result: "Attribution", verdict: str, path: Path) -> None:
+    from mvalign.diagnostics.blame import wording
     from mvalign.reporting.page import shown
 
     terminal.out.print(verdict, style="bold")
-    for step in sorted(result.ranked()[:PRINTED]):
-        terminal.out.print(f"  step {step:>{len(shown(result.horizon))},}   phi {shown(result.phi[step])}")
-    if len(result.phi) > PRINTED:
-        terminal.out.print(f"  and {len(result.phi) - PRINTED:,} smaller, in blame.json")
+    shares = wording.shares(result)
+    for share in sorted(shares[:PRINTED]):
+        label = "step" if share.first == share.last else "steps"
+        error = f" ± {shown(share.error)}" if share.error else ""
+        terminal.out.print(f"  {label} {share.steps():>{len(shown(result.horizon))}}   phi {shown(share.phi)}{error}")
+    if len(shares) > PRINTED:
+        terminal.out.print(f"  and {len(shares) - PRINTED:,} smaller, in blame.json")
     for start, stop, phi in result.suspects[:PRINTED]:
         where = f"somewhere in steps {start:,} to {stop - 1:,}" if stop - start > 1 else f"suspected: step {start:,}"
         terminal.out.print(f"  {where}   phi {shown(phi)}")
     for note in result.notes:
         terminal.out.print(note, style="yellow")
-    terminal.out.print(f"{result.rollouts:,} rollouts ({result.method}). Report: {path}")
+    terminal.out.print(f"{result.rollouts:,} rollouts ({wording.effort(result)}). Report: {path}")
+
+
+def _print_pooled(result: "Pooled", verdict: str, path: Path) -> None:
+    from mvalign.reporting.page import shown
+
+    terminal.out.print(verdict, style="bold")
+    for region in result.regions:
+        terminal.out.print(f"  {region.describe()}   blame {shown(region.blame)} ± {shown(region.standard_error)}")
+    for note in result.notes:
+        terminal.out.print(note, style="yellow")
+    terminal.out.print(f"{result.rollouts:,} rollouts. Report: {path}")

@@ -34,12 +34,10 @@ def bisect(game: Game, candidates: Steps | None, samples: int, rng: np.random.Ge
         return game.worth(game.mask(np.array(blamed)[coalition]))
 
     findings.exact = search.tabled == len(blamed) or 2 ** len(blamed) <= min(samples, game.left + 1)
-    if findings.exact:
-        phi = shapley.exact(worth, len(blamed))
-    else:
-        calls = int(min(game.left, max(samples, 4 * len(blamed))))
-        phi = shapley.by_permutations(worth, len(blamed), calls, game.tolerance, rng)
+    calls = None if findings.exact else int(min(game.left, max(samples, 4 * len(blamed))))
+    phi, errors = shapley.among(game, [np.array([step]) for step in blamed], calls, rng)
     findings.phi = dict(zip(blamed, phi.tolist(), strict=True))
+    findings.standard_errors = dict(zip(blamed, errors.tolist(), strict=True))
     if findings.out_of_budget:  # A step whose partner is still to be found has no share yet.
         waiting = [step for step in blamed if not game.differ(findings.phi[step], 0)]
         findings.suspects += [Stretch(step, step + 1, search.blamed[step]) for step in waiting]

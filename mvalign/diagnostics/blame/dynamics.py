@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from mvalign.diagnostics.blame.snapshots import snapshot
+from mvalign.diagnostics.blame.snapshots import same, snapshot
 from mvalign.diagnostics.foreign import failure, users_code
 from mvalign.errors import InputError
 
@@ -21,6 +21,11 @@ class Transition(NamedTuple):
     observation: Any
     reward: float = 0.0
     done: bool = False
+
+
+def same_place(first: Transition, second: Transition) -> bool:
+    """Whether the same future follows both."""
+    return first.done == second.done and same(first.state, second.state) and same(first.observation, second.observation)
 
 
 StepFunction = Callable[[Any, Any, int, np.random.Generator], Sequence[Any]]
@@ -42,12 +47,16 @@ class Noise:
         self._bits.state = self._state
         return self._generator
 
+    def was_used(self) -> bool:
+        """Whether anything was drawn since the last call of `at`."""
+        return bool(self._bits.state["state"]["state"] != self._state["state"]["state"])
+
 
 class Simulator:
     """A Gymnasium environment that takes any step from any state."""
 
     def __init__(self, env: gymnasium.Env, who: str, seed: int, state: Sequence[str] | None, clock: str | None) -> None:
-        self._env, self._core, self._who, self._seed = env, env.unwrapped, who, seed
+        self.env, self._core, self._who = env, env.unwrapped, who
         with users_code(f"{who}, on reset,"):
             observation, _ = env.reset(seed=seed)
             self._get, self._set = _accessors(env, who, state)
@@ -55,31 +64,41 @@ class Simulator:
         names = filter(None, ("_elapsed_steps", clock))
         self._clocks = [(layer, name) for name in names for layer in _layers(env) if name in vars(layer)]
         self.has_clock = any(name == clock for _, name in self._clocks)
-        self._holding, self._over, self._noise = self.start.state, False, Noise(seed, "world")
+        self._holding, self._over, self._seed = self.start.state, False, seed
 
-    def __call__(self, state: Any, action: Any, step: int) -> Transition:
-        self._load(state)
+    def begin(self, seed: int) -> Transition:
+        """The start of another episode."""
+        with users_code(f"{self._who}, on reset,"):
+            observation, _ = self.env.reset(seed=seed)
+            self._holding, self._over, self._seed = _UNKNOWN, False, seed
+            return Transition(snapshot(self._get()), snapshot(observation))
+
+    def __call__(self, state: Any, action: Any, step: int, noise: Noise, seed: int) -> Transition:
+        """One step in the episode of `seed`."""
+        self._load(state, seed)
         for layer, name in self._clocks:
             setattr(layer, name, step)
-        self._core.np_random = self._noise.at(step)  # After loading, since a state may hold a generator of its own.
-        observation, reward, terminated, truncated, _ = self._env.step(action)
+        self._core.np_random = noise.at(step)  # After loading, since a state may hold a generator of its own.
+        observation, reward, terminated, truncated, _ = self.env.step(action)
         self._holding, self._over = snapshot(self._get()), bool(terminated or truncated)
         return Transition(self._holding, observation, reward, self._over)  # type: ignore[arg-type]
 
-    def render(self, state: Any) -> Any:
+    def render(self, state: Any, seed: int) -> Any:
         """The frame of a state, if the environment was made with `render_mode="rgb_array"`."""
-        if self._env.render_mode != "rgb_array":
+        if self.env.render_mode != "rgb_array":
             return None
         with users_code(f"{self._who}, on render,"):
-            self._load(state)
-            return self._env.render()
+            self._load(state, seed)
+            return self.env.render()
 
-    def _load(self, state: Any) -> None:
-        if self._over:  # An environment may remember that its episode ended, as CartPole does.
-            self._env.reset(seed=self._seed)
-        if self._over or state is not self._holding:
+    def _load(self, state: Any, seed: int) -> None:
+        # An environment may remember that its episode ended, as CartPole does, or a level that it drew on reset.
+        stale = self._over or seed != self._seed
+        if stale:
+            self.env.reset(seed=seed)
+        if stale or state is not self._holding:
             self._set(snapshot(state))
-        self._holding, self._over = _UNKNOWN, False
+        self._holding, self._over, self._seed = _UNKNOWN, False, seed
 
 
 _UNKNOWN = object()
@@ -88,24 +107,29 @@ _UNKNOWN = object()
 class World:
     """One side of a hybrid rollout. It guards our records from the user's code, and names that code when it fails."""
 
-    def __init__(self, source: Simulator | StepFunction, who: str, seed: int) -> None:
-        self.source, self.who = source, who
-        self._step: Callable[[Any, Any, int], Any]
-        if isinstance(source, Simulator):
-            self._step, self._guard = source, lambda state: state
-        else:
-            # Both sides draw the same noise, so a model that is right agrees with a reality that is random.
-            noise, self._guard = Noise(seed, "world"), snapshot
-            self._step = lambda state, action, step: source(snapshot(state), action, step, noise.at(step))
+    def __init__(self, source: Simulator | StepFunction, who: str, seed: int, stream: str = "world") -> None:
+        self.source, self.who, self._seed = source, who, seed
+        self.noise = Noise(seed, stream)
+
+    def redrawn(self, draw: int) -> "World":
+        """The same world, with noise that owes nothing to reality's."""
+        return World(self.source, self.who, self._seed, f"draw {draw}")
 
     def __call__(self, state: Any, action: Any, step: int) -> Transition:
+        source = self.source
+        answer: Any
         try:
-            answer = self._step(state, snapshot(action), step)
+            if isinstance(source, Simulator):
+                answer = source(state, snapshot(action), step, self.noise, self._seed)
+            else:
+                answer = source(snapshot(state), snapshot(action), step, self.noise.at(step))
         except Exception as error:
             raise failure(f"{self.who}, at step {step},", error) from error
         try:
             state, observation, reward, done = answer
-            after = Transition(self._guard(state), snapshot(observation), float(reward), bool(done))
+            if not isinstance(source, Simulator):
+                state = snapshot(state)
+            after = Transition(state, snapshot(observation), float(reward), bool(done))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{self.who} must give (state, observation, reward, done) at step {step}: {error}"
@@ -113,6 +137,17 @@ class World:
         if not math.isfinite(after.reward):
             reward = "NaN" if math.isnan(after.reward) else after.reward
             raise InputError(f"{self.who} gave a reward of {reward} at step {step}. Blame needs a finite return.")
+        return after
+
+
+class WatchedWorld(World):
+    """A world that notices whether it ever draws noise."""
+
+    draws_noise = False
+
+    def __call__(self, state: Any, action: Any, step: int) -> Transition:
+        after = super().__call__(state, action, step)
+        self.draws_noise = self.draws_noise or self.noise.was_used()
         return after
 
 

@@ -14,7 +14,20 @@ from mvalign.errors import InputError
 
 Mask = NDArray[np.bool_]
 Steps = NDArray[np.intp]
+Floats = NDArray[np.float64]
 Value = Callable[[Mask], float]
+
+
+class Mean(float):
+    """A mean return, which keeps the return under each draw of the model's noise."""
+
+    draws: Floats
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Mean":
+        mean = cls(draws.mean())
+        mean.draws = draws
+        return mean
 
 
 class Stretch(NamedTuple):
@@ -23,6 +36,12 @@ class Stretch(NamedTuple):
     start: int
     stop: int
     phi: float
+
+
+class Repair(NamedTuple):
+    mask: Mask
+    size: int
+    returned: float
 
 
 @dataclass
@@ -34,6 +53,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     keep_zeros: bool = False
     """Whether steps with no share stay blamed, because the repair fails without them."""
+    standard_errors: dict[int, float] = field(default_factory=dict)
+    stretches: list[Stretch] = field(default_factory=list)
 
 
 class OutOfBudget(Exception):
@@ -48,12 +69,20 @@ class Game:
     ) -> None:
         self._value, self._on_rollout = value, on_rollout
         self._returns: dict[bytes, float] = {}
+        self._draws: dict[bytes, Floats] = {}
+        self.repair: Repair | None = None
+        """The smallest set of steps so far whose repair closes the gap."""
         self.horizon, self.budget, self.rollouts = horizon, budget, 0
         self.real = self._return(self.mask(()))
         self.model = self._return(~self.mask(()))
         self.gap = self.real - self.model
         self.rounding = max(1e-12 * max(abs(self.real), abs(self.model)), 1e-9 * abs(self.gap))
         self.tolerance = max(tolerance or 0.0, self.rounding)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether returns are means over the model's noise."""
+        return bool(self._draws)
 
     @property
     def left(self) -> float:
@@ -66,13 +95,29 @@ class Game:
 
     def worth(self, mask: Mask, *, cached: bool = True, reserve: int = 0) -> float:
         """`reserve` rollouts of the budget must remain afterwards."""
-        return self.real - self._return(mask, cached, reserve)
+        result = self._return(mask, cached, reserve)
+        is_smaller = self.repair is None or np.count_nonzero(mask) < self.repair.size
+        if is_smaller and self.closes(self.real - result):
+            self.repair = Repair(mask.copy(), int(np.count_nonzero(mask)), result)
+        return self.real - result
+
+    def worths(self, mask: Mask) -> Floats:
+        """The worth under each draw of the model's noise, or else the only one."""
+        worth = self.worth(mask)
+        if not self.is_random:
+            return np.array([worth])
+        return self.real - self._draws[_key(mask)]
+
+    def closes(self, worth: float) -> bool:
+        """Whether a repair of this worth comes within the tolerance of the model's return, and at least half way."""
+        left = (self.gap - worth) * math.copysign(1, self.gap)
+        return -self.tolerance <= left <= min(self.tolerance, abs(self.gap) / 2)
 
     def differ(self, first: float, second: float) -> bool:
         return abs(first - second) > self.tolerance
 
     def _return(self, mask: Mask, cached: bool = True, reserve: int = 0) -> float:
-        key = hashlib.sha1(np.packbits(mask).tobytes(), usedforsecurity=False).digest()
+        key = _key(mask)
         if cached and key in self._returns:
             return self._returns[key]
         if self.left <= reserve:
@@ -87,8 +132,14 @@ class Game:
                 "Fix the noise of each step, or set a tolerance above it."
             )
         self._returns[key] = result
+        if isinstance(answer, Mean):
+            self._draws[key] = answer.draws
         self._on_rollout()
         return result
+
+
+def _key(mask: Mask) -> bytes:
+    return hashlib.sha1(np.packbits(mask).tobytes(), usedforsecurity=False).digest()
 
 
 def _finite(answer: float, mask: Mask) -> float:

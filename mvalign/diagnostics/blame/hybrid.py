@@ -1,27 +1,41 @@
 """Hybrid rollouts: the world model drives the chosen steps, and reality the others."""
 
+import copy
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 
 from mvalign import terminal
-from mvalign.diagnostics.blame import replay
-from mvalign.diagnostics.blame.attribution import LONGEST, Attribution, attribute, whole
-from mvalign.diagnostics.blame.dynamics import Actor, Simulator, StepFunction, Transition, World
-from mvalign.diagnostics.blame.game import Mask, Steps
-from mvalign.diagnostics.blame.shapley import Floats
+from mvalign.diagnostics.blame import noise, replay
+from mvalign.diagnostics.blame.attribution import LONGEST, Attribution, attribute, check_options, whole
+from mvalign.diagnostics.blame.dynamics import (
+    Actor,
+    Simulator,
+    StepFunction,
+    Transition,
+    WatchedWorld,
+    World,
+    same_place,
+)
+from mvalign.diagnostics.blame.episode import Episode
+from mvalign.diagnostics.blame.explanation import explain
+from mvalign.diagnostics.blame.game import Floats, Mask, Steps
 from mvalign.diagnostics.blame.snapshots import same
 from mvalign.diagnostics.foreign import users_code
-from mvalign.errors import InputError
+from mvalign.errors import InputError, unknown
 
 MEMORY = 700 * 2**20
 """Roughly the bytes spent on remembering steps off the log, so that a later rollout need not simulate them again."""
 MERGED = 16
 """How many of the places seen at a step a new one is compared with."""
+NOISES = ("auto", "shared", "independent")
+DRAWS, MOST_DRAWS = 32, 10_000
+
+Features = Sequence[str] | Callable[[Transition], Mapping[str, float]] | None
 
 
 class Fork(NamedTuple):
@@ -48,6 +62,10 @@ class Hybrid:
         state: the attributes that hold the state, if the environment follows none of the known conventions.
         clock: the attribute in which a wrapper counts steps. It is set before each step.
         draw: turns a `Transition` into a picture, for the report.
+        noise: "shared" if the model makes of each draw what reality does, "independent" if its noise is its own, or
+            "auto" to find out.
+        features: what the regions of `pool` are made of. Names for the numbers of an observation, or a function from a
+            `Transition` to a mapping from names to numbers.
     """
 
     def __init__(
@@ -62,6 +80,8 @@ class Hybrid:
         state: str | Sequence[str] | None = None,
         clock: str | None = None,
         draw: Callable[[Transition], Any] | None = None,
+        noise: str = "auto",
+        features: Features = None,
     ) -> None:
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"The environment must be a Gymnasium environment, not a {type(env).__name__}.")
@@ -70,7 +90,8 @@ class Hybrid:
         if horizon is None and (horizon := getattr(env.spec, "max_episode_steps", None)) is None:
             raise InputError("The environment has no time limit. Give a horizon.")
         state = [state] if isinstance(state, str) else state
-        self._prepare(model, policy, horizon, seed, discount, state, clock, draw)
+        self._prepare(model, policy, horizon, seed, discount, state, clock, noise)
+        self._draw, self.features = draw, features
         simulator = Simulator(env, "The environment", seed, state, clock)
         if clock is not None and not simulator.has_clock:
             raise InputError(f"Neither the environment nor its wrappers have the attribute {clock!r}.")
@@ -88,6 +109,8 @@ class Hybrid:
         seed: int = 0,
         discount: float = 1.0,
         draw: Callable[[Transition], Any] | None = None,
+        noise: str = "auto",
+        features: Features = None,
     ) -> Self:
         """For an episode that cannot be played again: its start, and each step's `(action, transition)`.
 
@@ -103,10 +126,20 @@ class Hybrid:
         if not finite.all():
             raise InputError(f"The log's reward at step {finite.argmin()} is NaN or infinite.")
         hybrid = cls.__new__(cls)
-        hybrid._prepare(model, policy, len(steps), seed, discount, None, None, draw)
-        hybrid._real = None
+        hybrid._prepare(model, policy, len(steps), seed, discount, None, None, noise)
+        hybrid._real, hybrid._draw, hybrid.features = None, draw, features
         hybrid._record(start, steps)
         return hybrid
+
+    def with_seed(self, seed: int) -> Self:
+        """Another episode of the same environment, model and policy."""
+        if self._real is None or not isinstance(self._real.source, Simulator):
+            raise InputError("A log is one episode. To pool several, make a Hybrid of each and pass the list.")
+        other, simulator = copy.copy(self), self._real.source
+        other._reseed(self._model.source, seed)
+        other._real, start = World(simulator, "The environment", seed), simulator.begin(seed)
+        other._record(start, other._play(start, other._real))
+        return other
 
     def _prepare(
         self,
@@ -117,16 +150,22 @@ class Hybrid:
         discount: float,
         state: Sequence[str] | None,
         clock: str | None,
-        draw: Callable[[Transition], Any] | None,
+        noise: str,
     ) -> None:
+        if noise not in NOISES:
+            raise unknown("noise", noise, NOISES)
         self.horizon, seed = whole("horizon", horizon, 1, LONGEST), whole("seed", seed, 0)
         if not 0 < discount <= 1:
             raise InputError(f"The discount must be above 0 and at most 1, not {discount}.")
         source = Simulator(model, "The world model", seed, state, clock) if isinstance(model, gymnasium.Env) else model
         if not callable(source):
             raise InputError(f"The world model must be an environment or a function, not a {type(model).__name__}.")
-        self._model, self._actor = World(source, "The world model", seed), Actor(policy, seed)
-        self._discount, self._draw = discount, draw
+        self._policy, self._discount, self._noise = policy, discount, noise
+        self._reseed(source, seed)
+
+    def _reseed(self, model: Simulator | StepFunction, seed: int) -> None:
+        self.seed = whole("seed", seed, 0)
+        self._model, self._actor = WatchedWorld(model, "The world model", seed), Actor(self._policy, seed)
 
     def _play(self, here: Transition, real: World) -> Iterator[tuple[Any, Transition]]:
         for step in range(self.horizon):
@@ -154,16 +193,49 @@ class Hybrid:
         self._known: dict[int, list[Any]] = {}  # id of a transition off the log -> [real, model, action, itself]
         self._arrivals: dict[int, tuple[Transition, ...]] = {}
         self._room = MEMORY // (600 + _size(self._log[-1]))
-        replay.check(self._log, self._actions, self._errors, self._actor, self._real, self._model)
+        self._kind: str | None = None if self._noise == "auto" else self._noise
+        self.episode = Episode(
+            self._log, self._actions, self._errors, self._actor, self._real, self._model, self._rewards, self._weights
+        )
+        replay.check(self.episode)
 
     @property
     def log_only(self) -> bool:
         """Whether the model stands in for reality off the log."""
         return self._real is None
 
-    def attribute(self, method: str = "bisect", **options: Any) -> Attribution:
-        """`blame.attribute` on these rollouts, trying first the steps where the model disagrees with the log."""
-        result = attribute(self, self.horizon, method, **{"candidates": self.disagreements, **options})
+    @property
+    def noise(self) -> str:
+        """The model's noise: "none", "shared" with reality, or "independent" of it."""
+        if self._kind is None:
+            if not self._model.draws_noise:  # It may draw only off the log.
+                self(np.ones(self.horizon, dtype=bool))
+            self._kind = noise.kind(self.episode) if self._model.draws_noise else "none"
+        return self._kind
+
+    @property
+    def world(self) -> str | None:
+        """The environment's name. None for a log."""
+        if self._real is None or not isinstance(self._real.source, Simulator):
+            return None
+        env = self._real.source.env.unwrapped
+        return env.spec.id if env.spec else type(env).__name__
+
+    def attribute(self, method: str = "auto", *, draws: int | None = None, **options: Any) -> Attribution:
+        """`blame.attribute` on these rollouts, trying first the steps where the model disagrees with the log.
+
+        If the model's noise is independent, each return is a mean over `draws` of it. Then, or if the model errs at
+        nearly every step, the gap is tested first, the tolerance comes from the noise, and "auto" is `repair`.
+        Otherwise "auto" is `bisect`.
+        """
+        check_options(method, options.get("budget"), options.get("tolerance"))
+        draws = whole("number of draws", DRAWS if draws is None else draws, 2, MOST_DRAWS)
+        is_random = self.noise == "independent"
+        if is_random or noise.errs_everywhere(self.episode):
+            method = "repair" if method == "auto" else method
+            result = explain(self.episode, method, draws if is_random else None, **options)
+        else:
+            result = attribute(self, self.horizon, method, **{"candidates": self.disagreements, **options})
         return dataclasses.replace(result, notes=(*result.notes, _LOG_ONLY)) if self.log_only else result
 
     def __call__(self, mask: Mask) -> float:
@@ -190,7 +262,7 @@ class Hybrid:
                 before = after
         if before is None:
             return None
-        if step < len(self._actions) and _same_place(before, self._log[step]):
+        if step < len(self._actions) and same_place(before, self._log[step]):
             real = self._log[step + 1]
             return Fork(before, self._actions[step], real, self._errors.get(step, real))
         action = self._actor(before.observation, step)
@@ -205,7 +277,7 @@ class Hybrid:
         if isinstance(seen, np.ndarray) and seen.dtype == np.uint8 and seen.ndim > 1 and seen.shape[2:] in ((), (3,)):
             return seen
         simulator = self._real and self._real.source
-        return simulator.render(transition.state) if isinstance(simulator, Simulator) else None
+        return simulator.render(transition.state, self.seed) if isinstance(simulator, Simulator) else None
 
     def _off_log(self, mask: Mask) -> Iterator[tuple[int, Transition]]:
         """The steps of a rollout that are not the log's. On the log, it jumps to the model's next error."""
@@ -222,7 +294,7 @@ class Hybrid:
                 step += 1
                 if here.done or step == self.horizon:
                     return
-                if step < len(log) and id(here) not in self._known and _same_place(here, log[step]):
+                if step < len(log) and id(here) not in self._known and same_place(here, log[step]):
                     break
                 here = self._advance(here, step, drives[step] == 1)
 
@@ -251,10 +323,6 @@ class Hybrid:
 
 
 _LOG_ONLY = "Only a log was given, so the model stands in for reality once a rollout leaves it (Eq. 6 of the paper)."
-
-
-def _same_place(first: Transition, second: Transition) -> bool:
-    return first.done == second.done and same(first.state, second.state) and same(first.observation, second.observation)
 
 
 def _size(transition: Transition) -> int:

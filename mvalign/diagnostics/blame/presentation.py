@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mvalign.diagnostics.blame.attribution import RANKING, Attribution
+from mvalign.diagnostics.blame import pooled_page, wording
+from mvalign.diagnostics.blame.attribution import Attribution
 from mvalign.diagnostics.blame.dynamics import Transition
-from mvalign.diagnostics.blame.game import Mask
+from mvalign.diagnostics.blame.game import Floats, Mask
 from mvalign.diagnostics.blame.hybrid import Fork, Hybrid
+from mvalign.diagnostics.blame.pooling import Pooled
 from mvalign.diagnostics.blame.snapshots import brief, same
+from mvalign.diagnostics.blame.wording import verdict
 from mvalign.diagnostics.foreign import users_code
 from mvalign.reporting import plots
 from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text, shown
@@ -18,62 +21,59 @@ from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot
 LISTED, PICTURED, PLOTTED = 100, 16, 1000
 
 
-def report(result: Attribution, hybrid: Hybrid | None = None, *, about: str = "") -> Page:
+def report(result: Attribution | Pooled, hybrid: Hybrid | None = None, *, about: str = "") -> Page:
     """A page to `write`, or to log with a `Tracker`. With the hybrid it also shows what happened at each step."""
+    about = about or wording.world(result.horizon, hybrid)
+    if isinstance(result, Pooled):
+        return pooled_page.page(result, about)
     ranked = result.ranked()
-    blocks: list[Block] = [Text(about)] if about else []
-    blocks.append(_figures(result, hybrid))
+    blocks: list[Block] = [Text(about), Text(wording.NOTATION, "note"), _figures(result, hybrid)]
     blocks += [Text(note, "warning") for note in result.notes]
     if ranked or result.suspects:
         blocks.append(Plot("Phi along the timeline", lambda axes: _timeline(axes, result, ranked, hybrid)))
     if hybrid is not None:
         blocks.append(_returns(result, hybrid))
-    if ranked:
-        rows = [[step, result.phi[step], 100 * result.phi[step] / result.gap] for step in ranked[:LISTED]]
-        blocks += [Table("Blamed steps", ["step", "phi", "% of the gap"], rows), Text(_PHI, "note")]
-        if len(ranked) > LISTED:
-            blocks.append(Text(f"These are the largest {LISTED} of {len(ranked):,}.", "note"))
+    shares = wording.shares(result)
+    if shares:
+        blocks.append(_blamed(result, shares[:LISTED]))
+        if len(shares) > LISTED:
+            blocks.append(Text(f"These are the largest {LISTED} of {len(shares):,}.", "note"))
     if result.suspects:
         rows = [[start, stop - 1, phi] for start, stop, phi in result.suspects[:LISTED]]
         blocks.append(Table("Still suspected", ["first step", "last step", "phi"], rows))
-    if hybrid is not None and ranked:
+    alone = [share.first for share in shares if share.first == share.last]
+    if hybrid is not None and alone:
         blocks.append(Heading("The model beside reality"))
-        if len(ranked) > PICTURED:
+        if len(alone) > PICTURED:
             blocks.append(Text(f"At the {PICTURED} steps with the largest phi.", "note"))
-        for step in sorted(ranked[:PICTURED]):
+        if result.draws:
+            blocks.append(Text("The model is random. These are its answers under one draw of its noise.", "note"))
+        for step in sorted(alone[:PICTURED]):
             blocks += _comparison(step, result, hybrid)
     return Page("Which steps cost the return?", blocks, verdict(result))
 
 
-def verdict(result: Attribution) -> str:
-    """The answer in a sentence."""
-    returns = f"The policy earns {shown(result.model)} in the model and {shown(result.real)} in reality."
-    if not result.phi:
-        return f"{returns} No step is blamed{' yet' * result.out_of_budget}."
-    count, rest = len(result.phi), abs(result.unexplained)
-    extent = f"the gap of {shown(result.gap)}" + (f", but for {shown(result.unexplained)}" if rest else "")
-    if result.method in RANKING and not result.exact:
-        return f"{returns} The {result.horizon:,} steps are ranked by an estimate of their share."
-    return f"{returns} Of {result.horizon:,} steps, {count:,} explain{'s' * (count == 1)} {extent}."
-
-
-_PHI = (
-    "Phi is a step's Shapley value in the game among the blamed steps, with reality driving all others. "
-    "It is negative where reality paid less than the model promised."
-)
-
-
 def _figures(result: Attribution, hybrid: Hybrid | None) -> Figures:
     errors = "" if hybrid is None else f"model and log differ at {len(hybrid.disagreements):,}"
+    repair = f"steps, for a return of {shown(result.repaired)}" if result.repair else ""
     return Figures(
         {
             "Real return": result.real,
-            "Model return": result.model,
+            "Model return": (result.model, f"± {shown(result.gap_error)}" if result.gap_error else ""),
+            "Smallest repair": (len(result.repair) or None, repair),
             "Steps blamed": (len(result.phi), errors),
             "Unexplained": (result.unexplained, f"of a gap of {shown(result.gap)}"),
-            "Rollouts": (result.rollouts, result.method),
+            "Rollouts": (result.rollouts, wording.effort(result)),
         }
     )
+
+
+def _blamed(result: Attribution, shares: list[wording.Share]) -> Table:
+    rows: list[list[Any]] = []
+    for share in shares:
+        steps = share.first if not result.stretches else share.steps()
+        rows.append([steps, share.phi, 100 * share.phi / result.gap, share.error])
+    return Table("Blamed steps", ["step", "phi", "% of the gap", "standard error"], rows)
 
 
 def _timeline(axes: Any, result: Attribution, ranked: list[int], hybrid: Hybrid | None) -> None:
@@ -87,7 +87,10 @@ def _timeline(axes: Any, result: Attribution, ranked: list[int], hybrid: Hybrid 
         if steps := [step for step in ranked[:PLOTTED] if sign * result.phi[step] > 0]:
             phi = [result.phi[step] for step in steps]
             axes.vlines(steps, 0, phi, color=colour, linewidth=1.5)
-            axes.plot(steps, phi, "o", color=colour, markersize=5, label=label)
+            axes.plot(steps, phi, "o", color=colour, markersize=2 if result.stretches else 5, label=label)
+            errors = [2 * (result.standard_errors.get(step) or 0) for step in steps]
+            if any(errors):
+                axes.errorbar(steps, phi, errors, fmt="none", color=plots.INK, linewidth=0.8, capsize=3)
     for index, (start, stop, share) in enumerate(result.suspects[:LISTED]):
         label = "" if index else "still suspected"
         axes.fill_between([start, stop], share, color=plots.ORANGE, alpha=0.45, linewidth=1.5, label=label)
@@ -99,7 +102,15 @@ def _returns(result: Attribution, hybrid: Hybrid) -> Plot:
     nobody = np.zeros(result.horizon, dtype=bool)
     real = hybrid.rewards(nobody)
     steps = np.unique(np.linspace(0, result.horizon - 1, 2 * PLOTTED).astype(int))
-    model, repaired = (np.cumsum(hybrid.rewards(mask) - real)[steps] for mask in (~nobody, _mask(result)))
+
+    def lead(mask: Mask) -> Floats:
+        if result.draws is None:
+            rewards = hybrid.rewards(mask)
+        else:
+            rewards = np.mean([hybrid.episode.rewards(mask, draw) for draw in range(result.draws)], axis=0)
+        return np.cumsum(rewards - real)[steps]
+
+    model, repaired = lead(~nobody), lead(_mask(result))
 
     def draw(axes: Any) -> None:
         axes.step(steps, model, where="post", color=plots.GREEN, linewidth=4, alpha=0.45, label="model drives all")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mvalign.diagnostics.blame import shapley
-from mvalign.diagnostics.blame.game import Findings, Game, Mask, OutOfBudget, Steps, Stretch
+from mvalign.diagnostics.blame.game import Findings, Floats, Game, Mask, OutOfBudget, Steps, Stretch
 
 EPSILON = 1e-10
 MOST_SUSPECTS = 100
@@ -46,9 +46,7 @@ def flat(game: Game, samples: int, rng: np.random.Generator) -> Findings:
     return Findings(_by_step(steps, phi), exact=False, out_of_budget=calls + 2 < samples)
 
 
-def _round(
-    game: Game, edges: Steps, players: Steps, samples: int, rng: np.random.Generator, published: bool
-) -> shapley.Floats:
+def _round(game: Game, edges: Steps, players: Steps, samples: int, rng: np.random.Generator, published: bool) -> Floats:
     def worth(coalition: Mask) -> float:
         # The paper counts every coalition of every round, and the two baselines as part of the first.
         return game.worth(_spread(edges, players[coalition]), cached=len(edges) == 3)
@@ -72,5 +70,5 @@ def _spread(edges: Steps, chosen: Steps) -> Mask:
     return mask
 
 
-def _by_step(steps: Steps, phi: shapley.Floats) -> dict[int, float]:
+def _by_step(steps: Steps, phi: Floats) -> dict[int, float]:
     return dict(zip(steps.tolist(), phi.tolist(), strict=True))

@@ -1,11 +1,11 @@
 """Checking that a world replays exactly. Without that, a difference between two rollouts says nothing of the model."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mvalign.diagnostics.blame.dynamics import Actor, Transition, World
+from mvalign.diagnostics.blame.dynamics import Transition
+from mvalign.diagnostics.blame.episode import Episode
 from mvalign.diagnostics.blame.snapshots import brief, same
 from mvalign.errors import InputError
 
@@ -19,23 +19,17 @@ _WORLD = (
 )
 
 
-def check(
-    log: Sequence[Transition],
-    actions: Sequence[Any],
-    errors: Mapping[int, Transition],
-    actor: Actor,
-    real: World | None,
-    model: World,
-) -> None:
+def check(episode: Episode) -> None:
     """Play some steps of the log again, out of order, so that whatever the state leaves out shows."""
+    actions, errors, actor, real = episode.actions, episode.errors, episode.actor, episode.real
     rng = np.random.default_rng(0)
     anywhere = rng.choice(len(actions), min(SAMPLE, len(actions)), replace=False).tolist()
     for step in [len(actions) - 1, *anywhere, *rng.permutation(list(errors))[:SAMPLE].tolist(), 0]:
-        here, action, after = log[step], actions[step], log[step + 1]
+        here, action, after = episode.log[step], actions[step], episode.log[step + 1]
         # A log that came from elsewhere may have drawn its actions from other noise.
         first = actor(here.observation, step) if real is None else action
         _compare("The policy", step, "action", first, actor(here.observation, step), _POLICY)
-        for world, expected in (real, after), (model, errors.get(step, after)):
+        for world, expected in (real, after), (episode.model, errors.get(step, after)):
             if world is not None:
                 for part, then, now in zip(Transition._fields, expected, world(here.state, action, step), strict=True):
                     _compare(world.who, step, part, then, now, _WORLD)

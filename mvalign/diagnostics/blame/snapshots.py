@@ -1,6 +1,7 @@
 """Copying, comparing and printing the states, observations and actions of a user's world, whatever their types."""
 
 import copy
+import dataclasses
 import pickle
 import reprlib
 from collections import deque
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None), np.int64, np.int32, np.float64, np.float32, np.bool_})
 
@@ -38,6 +40,32 @@ def same(first: Any, second: Any) -> bool:
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
     return _same_objects(first, second)
+
+
+def parts(thing: Any, name: str = "") -> dict[str, Any]:
+    """The leaves of nested tuples, lists, mappings and dataclasses, by path. An array is one leaf."""
+    if isinstance(thing, Mapping):
+        members = list(thing.items())
+    elif hasattr(thing, "_asdict"):
+        members = list(thing._asdict().items())
+    elif dataclasses.is_dataclass(thing):
+        members = [(field.name, getattr(thing, field.name)) for field in dataclasses.fields(thing)]
+    elif isinstance(thing, (tuple, list, deque)):
+        members = list(enumerate(thing))
+    else:
+        return {name: thing}
+    leaves: dict[str, Any] = {}
+    for key, member in members:
+        leaves |= parts(member, f"{name}[{key}]")
+    return leaves
+
+
+def numbers(leaf: Any) -> NDArray[np.float64] | None:
+    """A number or an array of numbers as a flat array. None for anything else."""
+    if not isinstance(leaf, (int, float, np.generic, np.ndarray)):
+        return None
+    array = np.asarray(leaf)
+    return array.astype(float).ravel() if array.dtype.kind in "biuf" else None
 
 
 def brief(thing: Any) -> str:

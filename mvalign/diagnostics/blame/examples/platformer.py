@@ -98,7 +98,8 @@ def wind(steps: int = 600, seed: int = 0) -> Example:
 
 def _hybrid(real: Platformer, steps: int, seed: int) -> Hybrid:
     steps = whole("number of steps", steps, 1, 100_000)
-    return Hybrid(real, Platformer(seed), run, steps, seed=seed, clock="time", draw=functools.partial(draw, seed))
+    picture = functools.partial(draw, seed)
+    return Hybrid(real, Platformer(seed), run, steps, seed=seed, clock="time", draw=picture, noise="shared")
 
 
 def draw(seed: int, transition: Transition) -> Image.Image:

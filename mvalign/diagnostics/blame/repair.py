@@ -1,0 +1,139 @@
+"""The search for a model that errs a little at every step, or at random: a small repair that closes the gap.
+
+Nearly every step of such a model matters beside some others, so `bisect` would blame them all. This search takes the
+step that closes most of the gap, then the next. What no single step closes, it covers with as few stretches as it can.
+It draws nothing at random, so every seed finds the same repair.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mvalign.diagnostics.blame import shapley
+from mvalign.diagnostics.blame.game import Findings, Game, Mask, OutOfBudget, Steps, Stretch
+
+CANDIDATES = 4
+"""How many of the candidates are tried alone in each round."""
+MOST_STEPS = 32
+MOST_STRETCHES = 8
+
+
+def repair(game: Game, candidates: Steps | None, samples: int, rng: np.random.Generator) -> Findings:
+    search = _Search(game, [] if candidates is None else candidates[: MOST_STEPS + CANDIDATES].tolist())
+    findings = Findings({}, exact=False, keep_zeros=True)
+    try:
+        search.take_steps()
+        search.cover_the_rest()
+        search.drop_spare_steps()
+    except OutOfBudget:
+        findings.out_of_budget = True
+    players = search.players()
+    if not players:
+        return findings
+    findings.exact = 2 ** len(players) <= min(samples, game.left + 1)
+    calls = None if findings.exact else int(min(game.left, max(samples, 4 * len(players))))
+    shares = shapley.among(game, players, calls, rng)
+    if findings.exact and game.repair is not None:  # Every coalition has been tried, and a smaller one may do.
+        players = [steps for steps in players if game.repair.mask[steps[0]]]
+        shares = shapley.among(game, players, None, rng)
+    for steps, phi, error in zip(players, shares.phi.tolist(), shares.errors.tolist(), strict=True):
+        findings.phi |= dict.fromkeys(steps.tolist(), phi / len(steps))
+        findings.standard_errors |= dict.fromkeys(steps.tolist(), error / len(steps))
+        if len(steps) > 1:
+            findings.stretches.append(Stretch(int(steps[0]), int(steps[-1]) + 1, phi))
+    return findings
+
+
+class _Search:
+    def __init__(self, game: Game, candidates: list[int]) -> None:
+        self.game, self.candidates = game, candidates
+        self.steps: list[int] = []
+        self.stretches: list[range] = []
+
+    def players(self) -> list[Steps]:
+        """The single steps, and what each stretch has besides them."""
+        players = [np.array([step]) for step in self.steps]
+        players += [np.setdiff1d(stretch, self.steps).astype(np.intp) for stretch in self.stretches]
+        return [steps for steps in players if len(steps)]
+
+    def take_steps(self) -> None:
+        """Add the step that closes most of the gap, while there is one that moves the return beyond the noise."""
+        noticeable = min(self.game.tolerance, abs(self.game.gap) / 2)
+        while len(self.steps) < MOST_STEPS and not self._closes(self.steps, []):
+            left = {}
+            for step in self._promising():
+                left[step] = self._left([*self.steps, step])
+                if self._closes([*self.steps, step], []):
+                    self.steps.append(step)
+                    return
+            best = min(left, key=left.__getitem__)
+            if self._left(self.steps) - left[best] <= noticeable:
+                return
+            self.steps.append(best)
+
+    def cover_the_rest(self) -> None:
+        """Start with the whole episode repaired. Halve the stretches and give up those that can be spared."""
+        if self._closes(self.steps, []):
+            return
+        kept = [range(self.game.horizon)]
+        while any(len(stretch) > 1 for stretch in kept):
+            kept = [half for stretch in kept for half in _halves(stretch)]
+            for stretch in reversed(list(kept)):
+                others = [other for other in kept if other != stretch]
+                if self._closes(self.steps, others):
+                    kept = others
+            if len(kept) > MOST_STRETCHES:
+                return
+            self.stretches = kept
+
+    def drop_spare_steps(self) -> None:
+        for step in reversed(list(self.steps)):
+            others = [other for other in self.steps if other != step]
+            is_covered = any(step in stretch for stretch in self.stretches)
+            if not is_covered and self._closes(others, self.stretches):
+                self.steps = others
+
+    def _promising(self) -> Iterator[int]:
+        untried = (step for step in self.candidates if step not in self.steps)
+        yield from itertools.islice(untried, CANDIDATES)
+        yield self._steepest(model_first=False)
+        yield self._steepest(model_first=True)
+
+    def _steepest(self, *, model_first: bool) -> int:
+        """Change drivers once, and bisect for the step at which a later change moves the return most."""
+
+        def worth(change: int) -> float:
+            stretch = range(change) if model_first else range(change, self.game.horizon)
+            return self._worth(self._mask(self.steps, [stretch]))
+
+        start, stop = 0, self.game.horizon
+        direction = np.sign(worth(stop) - worth(start))
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            if direction * (worth(middle) - worth(start)) >= direction * (worth(stop) - worth(middle)):
+                stop = middle
+            else:
+                start = middle
+        return start
+
+    def _left(self, steps: Sequence[int]) -> float:
+        return abs(self.game.gap - self._worth(self._mask(steps, [])))
+
+    def _closes(self, steps: Sequence[int], stretches: Sequence[range]) -> bool:
+        return self.game.closes(self._worth(self._mask(steps, stretches)))
+
+    def _worth(self, mask: Mask) -> float:
+        # The reserve pays for one permutation of the players, were one more step and every stretch added.
+        return self.game.worth(mask, reserve=len(self.steps) + 1 + MOST_STRETCHES)
+
+    def _mask(self, steps: Sequence[int], stretches: Sequence[range]) -> Mask:
+        mask = self.game.mask(steps)
+        for stretch in stretches:
+            mask[stretch.start : stretch.stop] = True
+        return mask
+
+
+def _halves(stretch: range) -> list[range]:
+    middle = len(stretch) // 2
+    return [half for half in (stretch[:middle], stretch[middle:]) if half]
