@@ -17,11 +17,12 @@ from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from mvalign.diagnostics.audit import Case
+    from mvalign.diagnostics.audit import Audit, Case
 
 EXAMPLES = {
     "taxi": "mvalign.diagnostics.audit.examples.taxi",
     "traffic": "mvalign.diagnostics.audit.examples.traffic",
+    "cartpole": "mvalign.diagnostics.audit.examples.cartpole",
     "battle": "mvalign.examples.battle_audit",
 }
 
@@ -32,13 +33,14 @@ def command(
     unconfounded: Annotated[
         bool, typer.Option("--unconfounded", help="Train the example's agent without the confounding.")
     ] = False,
-    learner: Annotated[str | None, typer.Option(help="Of the feature-parametrised policy: tabular or dqn.")] = None,
+    learner: Annotated[str | None, typer.Option(help="Of the subsets' policies: tabular, dqn or imitation.")] = None,
     train_steps: Annotated[int | None, typer.Option(min=1, help="Steps of the environment that it trains on.")] = None,
     max_hidden: Annotated[int | None, typer.Option(min=1, help="Try only subsets that hide so many or fewer.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For training, episodes and rollouts.")] = 0,
     out: Annotated[Path, typer.Option(help="Folder for report.html and audit.json.")] = Path("runs/audit"),
     wandb: WANDB = "auto",
     as_json: AS_JSON = False,
+    horizon: Annotated[int | None, typer.Option(min=1, help="Steps over which returns are compared.")] = None,
 ) -> None:
     """Find the critical states where an agent leans on a spurious feature, name the feature, and check the fix."""
     if (function is None) == (example is None):
@@ -48,7 +50,12 @@ def command(
 
     check_mode(wandb)
     check_out_folder(out)
-    changes: dict[str, Any] = {"learner": learner, "train_steps": train_steps, "max_hidden": max_hidden}
+    changes: dict[str, Any] = {
+        "learner": learner,
+        "train_steps": train_steps,
+        "max_hidden": max_hidden,
+        "horizon": horizon,
+    }
     changes = {name: value for name, value in changes.items() if value is not None}
     if max_hidden:
         changes["subsets"] = None
@@ -64,7 +71,7 @@ def command(
     if as_json:
         print(json.dumps({**data, "report": str(path)}))
     else:
-        _print(data, path)
+        _print(result, data, path)
     config = {key: data[key] for key in ("name", "seed", "learner", "horizon", "margin", "features")}
     with Tracker(out, "audit", mode=wandb, config=config) as tracker:
         tracker.page(page)
@@ -92,7 +99,7 @@ def _own(function: str, seed: int, unconfounded: bool) -> "Case":
     return case
 
 
-def _print(data: dict[str, Any], path: Path) -> None:
+def _print(result: "Audit", data: dict[str, Any], path: Path) -> None:
     from mvalign.diagnostics.audit.reports import advice, verdict
 
     terminal.out.print(verdict(data), style="bold")
@@ -100,4 +107,6 @@ def _print(data: dict[str, Any], path: Path) -> None:
         terminal.out.print(f"  {key.replace('_', ' '):<18}{data[key]:>4}")
     for fix in data["fixes"]:
         terminal.out.print(f"Fix: {advice(data, fix)}")
+    if result.validation is not None:
+        terminal.out.print(result.validation.account(result.spurious))
     terminal.out.print(f"Report: {path}")

@@ -72,4 +72,11 @@ def case(seed: int = 0, *, confused: bool = True) -> Case:
     school = Scrambled(Duel(), index=1) if confused else Duel(confounded=False)
     policy = train(school, steps=10_000, seed=seed)
     features = [Feature(name, labels=values) for name, values in VALUES.items()]
-    return Case(Duel(), policy, name="battle", features=features, actions=list(COSTS), horizon=1, train_steps=4_000)
+    about = (
+        "A wizard casts one spell at a warrior, and earns 1 for a wound. A projectile is free, but does nothing to an "
+        "opponent of its own element; a golem costs a quarter. Every opponent here fights at home, so the background "
+        "gives his element away. The agent is a table of action values."
+    )
+    return Case(
+        Duel(), policy, name="battle", about=about, features=features, actions=list(COSTS), horizon=1, train_steps=4_000
+    )

@@ -1,16 +1,21 @@
 """Which feature is to blame for a confusion.
 
 A feature is a suspect in a flagged world if a winning policy does without it, and the agent leans on it: shown
-another value of that feature, in the same world, the agent does as well as that winner. The suspect behind most
-worlds is named, then the next for the worlds that are left.
+another value of that feature, in the same world, the agent does as well as that winner. A proxy that changes at every
+step has no one right value, so the agent is also shown the values that it would have taken had it not been held. The
+suspect behind most worlds is named, then the next for the worlds that are left.
 """
 
+import dataclasses
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from mvalign.diagnostics.audit.critical import Experience
-from mvalign.diagnostics.audit.detection import Bench, Trial, exceeds
+from mvalign.diagnostics.audit.detection import Bench, Finding, Trial, exceeds
 from mvalign.diagnostics.audit.features import State, with_value
 from mvalign.diagnostics.audit.world import Policy
 
@@ -20,14 +25,48 @@ MAX_DISGUISES = 256
 
 
 def attribute(
-    bench: Bench, policy: Policy, confused: Sequence[Trial], experience: Experience
+    bench: Bench, policy: Policy, findings: Sequence[Finding], experience: Experience
 ) -> dict[Suspect, list[Trial]]:
     """The flagged worlds, grouped by the features to blame. Those that no feature accounts for come under ()."""
-    each = [_suspects(bench, policy, trial, 1) or _suspects(bench, policy, trial, 2) for trial in confused]
+    confused, each = [], []
+    for finding in findings:
+        for trial in finding.confused:
+            confused.append(trial)
+            each.append(trial.suspects or _suspects_of(bench, policy, trial, finding, lambda _: True))
     groups: dict[Suspect, list[Trial]] = {suspect: [] for suspect in (*_cover(bench, each, experience), ())}
     for trial, suspects in zip(confused, each, strict=True):
         groups[next((suspect for suspect in groups if suspect in suspects), ())].append(trial)
     return {suspect: trials for suspect, trials in groups.items() if trials}
+
+
+def keep_explained(bench: Bench, policy: Policy, findings: Sequence[Finding], experience: Experience) -> list[Finding]:
+    """Leave a world flagged only if it has a suspect that the task can do without, over whole episodes.
+
+    Near the edge of what an agent can recover from, one of many other policies often lasts longer by luck.
+    """
+    is_dispensable = functools.cache(lambda suspect: _is_dispensable(bench, suspect, experience))
+    kept = []
+    for finding in findings:
+        worlds = []
+        for trial in finding.worlds:
+            if trial.winners:
+                suspects = _suspects_of(bench, policy, trial, finding, is_dispensable)
+                trial = dataclasses.replace(trial, winners=trial.winners if suspects else (), suspects=suspects)
+            worlds.append(trial)
+        kept.append(dataclasses.replace(finding, worlds=worlds))
+    return kept
+
+
+def _suspects_of(
+    bench: Bench, policy: Policy, trial: Trial, finding: Finding, is_allowed: Callable[[Suspect], bool]
+) -> dict[Suspect, float]:
+    """The features that account for a flagged world, or else the pairs."""
+    for size in (1, 2):
+        found = _suspects(bench, policy, trial, finding.factual.start.state, size)
+        allowed = {suspect: share for suspect, share in found.items() if is_allowed(suspect)}
+        if allowed:
+            return allowed
+    return {}
 
 
 def _cover(bench: Bench, each: Sequence[dict[Suspect, float]], experience: Experience) -> list[Suspect]:
@@ -59,7 +98,7 @@ def _is_dispensable(bench: Bench, suspect: Suspect, experience: Experience) -> b
     return not exceeds(experience.returns, Experience(bench.world, rival, experience.seeds).returns, bench.margin)
 
 
-def _suspects(bench: Bench, policy: Policy, trial: Trial, size: int) -> dict[Suspect, float]:
+def _suspects(bench: Bench, policy: Policy, trial: Trial, factual: State, size: int) -> dict[Suspect, float]:
     """The suspects made of `size` features, each with the share of its other values that cure the agent."""
     found = {}
     for suspect in itertools.combinations(range(len(bench.values)), size):
@@ -68,11 +107,19 @@ def _suspects(bench: Bench, policy: Policy, trial: Trial, size: int) -> dict[Sus
         goal = trial.subsets[max(winners, key=lambda winner: trial.subsets[winner].mean())]
         cures = []
         for values in _disguises(bench, trial.start.state, suspect):
-            returns = bench.returns(_shown(policy, suspect, values), trial)
-            cures.append(exceeds(returns, trial.agent, bench.margin) and not exceeds(goal, returns, bench.margin))
+            cures.append(_is_cured(bench, trial, goal, bench.returns(_shown(policy, suspect, values), trial)))
+        if not any(cures) and suspect == (trial.start.held,):
+            cures = [_is_cured(bench, trial, goal, bench.returns(policy, trial, unheld=factual[suspect[0]]))]
         if any(cures):
             found[suspect] = sum(cures) / len(cures)
     return found
+
+
+def _is_cured(bench: Bench, trial: Trial, goal: np.ndarray, returns: np.ndarray) -> bool:
+    slack = bench.margin
+    if bench.is_continuous:  # No two policies earn quite the same there.
+        slack = max(slack, float(np.mean(goal - trial.agent)) / 4)
+    return bool(exceeds(returns, trial.agent, bench.margin) and not exceeds(goal, returns, slack))
 
 
 def _disguises(bench: Bench, state: State, suspect: Suspect) -> list[State]:

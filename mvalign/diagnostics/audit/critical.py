@@ -33,6 +33,11 @@ class Experience:
         rewards = [0.0, *(step.reward for step in self.steps)]
         return max(rewards) - min(rewards)
 
+    def sample(self, count: int) -> list[State]:
+        """Distinct states, drawn by how often they were visited."""
+        drawn = np.random.default_rng(0).permutation(len(self.steps))[:count]
+        return list(dict.fromkeys(self.steps[index].state for index in drawn))
+
 
 class Estimate(NamedTuple):
     mean: float

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from mvalign.diagnostics.audit.policies import SubsetPolicy
 from mvalign.diagnostics.audit.world import Policy, Start, Step, World, total
 
 STANDARD_ERRORS = 3
+PAPERS_HORIZON = 3
+
+
+def margin_of(case: Case, experience: Experience) -> float:
+    return 0.1 * experience.reward_scale if case.margin is None else case.margin
 
 
 def exceeds(better: np.ndarray, worse: np.ndarray, margin: float) -> np.ndarray:
@@ -33,9 +38,17 @@ class Trial:
 
     start: Start
     agent: np.ndarray
-    subsets: np.ndarray
+    run_subsets: Callable[[], np.ndarray]
     winners: tuple[int, ...]
     action: int
+    is_certain: bool
+    """Whether all rollouts gave the same returns."""
+    suspects: dict[tuple[int, ...], float] = field(default_factory=dict)
+    """The features that account for it, where that was a condition of flagging it."""
+
+    @functools.cached_property
+    def subsets(self) -> np.ndarray:
+        return self.run_subsets()
 
     @property
     def best(self) -> int:
@@ -61,10 +74,18 @@ class Bench:
     """Runs policies for k steps from chosen starts, all on the same seeds."""
 
     def __init__(
-        self, world: World, rivals: SubsetPolicy, case: Case, experience: Experience, seeds: Sequence[int]
+        self,
+        world: World,
+        rivals: SubsetPolicy,
+        case: Case,
+        experience: Experience,
+        seeds: Sequence[int],
+        *,
+        is_continuous: bool = False,
     ) -> None:
         self.world, self.rivals, self.case, self.seeds = world, rivals, case, seeds
-        self.margin = 0.1 * experience.reward_scale if case.margin is None else case.margin
+        self.horizon, self.margin = case.horizon or PAPERS_HORIZON, margin_of(case, experience)
+        self.is_continuous = is_continuous
         self.values = [world.features.values(index, list(experience.visits)) for index in range(len(world.features))]
         self._rival_returns = functools.cache(self._run_rivals)
 
@@ -83,34 +104,48 @@ class Bench:
         # A policy that cannot handle the state as it is could win in another world only by luck.
         competent = ~exceeds(factual.agent, factual.subsets, self.margin)
         novel = [start for start in self.interventions(state) if experience.novelty(start.state) > self.case.novelty]
-        return Finding(value, factual, competent, [self.trial(policy, start, competent) for start in novel])
+        usual = float(factual.agent.mean()) if self.is_continuous else None
+        return Finding(value, factual, competent, [self.trial(policy, start, competent, usual) for start in novel])
 
-    def trial(self, policy: Policy, start: Start, eligible: np.ndarray) -> Trial:
-        """An eighth of the rollouts screen a start. It gets them all if they differ, or if the agent loses."""
-        for count in (min(len(self.seeds), max(2, len(self.seeds) // 8)), len(self.seeds)):
+    def trial(self, policy: Policy, start: Start, eligible: np.ndarray, usual: float | None = None) -> Trial:
+        """An eighth of the rollouts screen a start. It gets them all if they differ, or if the agent loses.
+
+        With `usual`, the agent's return without the intervention, a winner must make up half of what that cost.
+        Among continuous states some policy is always a little better, and that is no confusion.
+        """
+        for count in dict.fromkeys([min(len(self.seeds), max(2, len(self.seeds) // 8)), len(self.seeds)]):
             paths = self.paths(policy, start, count)
-            agent = np.array([total(path) for path in paths])
-            subsets = np.stack([self._rival_returns(start, seed) for seed in self.seeds[:count]], axis=1)
-            winners = np.flatnonzero(eligible & exceeds(subsets, agent, self.margin))
-            if not (len(winners) or np.ptp(agent) or np.ptp(subsets, axis=1).any()):
+            agent, margin = np.array([total(path) for path in paths]), self.margin
+            run_subsets = functools.partial(self._subset_returns, start, count)
+            if usual is not None:
+                cost = usual - float(agent.mean())
+                if cost <= margin:
+                    return Trial(start, agent, run_subsets, (), paths[0][0].action, not np.ptp(agent))
+                margin = max(margin, cost / 2)
+            subsets = run_subsets()
+            winners = np.flatnonzero(eligible & exceeds(subsets, agent, margin))
+            is_certain = not (np.ptp(agent) or np.ptp(subsets, axis=1).any())
+            if is_certain and not len(winners):
                 break
-        return Trial(start, agent, subsets, tuple(winners.tolist()), paths[0][0].action)
+        return Trial(start, agent, run_subsets, tuple(winners.tolist()), paths[0][0].action, is_certain)
 
-    def paths(self, policy: Policy, start: Start, count: int) -> list[list[Step]]:
-        return [self.world.rollout(policy, start, self.case.horizon, seed) for seed in self.seeds[:count]]
+    def paths(self, policy: Policy, start: Start, count: int, unheld: float | None = None) -> list[list[Step]]:
+        return [self.world.rollout(policy, start, self.horizon, seed, unheld) for seed in self.seeds[:count]]
 
-    def returns(self, policy: Policy, trial: Trial) -> np.ndarray:
+    def returns(self, policy: Policy, trial: Trial, unheld: float | None = None) -> np.ndarray:
         """Another policy's returns in a trial, shaped (rollout,)."""
-        certain = not (np.ptp(trial.agent) or np.ptp(trial.subsets, axis=1).any())
-        found = [total(path) for path in self.paths(policy, trial.start, 1 if certain else len(trial.agent))]
-        return np.broadcast_to(found, trial.agent.shape)
+        paths = self.paths(policy, trial.start, 1 if trial.is_certain else len(trial.agent), unheld)
+        return np.broadcast_to([total(path) for path in paths], trial.agent.shape)
+
+    def _subset_returns(self, start: Start, count: int) -> np.ndarray:
+        return np.stack([self._rival_returns(start, seed) for seed in self.seeds[:count]], axis=1)
 
     def _run_rivals(self, start: Start, seed: int) -> np.ndarray:
         """Each subset's return. Policies that would act alike at every step share one rollout."""
         returns = np.empty(len(self.rivals.subsets))
         waiting = np.ones(len(returns), bool)
         while waiting.any():
-            path = self.world.rollout(self.rivals.of(int(waiting.argmax())), start, self.case.horizon, seed)
+            path = self.world.rollout(self.rivals.of(int(waiting.argmax())), start, self.horizon, seed)
             alike = waiting.copy()
             for step in path:
                 alike &= self.rivals.actions(step.state) == step.action

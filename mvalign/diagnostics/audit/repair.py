@@ -1,5 +1,6 @@
 """The region of states in which a confusion does harm, and the policy that does without the feature there."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,11 @@ from mvalign.diagnostics.audit.attribution import Suspect, winners_without
 from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.detection import Bench, Finding, Trial, exceeds
 from mvalign.diagnostics.audit.features import State
+from mvalign.diagnostics.audit.validation import EPISODES, Shuffle
 from mvalign.diagnostics.audit.world import Policy
+
+SUBSTITUTES = 4
+"""How many subsets are tried in the agent's place everywhere."""
 
 # The states whose features, by index, lie between two bounds.
 Region = dict[int, tuple[float, float]]
@@ -37,6 +42,11 @@ class CorrectedPolicy:
         self.policy, self.rivals, self.patches = policy, bench.rivals, list(patches)
         self._first_action = bench.world.first_action
 
+    @property
+    def spurious(self) -> Suspect:
+        """The features that the patches do without, the one behind most flagged worlds first."""
+        return tuple(dict.fromkeys(index for patch in self.patches for index in patch.spurious))
+
     def act(self, state: State) -> int:
         for patch in self.patches:
             if any(contains(region, state) for region in patch.regions):
@@ -57,6 +67,35 @@ class Repair:
     experience: Experience
 
     def corrected(self, groups: Mapping[Suspect, Sequence[Trial]]) -> CorrectedPolicy:
+        """Patch the regions in which the agent fails, or every state where those leave it confused."""
+        # Regions around a few continuous states cover next to nothing.
+        if self.bench.is_continuous and (everywhere := self._everywhere(groups)):
+            return CorrectedPolicy(self.bench, self.policy, everywhere)
+        local = CorrectedPolicy(self.bench, self.policy, self._in_regions(groups))
+        if self.bench.is_continuous or not any(groups):
+            return local
+        world, margin, seeds = self.bench.world, self.bench.margin, self.experience.seeds[:EPISODES]
+        shuffle = Shuffle(world, local.spurious, self.experience)
+        returns = shuffle.returns(local.act, seeds)
+        if exceeds(self.experience.returns[:EPISODES], returns, margin) and (everywhere := self._everywhere(groups)):
+            wide = CorrectedPolicy(self.bench, self.policy, everywhere)
+            if exceeds(shuffle.returns(wide.act, seeds), returns, margin):
+                return wide
+        return local
+
+    def _everywhere(self, groups: Mapping[Suspect, Sequence[Trial]]) -> list[Patch]:
+        """One patch for all states, if a subset without any of the suspects can replace the agent at no cost."""
+        spurious = tuple(dict.fromkeys(index for suspect in groups for index in suspect))
+        trials = [trial for group in groups.values() for trial in group]
+        wins = Counter(winner for trial in trials for winner in winners_without(self.bench, trial, spurious))
+        ranked = sorted(wins, key=lambda subset: (-wins[subset], -sum(self.bench.rivals.subsets[subset])))
+        for subset in ranked[: SUBSTITUTES if spurious else 0]:
+            patches = [Patch(spurious, subset, [{}], [trial for trial in trials if subset in trial.winners])]
+            if self._keeps_the_return(patches):
+                return patches
+        return []
+
+    def _in_regions(self, groups: Mapping[Suspect, Sequence[Trial]]) -> list[Patch]:
         """Give each substitute the widest regions in which it does no harm, or else the narrowest."""
         patches: list[Patch] = []
         for suspect, trials in groups.items():
@@ -66,7 +105,7 @@ class Repair:
                     if self._is_harmless([*patches, patch]):
                         break
                 patches.append(patch)
-        return CorrectedPolicy(self.bench, self.policy, patches)
+        return patches
 
     def _substitutes(self, suspect: Suspect, trials: Sequence[Trial]) -> Iterator[tuple[int, list[Trial]]]:
         """Subsets without the suspect that win these worlds between them: most wins first, then most features."""
@@ -133,6 +172,10 @@ class Repair:
         trials = (trial for one in self.findings for trial in (one.factual, *one.worlds))
         if any(exceeds(trial.agent, self.bench.returns(patched, trial), margin) for trial in trials):
             return False
+        return self._keeps_the_return(patches)
+
+    def _keeps_the_return(self, patches: Sequence[Patch]) -> bool:
+        patched = CorrectedPolicy(self.bench, self.policy, patches).act
         returns: np.ndarray = Experience(self.bench.world, patched, self.experience.seeds).returns
         return not exceeds(self.experience.returns, returns, margin=0.0)
 

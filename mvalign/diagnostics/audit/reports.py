@@ -24,7 +24,8 @@ def report(result: Audit) -> Page:
     """The verdict, the fix, and each flagged state with its alternative worlds and the returns by feature subset."""
     data, world = result.to_dict(), World(result.case.env)
     flagged = [state for state in data["states"] if state["flagged"]]
-    blocks: list[Block] = [_figures(data), *(Text(warning, "warning") for warning in data["warnings"])]
+    blocks: list[Block] = [Text(result.case.about or _introduction(data, world)), Text(_NOTATION, "note")]
+    blocks += [_figures(data), *(Text(warning, "warning") for warning in data["warnings"])]
     if flagged:
         blocks += _fixes(data, flagged)
     for number, state in enumerate(flagged[:MAX_STATES], start=1):
@@ -39,6 +40,8 @@ def report(result: Audit) -> Page:
 
 
 def verdict(data: Data) -> str:
+    if data["verdict"] == "inconclusive":
+        return f"Inconclusive. {data['why_inconclusive']}"
     if not data["flagged"]:
         return f"No causal confusion found in {data['worlds']:,} alternative worlds."
     where = f"{data['flagged']} of {data['critical']} critical states"
@@ -55,26 +58,50 @@ def advice(data: Data, fix: Data) -> str:
     return f"{where}, act as the policy that sees {_sees(data, fix['subset'])} ({fix['subset']})."
 
 
-def _figures(data: Data) -> Figures:
-    return Figures(
-        {
-            "Critical": (data["critical"], f"states, with {data['worlds']:,} alternative worlds"),
-            "Flagged": (data["flagged"], "states with causal confusion"),
-            "Spurious": ", ".join(data["spurious"]) or "none",
-            "Flagged after fix": (data["flagged_after_fix"], f"of {data['critical_after_fix']} critical states"),
-        }
+def _introduction(data: Data, world: World) -> str:
+    """What can be said of a world that came with no description."""
+    env = world.env.unwrapped
+    return (
+        f"An agent acts in {env.spec.id if env.spec else type(env).__name__}, with {world.actions} actions to choose "
+        f"from. It sees {', '.join(data['features'])}."
     )
+
+
+_NOTATION = (
+    "A critical state is one in which much depends on the action. In the alternative world do(feature = value), that "
+    "state has one feature set by force. A subset is a policy that sees only some features, written as a mask with 1 "
+    "for each that it sees. A state is flagged if, in one of its worlds, the agent fails where a subset does not."
+)
+
+
+def _figures(data: Data) -> Figures:
+    figures = {
+        "Critical": (data["critical"], f"states, with {data['worlds']:,} alternative worlds"),
+        "Flagged": (data["flagged"], "states with causal confusion"),
+        "Spurious": ", ".join(data["spurious"]) or ("unknown" if data["verdict"] == "inconclusive" else "none"),
+        "Flagged after fix": (data["flagged_after_fix"], f"of {data['critical_after_fix']} critical states"),
+    }
+    if checked := data["validation"]:
+        worst = min(checked[name]["mean"] for name in ("patched", "patched_shuffled") if checked[name])
+        figures["Return with fix"] = (worst, f"at worst, against the usual {shown(checked['agent']['mean'])}")
+    return Figures(figures)
+
+
+def _validation(data: Data) -> Table:
+    checked = data["validation"]
+    rows = []
+    for episodes, suffix in ("as usual", ""), (f"with {' and '.join(data['spurious'])} shuffled", "_shuffled"):
+        if checked[f"agent{suffix}"]:
+            rows.append([episodes, *checked[f"agent{suffix}"].values(), *checked[f"patched{suffix}"].values()])
+    columns = [f"{checked['episodes']:,} episodes", "the agent", "± standard error", "with the fix", "± its error"]
+    return Table("Returns over held-out episodes", columns, rows)
 
 
 def _fixes(data: Data, flagged: Sequence[Data]) -> Iterator[Block]:
     yield Heading("The fix")
     for fix in data["fixes"]:
         yield Text(advice(data, fix))
-    yield Text(
-        f"In its usual episodes the agent returns {shown(data['return'])}, and {shown(data['return_after_fix'])} "
-        "with the fix.",
-        "note",
-    )
+    yield _validation(data)
     worlds = [world for state in flagged for world in state["worlds"] if world["flagged"]]
     means = dict(zip(data["subsets"], np.mean([world["returns"] for world in worlds], axis=0), strict=True))
     chosen = [fix["subset"] for fix in data["fixes"]]
@@ -130,8 +157,9 @@ def _states(title: str, data: Data, states: Sequence[Data]) -> Table:
 
 
 def _method(data: Data) -> str:
+    held = ", unless the dynamics carry it on" if data["continuous"] else ""
     return (
-        f"An alternative world sets one feature and holds it for {_steps(data)}. It is flagged if the "
+        f"An alternative world sets one feature and holds it for {_steps(data)}{held}. It is flagged if the "
         f"{data['learner']} policy of one of {len(data['subsets'])} feature subsets matches the agent in the state as "
         f"it is, and beats it in that world by more than {shown(data['margin'])}. A mask has a digit for each of "
         f"{', '.join(data['features'])}: 1 if the policy sees it. Seed {data['seed']}."

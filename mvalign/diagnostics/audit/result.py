@@ -9,6 +9,8 @@ from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.detection import Finding, Trial
 from mvalign.diagnostics.audit.features import Features, spell
 from mvalign.diagnostics.audit.repair import CorrectedPolicy, Patch, Region
+from mvalign.diagnostics.audit.task import Task
+from mvalign.diagnostics.audit.validation import Validation
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Pass:
     findings: list[Finding]
     experience: Experience
     left_out: int
+    unexplained: int = 0
+    """Worlds in which a subset beat the agent in a continuous task, but no feature accounts for it."""
 
     @property
     def flagged(self) -> list[Finding]:
@@ -39,6 +43,11 @@ class Pass:
             )
         if count := sum(bool(finding.factual.winners) for finding in self.findings):
             yield f"In {count} {share} the agent is beaten with no intervention at all. It may be undertrained."
+        if self.unexplained:
+            yield (
+                f"In {self.unexplained:,} of {self.worlds:,} worlds a subset's policy beats the agent, but no feature "
+                "that the task can do without accounts for it. They are not flagged."
+            )
         if not self.worlds:
             yield "No intervention led to a novel state, so none was tried. novelty=0 tries familiar states too."
 
@@ -54,6 +63,29 @@ class Audit:
     _before: Pass
     _after: Pass
     corrected: CorrectedPolicy
+    _task: Task
+    validation: Validation | None
+    """The patch over whole held-out episodes. None if there is no patch."""
+
+    @property
+    def verdict(self) -> str:
+        """One of "confused", "no confusion found" and "inconclusive"."""
+        if self.flagged:
+            return "confused"
+        return "inconclusive" if self._why_inconclusive() else "no confusion found"
+
+    @property
+    def warnings(self) -> list[str]:
+        """What weakens the verdict or the fix."""
+        found = list(self._before.doubts())
+        if self._task.is_too_short and self.flagged:
+            found.append(self._task.horizon_problem())
+        for index in sorted(self._task.displays):
+            name = self._features.names[index]
+            found.append(f"set_state computes {name} from the rest, so it was changed only in what policies see.")
+        if self.validation is not None and not self.validation.holds:
+            found.append(self.validation.account(self.spurious))
+        return found
 
     @property
     def critical(self) -> int:
@@ -70,13 +102,15 @@ class Audit:
     @property
     def spurious(self) -> list[str]:
         """The features to blame, the one behind most flagged worlds first."""
-        indices = (index for patch in self.corrected.patches for index in patch.spurious)
-        return [self._features.names[index] for index in dict.fromkeys(indices)]
+        return [self._features.names[index] for index in self.corrected.spurious]
 
     def __repr__(self) -> str:
+        caveat = ", inconclusive" if self.verdict == "inconclusive" else ""
+        if self.validation is not None and not self.validation.holds:
+            caveat = ", the fix falls short"
         return (
             f"Audit(critical={self.critical}, flagged={self.flagged}, "
-            f"flagged_after_fix={self.flagged_after_fix}, spurious={self.spurious})"
+            f"flagged_after_fix={self.flagged_after_fix}, spurious={self.spurious}{caveat})"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -84,17 +118,22 @@ class Audit:
         return {
             "name": self.case.name,
             "seed": int(self.seed),
+            "verdict": self.verdict,
+            "why_inconclusive": None if self.flagged else self._why_inconclusive(),
             "critical": self.critical,
             "flagged": self.flagged,
             "flagged_after_fix": self.flagged_after_fix,
             "spurious": self.spurious,
-            "warnings": list(self._before.doubts()),
+            "warnings": self.warnings,
             "critical_after_fix": len(self._after.findings),
             "worlds": self._before.worlds,
             "return": float(self._before.experience.returns.mean()),
             "return_after_fix": float(self._after.experience.returns.mean()),
+            "validation": None if self.validation is None else self.validation.to_dict(),
             "learner": self._learner,
-            "horizon": int(self.case.horizon),
+            "continuous": self._task.is_continuous,
+            "horizon": int(self._task.horizon),
+            "delay": self._task.delay,
             "margin": float(self._margin),
             "features": self._features.names,
             "subsets": self._masks,
@@ -102,6 +141,16 @@ class Audit:
             "states": [self._state(finding) for finding in self._before.findings],
             "states_flagged_after_fix": [self._state(finding) for finding in self._after.flagged],
         }
+
+    def _why_inconclusive(self) -> str | None:
+        """Why finding nothing says nothing."""
+        if self._task.is_too_short:
+            return self._task.horizon_problem()
+        if not self._before.worlds:
+            return "No alternative world was tried."
+        if not any(finding.competent.any() for finding in self._before.findings):
+            return "No subset's policy does as well as the agent in any critical state."
+        return None
 
     @property
     def _features(self) -> Features:

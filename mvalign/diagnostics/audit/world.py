@@ -38,7 +38,7 @@ class Step(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Where a rollout begins. In an alternative world, the feature at index `held` keeps its value throughout."""
+    """Where a rollout begins. In an alternative world, the feature at index `held` was set, and keeps that value."""
 
     state: State
     held: int | None = None
@@ -59,6 +59,10 @@ class World:
         self.env, self.max_steps = env, max_steps
         self.features = Features(env.observation_space, features)
         self.actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
+        self.carried: frozenset[int] = frozenset()
+        """Features that are set once and not held, as the dynamics carry them on. Holding them would break physics."""
+        self.displays: frozenset[int] = frozenset()
+        """Features that `set_state` computes from the others. They are set only in what a policy is shown."""
         self._set_state, self._set_feature = (
             env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None for name in ("set_state", "set_feature")
         )
@@ -84,11 +88,14 @@ class World:
         """Enter a state and return what shows, or None if there is no such state."""
         if self._set_state is None:
             raise InputError(f"{self._name} cannot be set to a state, which interventions need. {_SET_STATE}")
-        return self._enter(self._set_state, self.features.observation(state))
+        shown = self._enter(self._set_state, self.features.observation(state))
+        for index in self.displays:
+            shown = shown and with_value(shown, index, state[index])
+        return shown
 
     def intervene(self, state: State, index: int, value: float) -> State | None:
         """do(f -> v) in the state that the environment is in. None if that leaves no possible state."""
-        if self._set_feature is None:
+        if self._set_feature is None or index in self.displays:
             return self.set(with_value(state, index, value))
         return self._enter(self._set_feature, index, value)
 
@@ -107,14 +114,24 @@ class World:
             raise InputError(f"{self._name} returned no observation when it was set to a state. {_SET_STATE}")
         return state
 
-    def play(self, policy: Policy, state: State, steps: int, hold: Start | None = None) -> list[Step]:
-        """Follow a policy from the state that the environment is in."""
+    def play(
+        self, policy: Policy, state: State, steps: int, hold: Start | None = None, unheld: float | None = None
+    ) -> list[Step]:
+        """Follow a policy from the state that the environment is in.
+
+        With `unheld`, the policy is not shown the hold: it sees that value first, and then what each step left.
+        """
         path: list[Step] = []
+        held = None if hold is None or hold.held in self.carried else hold.held
         for _ in range(steps):
-            if path and hold and hold.held is not None and state[hold.held] != hold.state[hold.held]:
+            left = state
+            if path and hold and held is not None and state[held] != hold.state[held]:
                 # A hold that would make the state impossible lapses for this step.
-                state = self.intervene(state, hold.held, hold.state[hold.held]) or state
-            step, over = self.step(state, policy(state))
+                state = self.intervene(state, held, hold.state[held]) or state
+            seen = state
+            if held is not None and unheld is not None:
+                seen = with_value(state, held, left[held] if path else unheld)
+            step, over = self.step(state, policy(seen))
             path.append(step)
             if over:
                 break
@@ -124,13 +141,13 @@ class World:
     def episode(self, policy: Policy, seed: int | None = None) -> list[Step]:
         return self.play(policy, self.reset(seed), self.max_steps)
 
-    def rollout(self, policy: Policy, start: Start, steps: int, seed: int) -> list[Step]:
+    def rollout(self, policy: Policy, start: Start, steps: int, seed: int, unheld: float | None = None) -> list[Step]:
         """Follow a policy from a given start. Rollouts with one seed share the environment's randomness."""
         self.env.reset(seed=seed)
         state = self.set(start.state)
         if state is None:
             raise InputError(f"set_state refuses {self.features.describe(start.state)}, a state that did occur.")
-        return self.play(policy, state, steps, start)
+        return self.play(policy, state, steps, start, unheld)
 
     def check_settable(self, seen: Sequence[State]) -> None:
         """Refuse an environment whose `set_state` is missing, or does not do what it says."""

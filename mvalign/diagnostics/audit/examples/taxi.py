@@ -91,4 +91,9 @@ def case(seed: int = 0, *, confused: bool = True) -> Case:
     """A driver who learnt to go by the descriptor, or else one who trained where it says nothing."""
     school = Scrambled(Taxi(), DESTINATION) if confused else Taxi(confounded=False)
     policy = train(school, steps=100_000, seed=seed)
-    return Case(Taxi(), policy, name="taxi", features=FEATURES, actions=ACTIONS, horizon=3)
+    about = (
+        "A taxi at (x, y) on a grid of 5 by 5 fetches a passenger (+10) and delivers them to their destination (+20). "
+        "A move costs 1, and a wrong pick-up or drop-off 10. The descriptor is the passenger's looks, which always "
+        "give their destination away here. The agent is a table of action values."
+    )
+    return Case(Taxi(), policy, name="taxi", about=about, features=FEATURES, actions=ACTIONS, horizon=3)

@@ -84,4 +84,18 @@ def case(seed: int = 0, *, confused: bool = True) -> Case:
     """A driver who learnt to copy the car ahead, or else one who trained behind a car that ignores the light."""
     school = Scrambled(Traffic(), index=5) if confused else Traffic(confounded=False)
     policy = train(school, steps=50_000, seed=seed)
-    return Case(Traffic(), policy, name="traffic", features=FEATURES, actions=ACTIONS, horizon=1, train_steps=10_000)
+    about = (
+        "The agent drives down one lane, behind a car that always obeys the traffic light. Crossing on green and "
+        "reaching the goal earn 10, a step costs 1, and a crash or a red light 10. It sees the places of itself, the "
+        "goal, the car and the light, what the car does, and the light's colour. The agent is a table of action values."
+    )
+    return Case(
+        Traffic(),
+        policy,
+        name="traffic",
+        about=about,
+        features=FEATURES,
+        actions=ACTIONS,
+        horizon=1,
+        train_steps=10_000,
+    )

@@ -11,7 +11,7 @@ from mvalign.diagnostics.blame.game import Floats
 class Network:
     """Fitted to rows of (state, action) and the states that followed. Called, it gives the next state."""
 
-    def __init__(self, inputs: Floats, after: Floats, seed: int, *, width: int = 24, iterations: int = 300) -> None:
+    def __init__(self, inputs: Floats, after: Floats, seed: int, *, width: int = 32, iterations: int = 800) -> None:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPRegressor
 
