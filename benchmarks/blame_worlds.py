@@ -114,10 +114,8 @@ def mountain_car(seed):
 def swing_up(observation):
     """Pump energy in, and balance near the top."""
     cos, sin, speed = observation.tolist()
-    if cos > 0.9:
-        torque = -10 * sin - 2 * speed
-    else:
-        torque = (speed or 1.0) * (15 - 15 * cos - speed**2 / 2)
+    holding, pumping = -10 * sin - 2 * speed, (speed or 1.0) * (15 - 15 * cos - speed**2 / 2)
+    torque = holding if cos > 0.9 else pumping
     return np.array([min(max(torque, -2), 2)], np.float32)
 
 

@@ -55,7 +55,7 @@ def command(
     from mvalign.diagnostics.blame.attribution import check_options
     from mvalign.reporting.tracking import Tracker, check_mode
 
-    check_options(method, budget, tolerance)
+    check_options(method, budget, tolerance, draws=draws, episodes=episodes)
     if episodes is not None and method != "auto":
         raise InputError("--method is for one episode. With --episodes, blame is shared in one way only.")
     check_mode(wandb)

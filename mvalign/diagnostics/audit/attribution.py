@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,8 +31,9 @@ def attribute(
     confused, each = [], []
     for finding in findings:
         for trial in finding.confused:
+            of_size = functools.partial(_suspects, bench, policy, trial, finding.factual.start.state)
             confused.append(trial)
-            each.append(trial.suspects or _suspects_of(bench, policy, trial, finding, lambda _: True))
+            each.append(trial.suspects or of_size(1) or of_size(2))
     groups: dict[Suspect, list[Trial]] = {suspect: [] for suspect in (*_cover(bench, each, experience), ())}
     for trial, suspects in zip(confused, each, strict=True):
         groups[next((suspect for suspect in groups if suspect in suspects), ())].append(trial)
@@ -40,7 +41,7 @@ def attribute(
 
 
 def keep_explained(bench: Bench, policy: Policy, findings: Sequence[Finding], experience: Experience) -> list[Finding]:
-    """Leave a world flagged only if it has a suspect that the task can do without, over whole episodes.
+    """Leave a world flagged only if it has a single suspect that the task can do without, over whole episodes.
 
     Near the edge of what an agent can recover from, one of many other policies often lasts longer by luck.
     """
@@ -50,23 +51,12 @@ def keep_explained(bench: Bench, policy: Policy, findings: Sequence[Finding], ex
         worlds = []
         for trial in finding.worlds:
             if trial.winners:
-                suspects = _suspects_of(bench, policy, trial, finding, is_dispensable)
+                suspects = _suspects(bench, policy, trial, finding.factual.start.state, 1)
+                suspects = {suspect: share for suspect, share in suspects.items() if is_dispensable(suspect)}
                 trial = dataclasses.replace(trial, winners=trial.winners if suspects else (), suspects=suspects)
             worlds.append(trial)
         kept.append(dataclasses.replace(finding, worlds=worlds))
     return kept
-
-
-def _suspects_of(
-    bench: Bench, policy: Policy, trial: Trial, finding: Finding, is_allowed: Callable[[Suspect], bool]
-) -> dict[Suspect, float]:
-    """The features that account for a flagged world, or else the pairs."""
-    for size in (1, 2):
-        found = _suspects(bench, policy, trial, finding.factual.start.state, size)
-        allowed = {suspect: share for suspect, share in found.items() if is_allowed(suspect)}
-        if allowed:
-            return allowed
-    return {}
 
 
 def _cover(bench: Bench, each: Sequence[dict[Suspect, float]], experience: Experience) -> list[Suspect]:

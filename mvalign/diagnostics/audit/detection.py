@@ -96,7 +96,10 @@ class Bench:
             for value in values:
                 self.world.set(state)
                 after = self.world.intervene(state, index, value) if value != state[index] else None
-                if after is not None and after[index] == value:
+                if after is None:
+                    continue
+                # A carried feature may be tied to another, as a sine is to its cosine, and so only move towards it.
+                if after[index] == value or (index in self.world.carried and after != state):
                     yield Start(after, held=index)
 
     def examine(self, policy: Policy, state: State, value: float, experience: Experience) -> Finding:
@@ -116,18 +119,18 @@ class Bench:
         for count in dict.fromkeys([min(len(self.seeds), max(2, len(self.seeds) // 8)), len(self.seeds)]):
             paths = self.paths(policy, start, count)
             agent, margin = np.array([total(path) for path in paths]), self.margin
-            run_subsets = functools.partial(self._subset_returns, start, count)
             if usual is not None:
                 cost = usual - float(agent.mean())
-                if cost <= margin:
+                if cost <= margin:  # Only a report needs the subsets' returns here, and one rollout will do.
+                    run_subsets = functools.partial(self._subset_returns, start, 1)
                     return Trial(start, agent, run_subsets, (), paths[0][0].action, not np.ptp(agent))
                 margin = max(margin, cost / 2)
-            subsets = run_subsets()
+            subsets = self._subset_returns(start, count)
             winners = np.flatnonzero(eligible & exceeds(subsets, agent, margin))
             is_certain = not (np.ptp(agent) or np.ptp(subsets, axis=1).any())
-            if is_certain and not len(winners):
+            if not len(winners) and (is_certain or (self.is_continuous and start.held is None)):
                 break
-        return Trial(start, agent, run_subsets, tuple(winners.tolist()), paths[0][0].action, is_certain)
+        return Trial(start, agent, lambda: subsets, tuple(winners.tolist()), paths[0][0].action, is_certain)
 
     def paths(self, policy: Policy, start: Start, count: int, unheld: float | None = None) -> list[list[Step]]:
         return [self.world.rollout(policy, start, self.horizon, seed, unheld) for seed in self.seeds[:count]]

@@ -45,7 +45,7 @@ def audit(case: Case, *, seed: int = 0) -> Audit:
     experience = Experience(world, policy, episodes)
     world.check_settable(list(experience.visits))
     task = Task(world, policy, experience, case, given, rollouts)
-    world.carried, world.displays = task.carried, task.displays
+    world.carried, world.displays = task.kinds.carried, task.kinds.displays
     learner = choose_learner(world, case.learner, is_continuous=task.is_continuous)
     logger.info("Training a policy for each of %d feature subsets, with the learner %s.", len(subsets), learner)
     rivals = learn(world, subsets, learner, case.train_steps, case.discount, training_seed, policy)

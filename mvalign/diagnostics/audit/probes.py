@@ -1,12 +1,25 @@
 """Single steps that show how a continuous task treats its features, and whether it has any chance in it."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.features import State
 from mvalign.diagnostics.audit.world import Start, World, always
 
 STATES, STATES_FOR_CHANCE = 8, 128
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """The features that cannot simply be set and held, by index."""
+
+    carried: set[int] = field(default_factory=set)
+    """Their next value depends on the present one, as a position's does and a sensor's reading does not."""
+    displays: set[int] = field(default_factory=set)
+    """The environment computes them anew from the others, whatever they are set to."""
+    refused: set[int] = field(default_factory=set)
+    """The environment accepts no change to them alone."""
 
 
 def is_deterministic(world: World, experience: Experience) -> bool:
@@ -18,25 +31,18 @@ def is_deterministic(world: World, experience: Experience) -> bool:
     return True
 
 
-def displays(world: World, experience: Experience) -> frozenset[int]:
-    """The features that the environment computes anew from the others, whatever they are set to."""
-    found = set()
+def kinds(world: World, experience: Experience) -> Kinds:
+    found = Kinds()
     for index in range(len(world.features)):
         changes = list(_changes(world, experience, index))
-        if changes and all(changed == state for state, changed in changes):
-            found.add(index)
-    return frozenset(found)
-
-
-def carried(world: World, experience: Experience) -> frozenset[int]:
-    """The features whose next value depends on the present one, as a position does and a sensor's reading does not."""
-    found = set()
-    for index in range(len(world.features)):
-        for state, changed in _changes(world, experience, index):
-            if changed is not None and _next(world, state)[index] != _next(world, changed)[index]:
-                found.add(index)
-                break
-    return frozenset(found)
+        allowed = [(state, changed) for state, changed in changes if changed is not None]
+        if changes and not allowed:
+            found.refused.add(index)
+        elif allowed and all(changed == state for state, changed in allowed):
+            found.displays.add(index)
+        elif any(_next(world, state)[index] != _next(world, changed)[index] for state, changed in allowed):
+            found.carried.add(index)
+    return found
 
 
 def _changes(world: World, experience: Experience, index: int) -> Iterator[tuple[State, State | None]]:

@@ -82,8 +82,8 @@ def _figures(data: Data) -> Figures:
         "Flagged after fix": (data["flagged_after_fix"], f"of {data['critical_after_fix']} critical states"),
     }
     if checked := data["validation"]:
-        worst = min(checked[name]["mean"] for name in ("patched", "patched_shuffled") if checked[name])
-        figures["Return with fix"] = (worst, f"at worst, against the usual {shown(checked['agent']['mean'])}")
+        usual = shown(checked["agent"]["mean"])
+        figures["Return with fix"] = (checked["worst"], f"in held-out episodes, against the usual {usual}")
     return Figures(figures)
 
 

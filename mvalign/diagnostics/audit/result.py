@@ -80,11 +80,13 @@ class Audit:
         found = list(self._before.doubts())
         if self._task.is_too_short and self.flagged:
             found.append(self._task.horizon_problem())
-        for index in sorted(self._task.displays):
+        for index in sorted(self._task.kinds.displays):
             name = self._features.names[index]
             found.append(f"set_state computes {name} from the rest, so it was changed only in what policies see.")
+        for index in sorted(self._task.kinds.refused):
+            found.append(f"set_state refuses every change to {self._features.names[index]}, so it was not tested.")
         if self.validation is not None and not self.validation.holds:
-            found.append(self.validation.account(self.spurious))
+            found.append(self.validation.shortfall())
         return found
 
     @property

@@ -49,8 +49,7 @@ class Task:
         lasts = len(experience.steps) > PAPERS_HORIZON * len(experience.episodes)
         self.is_continuous = lasts and not all(world.features.categorical)
         self.is_deterministic = self.is_continuous and probes.is_deterministic(world, experience)
-        self.displays = probes.displays(world, experience) if self.is_continuous else frozenset()
-        self.carried = probes.carried(world, experience) if self.is_continuous else frozenset()
+        self.kinds = probes.kinds(world, experience) if self.is_continuous else probes.Kinds()
         if case.critical is None:
             self._by_peaks = not self.is_continuous
             self._by_stakes = self.is_continuous or (lasts and _is_dense(experience))
@@ -91,9 +90,9 @@ class Task:
     def _with_others(self, peaks: Critical, policy: Policy, experience: Experience, seeds: Sequence[int]) -> Critical:
         others = self._given
         if self._by_stakes:
-            stakes = {
-                state: self._losses(policy, state, self.horizon)[:, -1].max() for state in experience.sample(SAMPLED)
-            }
+            stakes = {}
+            for state in experience.sample(SAMPLED):
+                stakes[state] = self._losses(policy, state, self.horizon)[:, -1].max()
             ranked = [state for state in sorted(stakes, key=stakes.__getitem__, reverse=True) if state not in peaks[0]]
             others = ranked[: min(AT_STAKE, self._case.max_critical - len(peaks[0]))]
         if not others:
@@ -128,6 +127,6 @@ class Task:
 
 
 def _is_dense(experience: Experience) -> bool:
-    """Whether most steps pay, rather than nothing or a fixed cost. Values then peak only at the start or the goal."""
+    """Whether most steps pay something other than nothing or a fixed cost. Values may then peak only at the goal."""
     unpaid = Counter(step.reward for step in experience.steps if step.reward <= 0)
     return max(unpaid.values(), default=0) < len(experience.steps) / 2

@@ -5,7 +5,7 @@ The second audit tries much the same few worlds as the first. It can pass a patc
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,21 @@ class Validation:
     holds: bool
     """Whether the patched agent keeps the agent's usual return, in both kinds of episode."""
 
+    @property
+    def worst(self) -> float:
+        """The patched agent's return in the kind of episode that it does worse in."""
+        return min(one.mean for one in (self.patched, self.patched_shuffled) if one is not None)
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: value._asdict() if isinstance(value, Return) else value for name, value in asdict(self).items()}
+        data = {name: value._asdict() if isinstance(value, Return) else value for name, value in vars(self).items()}
+        return {**data, "worst": self.worst}
+
+    def shortfall(self) -> str:
+        return (
+            f"The fix earns {shown(self.worst)} in held-out episodes, against the agent's usual "
+            f"{shown(self.agent.mean)}. The count of states flagged after it covers critical states only. "
+            "Raise train_steps, or train the agent again where the feature says nothing."
+        )
 
     def account(self, spurious: Sequence[str]) -> str:
         """The returns in a sentence or two."""

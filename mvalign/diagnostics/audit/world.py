@@ -59,9 +59,9 @@ class World:
         self.env, self.max_steps = env, max_steps
         self.features = Features(env.observation_space, features)
         self.actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
-        self.carried: frozenset[int] = frozenset()
+        self.carried: set[int] = set()
         """Features that are set once and not held, as the dynamics carry them on. Holding them would break physics."""
-        self.displays: frozenset[int] = frozenset()
+        self.displays: set[int] = set()
         """Features that `set_state` computes from the others. They are set only in what a policy is shown."""
         self._set_state, self._set_feature = (
             env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None for name in ("set_state", "set_feature")

@@ -17,6 +17,8 @@ METHODS = ("bisect", "recursive", "recursive-published", "flat", "repair")
 RANKING = ("recursive-published", "flat")
 """The methods that sample the kernel, and so give harmless steps some noise."""
 LONGEST = 10_000_000
+MOST_REPEATS = 10_000
+"""The most episodes to pool, and draws of a model's noise to average."""
 _BUDGETS = {"bisect": 2_000, "recursive": 100_000, "repair": 2_000}
 _MOST_SAMPLES = 2**20
 _SAMPLES = {"bisect": 1024, "recursive": 4096, "recursive-published": 100, "flat": 4096, "repair": 256}
@@ -132,12 +134,17 @@ _NO_GAP = (
 )
 
 
-def check_options(method: str, budget: int | None, tolerance: float | None) -> None:
+def check_options(
+    method: str, budget: int | None, tolerance: float | None, *, draws: int | None = None, episodes: int | None = None
+) -> None:
     """Refuse what `attribute` would, before a long rollout is spent on it."""
     if method not in ("auto", *METHODS):
         raise unknown("method", method, ("auto", *METHODS))
     if budget is not None:
         whole("budget", budget, 2)
+    for name, count in ("number of draws", draws), ("number of episodes", episodes):
+        if count is not None:
+            whole(name, count, 2, MOST_REPEATS)
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < math.inf):
         raise InputError(f"The tolerance must be a number of at least 0, not {tolerance!r}.")
 

@@ -33,7 +33,7 @@ MEMORY = 700 * 2**20
 MERGED = 16
 """How many of the places seen at a step a new one is compared with."""
 NOISES = ("auto", "shared", "independent")
-DRAWS, MOST_DRAWS = 32, 10_000
+DRAWS = 32
 
 Features = Sequence[str] | Callable[[Transition], Mapping[str, float]] | None
 
@@ -228,12 +228,12 @@ class Hybrid:
         nearly every step, the gap is tested first, the tolerance comes from the noise, and "auto" is `repair`.
         Otherwise "auto" is `bisect`.
         """
-        check_options(method, options.get("budget"), options.get("tolerance"))
-        draws = whole("number of draws", DRAWS if draws is None else draws, 2, MOST_DRAWS)
+        check_options(method, options.get("budget"), options.get("tolerance"), draws=draws)
+        whole("seed", options.get("seed", 0), 0)
         is_random = self.noise == "independent"
         if is_random or noise.errs_everywhere(self.episode):
             method = "repair" if method == "auto" else method
-            result = explain(self.episode, method, draws if is_random else None, **options)
+            result = explain(self.episode, method, (draws or DRAWS) if is_random else None, **options)
         else:
             result = attribute(self, self.horizon, method, **{"candidates": self.disagreements, **options})
         return dataclasses.replace(result, notes=(*result.notes, _LOG_ONLY)) if self.log_only else result

@@ -16,14 +16,13 @@ import numpy as np
 
 from mvalign import terminal
 from mvalign.diagnostics.blame import luck, noise, regions
-from mvalign.diagnostics.blame.attribution import check_options, whole
+from mvalign.diagnostics.blame.attribution import MOST_REPEATS, check_options
 from mvalign.diagnostics.blame.game import Floats
-from mvalign.diagnostics.blame.hybrid import MOST_DRAWS, Hybrid
+from mvalign.diagnostics.blame.hybrid import Hybrid
 from mvalign.diagnostics.blame.regions import Region
 from mvalign.errors import InputError
 
-EPISODES, MOST_EPISODES = 20, 10_000
-DRAWS, BUDGET = 4, 256
+EPISODES, DRAWS, BUDGET = 20, 4, 256
 
 
 @dataclass(frozen=True)
@@ -77,12 +76,11 @@ def pool(
         budget: the most forecasts in an episode. Steps that it cannot tell apart share their blame evenly.
         tolerance: a mean gap no larger is not explained.
     """
-    check_options("auto", budget, tolerance)
-    draws = whole("number of draws", DRAWS if draws is None else draws, 2, MOST_DRAWS)
+    check_options("auto", budget, tolerance, draws=draws, episodes=episodes)
     each = _episodes(hybrids, episodes)
     # An episode in which a random model happens to retrace the log says nothing of its noise.
     is_random = any(hybrid.noise == "independent" for hybrid in each)
-    forecasts = _Forecasts(draws if is_random else None, BUDGET if budget is None else budget)
+    forecasts = _Forecasts((draws or DRAWS) if is_random else None, budget or BUDGET)
     real = np.array([hybrid.episode.real_return for hybrid in each])
     returns = [forecasts.of_model(hybrid, len(each)) for hybrid in each]
     model = np.array([one.mean() for one in returns])
@@ -127,13 +125,12 @@ def pool(
 
 def _episodes(hybrids: Hybrid | Iterable[Hybrid], episodes: int | None) -> list[Hybrid]:
     if isinstance(hybrids, Hybrid):
-        count = whole("number of episodes", EPISODES if episodes is None else episodes, 2, MOST_EPISODES)
-        return [hybrids, *(hybrids.with_seed(hybrids.seed + offset) for offset in range(1, count))]
+        return [hybrids, *(hybrids.with_seed(hybrids.seed + offset) for offset in range(1, episodes or EPISODES))]
     if episodes is not None:
         raise InputError("Give a number of episodes with one Hybrid, or a list of them without.")
-    each = list(itertools.islice(hybrids, MOST_EPISODES + 1)) if isinstance(hybrids, Iterable) else []
-    if not 2 <= len(each) <= MOST_EPISODES or not all(isinstance(hybrid, Hybrid) for hybrid in each):
-        raise InputError(f"Pooling takes a Hybrid, or a list of 2 to {MOST_EPISODES:,} of them.")
+    each = list(itertools.islice(hybrids, MOST_REPEATS + 1)) if isinstance(hybrids, Iterable) else []
+    if not 2 <= len(each) <= MOST_REPEATS or not all(isinstance(hybrid, Hybrid) for hybrid in each):
+        raise InputError(f"Pooling takes a Hybrid, or a list of 2 to {MOST_REPEATS:,} of them.")
     return each
 
 

@@ -15,6 +15,8 @@ from mvalign.diagnostics.blame.game import Findings, Game, Mask, OutOfBudget, St
 
 CANDIDATES = 4
 """How many of the candidates are tried alone in each round."""
+DETOURS = 3
+"""How many times the rollouts of a plain bisection go into finding the largest step."""
 MOST_STEPS = 32
 MOST_STRETCHES = 8
 
@@ -107,15 +109,17 @@ class _Search:
             stretch = range(change) if model_first else range(change, self.game.horizon)
             return self._worth(self._mask(self.steps, [stretch]))
 
-        start, stop = 0, self.game.horizon
-        direction = np.sign(worth(stop) - worth(start))
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            if direction * (worth(middle) - worth(start)) >= direction * (worth(stop) - worth(middle)):
-                stop = middle
-            else:
-                start = middle
-        return start
+        stretch = range(self.game.horizon)
+        direction = np.sign(worth(stretch.stop) - worth(0))
+        waiting: list[range] = []
+        detours = DETOURS * self.game.horizon.bit_length()
+        while len(stretch) > 1:
+            # Many small errors can outweigh one large one, so for a while the halves left behind stay in the race.
+            waiting = [*waiting, *_halves(stretch)] if detours else _halves(stretch)
+            detours = max(detours - 1, 0)
+            stretch = max(waiting, key=lambda one: direction * (worth(one.stop) - worth(one.start)))
+            waiting.remove(stretch)
+        return stretch.start
 
     def _left(self, steps: Sequence[int]) -> float:
         return abs(self.game.gap - self._worth(self._mask(steps, [])))
