@@ -1,4 +1,4 @@
-"""Audits of the examples over many seeds: the verdicts, what the fix is worth, and the time that it takes.
+"""Audits of the tabular examples over many seeds: the verdicts, what the fix is worth, and the time that it takes.
 
 Each agent is also scored in the example's unconfounded world, which the audit never sees.
 """
@@ -18,6 +18,8 @@ from mvalign.diagnostics.audit import audit
 from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.policies import as_policy
 from mvalign.diagnostics.audit.world import World
+
+TABULAR = ["taxi", "traffic", "battle"]
 
 
 def unconfounded_return(env: gym.Env, agent: Any) -> float:
@@ -45,7 +47,7 @@ def measure(example: str, confused: bool, seeds: int, settings: dict[str, Any]) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--examples", nargs="+", choices=list(EXAMPLES), default=list(EXAMPLES))
+    parser.add_argument("--examples", nargs="+", choices=TABULAR, default=TABULAR)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--learner", choices=["tabular", "dqn"])
     parser.add_argument("--max-hidden", type=int)

@@ -12,7 +12,7 @@ import numpy as np
 from mvalign.diagnostics.blame import Hybrid, pool
 from mvalign.diagnostics.blame.examples import rover
 
-SIZES = [5 * 2**doubling for doubling in range(11)]
+SIZES = [5 * 2**doubling for doubling in range(12)]
 HELD_OUT, HORIZON = range(10_000, 10_020), 100
 BLAME_EPISODES = 4
 CLOSED = 0.1
@@ -71,7 +71,7 @@ def data_needed(collect, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=9)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     print("| Collected from | Median | By seed | Seconds |\n|---|---|---|---|")

@@ -92,7 +92,7 @@ def test_a_tiny_gap_on_pendulum_is_not_worth_explaining_unless_asked():
     result = hybrid.attribute()
     assert 0 < abs(result.gap / result.real) < 0.01 and not result.phi
     assert "no gap worth explaining" in report(result, hybrid).subtitle
-    assert hybrid.attribute(tolerance=abs(result.gap) / 2, budget=60).significant
+    assert hybrid.attribute("repair", tolerance=abs(result.gap) / 2, budget=100).phi
 
 
 def test_the_smallest_repair_needs_one_of_a_joint_pair():

@@ -68,6 +68,7 @@ def test_names_stay_text_and_pictures_get_no_regions():
     ("call", "message"),
     [
         (lambda: pool(fined(None), 1), "from 2 to 10,000"),
+        (lambda: pool(ring.ring(300).hybrid, 10_000), "2,000,000 steps at most"),
         (lambda: pool([fined(None)]), "a list of 2"),
         (lambda: pool([fined(None)] * 2, 5), "or a list of them without"),
         (lambda: pool(fined(["x"]), 2), "4 numbers"),

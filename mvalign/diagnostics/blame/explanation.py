@@ -3,17 +3,23 @@
 import dataclasses
 from typing import Any
 
+from mvalign import terminal
 from mvalign.diagnostics.blame import luck, noise
 from mvalign.diagnostics.blame.attribution import Attribution, attribute
 from mvalign.diagnostics.blame.episode import Episode
 from mvalign.diagnostics.blame.game import Mask, Mean
+
+SAMPLES = 64
+"""The coalitions that value a random model's repair. Each costs an episode for every draw."""
 
 
 def explain(
     episode: Episode, method: str, draws: int | None, tolerance: float | None = None, **options: Any
 ) -> Attribution:
     """Blame in expectation over `draws` of the model's noise, or with None for a model that has none of its own."""
-    found = luck.of_rough_model(episode) if draws is None else luck.of_random_model(episode, draws)
+    with terminal.progress(show=options.get("progress", True)) as bar:
+        bar.add_task("Testing the gap", total=None)
+        found = luck.of_rough_model(episode) if draws is None else luck.of_random_model(episode, draws)
     gap = episode.real_return - found.model
     is_luck = found.p_value is not None and found.p_value > luck.LEVEL
     is_small = abs(gap) <= (found.tolerance if tolerance is None else tolerance)
@@ -45,6 +51,8 @@ def explain(
     else:
         if "candidates" not in options:
             options["candidates"] = noise.largest_errors(episode)
+        if draws is not None and method == "repair":
+            options.setdefault("samples", SAMPLES)
         result = attribute(value, episode.horizon, method, tolerance=tolerance, **options)
     return dataclasses.replace(
         result,
@@ -71,5 +79,8 @@ def _finding(found: luck.Luck, gap: float, tolerance: float, is_luck: bool, is_s
             )
         cause = f"The model is random, and the gap is more than its luck ({test})"
     if is_small:
-        return f"{cause}. The gap of {gap:.4g} is within the tolerance of {tolerance:.4g}, which you can lower."
+        return (
+            f"{cause}. The gap of {gap:.4g} is within the tolerance of {tolerance:.4g}. "
+            "To explain it anyway, ask for the method repair with a lower one."
+        )
     return f"{cause}. Returns within {tolerance:.4g} of each other count as equal."

@@ -189,7 +189,7 @@ class Hybrid:
         self.disagreements: Steps = np.array(list(self._errors), dtype=np.intp)
         self._rewards = np.zeros(self.horizon)
         self._rewards[: len(self._actions)] = [after.reward for after in self._log[1:]]
-        self._weights = self._discount ** np.arange(self.horizon)
+        self._weights = np.asarray(self._discount ** np.arange(self.horizon), dtype=np.float64)
         self._known: dict[int, list[Any]] = {}  # id of a transition off the log -> [real, model, action, itself]
         self._arrivals: dict[int, tuple[Transition, ...]] = {}
         self._room = MEMORY // (600 + _size(self._log[-1]))
@@ -225,13 +225,14 @@ class Hybrid:
         """`blame.attribute` on these rollouts, trying first the steps where the model disagrees with the log.
 
         If the model's noise is independent, each return is a mean over `draws` of it. Then, or if the model errs at
-        nearly every step, the gap is tested first, the tolerance comes from the noise, and "auto" is `repair`.
-        Otherwise "auto" is `bisect`.
+        nearly every step and no `tolerance` is given, the gap is tested first, the tolerance comes from the noise, and
+        "auto" is `repair`. Otherwise "auto" is `bisect`.
         """
         check_options(method, options.get("budget"), options.get("tolerance"), draws=draws)
         whole("seed", options.get("seed", 0), 0)
         is_random = self.noise == "independent"
-        if is_random or noise.errs_everywhere(self.episode):
+        is_rough = noise.errs_everywhere(self.episode) and (options.get("tolerance") is None or method == "repair")
+        if is_random or is_rough:
             method = "repair" if method == "auto" else method
             result = explain(self.episode, method, (draws or DRAWS) if is_random else None, **options)
         else:

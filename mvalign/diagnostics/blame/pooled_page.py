@@ -56,12 +56,15 @@ def _map(axes: Any, result: Pooled) -> None:
     cut = [name for region in result.regions for name in region.where]
     names = list(dict.fromkeys([*cut, *result.features]))
     across, up = names[0], names[min(1, len(names) - 1)]
-    x, y, size = result.features[across], result.features[up], np.abs(result.blame)
+    places = np.column_stack([result.features[across], result.features[up]])
+    places, place_of_step = np.unique(places, axis=0, return_inverse=True)
+    blame = np.bincount(place_of_step.ravel(), result.blame)
+    x, y, size = places[:, 0], places[:, 1], np.abs(blame)
     every = len(x) // PLOTTED + 1
     axes.plot(x[::every], y[::every], ".", color=plots.GREY, markersize=2, alpha=0.5, label="steps taken")
     largest = np.argsort(-size)[:MARKED]
     for sign, colour, label in (-1, plots.RED, "model too hopeful"), (1, plots.BLUE, "model too gloomy"):
-        rows = largest[sign * result.blame[largest] > 0]
+        rows = largest[sign * blame[largest] > 0]
         if len(rows):
             axes.scatter(x[rows], y[rows], 60 * size[rows] / size.max(), colour, alpha=0.6, linewidths=0, label=label)
     for region in result.regions:

@@ -23,6 +23,7 @@ from mvalign.diagnostics.blame.regions import Region
 from mvalign.errors import InputError
 
 EPISODES, DRAWS, BUDGET = 20, 4, 256
+MOST_STEPS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def pool(
     size = float(abs(np.mean(real - model)) if is_random else np.mean(abs(real - model)))
     significant = size > max(tolerance, 1e-12 * np.abs(real).max()) and (p_value is None or p_value <= luck.LEVEL)
 
-    blame, features, found, notes = np.zeros(0), {}, [], [_finding(p_value, size, significant, tolerance)]
+    blame, features, found = np.zeros(0), {}, []
+    notes = _findings(real - model, p_value, size, significant, tolerance)
     if significant:
         try:
             names, values = regions.table(each)
@@ -125,7 +127,10 @@ def pool(
 
 def _episodes(hybrids: Hybrid | Iterable[Hybrid], episodes: int | None) -> list[Hybrid]:
     if isinstance(hybrids, Hybrid):
-        return [hybrids, *(hybrids.with_seed(hybrids.seed + offset) for offset in range(1, episodes or EPISODES))]
+        count, length = episodes or EPISODES, len(hybrids.episode.actions)
+        if count * length > MOST_STEPS:
+            raise InputError(f"Pooling holds {MOST_STEPS:,} steps at most, not {count:,} episodes of {length:,}.")
+        return [hybrids, *(hybrids.with_seed(hybrids.seed + offset) for offset in range(1, count))]
     if episodes is not None:
         raise InputError("Give a number of episodes with one Hybrid, or a list of them without.")
     each = list(itertools.islice(hybrids, MOST_REPEATS + 1)) if isinstance(hybrids, Iterable) else []
@@ -134,14 +139,16 @@ def _episodes(hybrids: Hybrid | Iterable[Hybrid], episodes: int | None) -> list[
     return each
 
 
-def _finding(p_value: float | None, size: float, significant: bool, tolerance: float) -> str:
+def _findings(gaps: Floats, p_value: float | None, size: float, significant: bool, tolerance: float) -> list[str]:
     if p_value is not None and p_value > luck.LEVEL:
-        return f"The model is random, and the mean gap is within its luck (p = {p_value:.2g})."
+        return [f"The model is random, and the mean gap is within its luck (p = {p_value:.2g})."]
     if not significant:
-        return f"The gap is {size:.4g} on average, within the tolerance of {tolerance:.4g}."
+        return [f"The gap is {size:.4g} on average, within the tolerance of {tolerance:.4g}."]
     if p_value is not None:
-        return f"The model is random, and the mean gap is more than its luck (p = {p_value:.2g})."
-    return f"Whatever its sign, an episode's gap is {size:.4g} on average."
+        return [f"The model is random, and the mean gap is more than its luck (p = {p_value:.2g})."]
+    if gaps.min() < 0 < gaps.max():
+        return [f"Gaps of both signs cancel in the mean. Their size is {size:.4g} on average."]
+    return []
 
 
 class _Forecasts:

@@ -55,7 +55,7 @@ def report(result: Attribution | Pooled, hybrid: Hybrid | None = None, *, about:
 
 def _figures(result: Attribution, hybrid: Hybrid | None) -> Figures:
     errors = "" if hybrid is None else f"model and log differ at {len(hybrid.disagreements):,}"
-    repair = f"steps, for a return of {shown(result.repaired)}" if result.repair else ""
+    repair = f"of the steps, for a return of {shown(result.repaired)}" if result.repair else ""
     return Figures(
         {
             "Real return": result.real,
@@ -88,9 +88,9 @@ def _timeline(axes: Any, result: Attribution, ranked: list[int], hybrid: Hybrid 
             phi = [result.phi[step] for step in steps]
             axes.vlines(steps, 0, phi, color=colour, linewidth=1.5)
             axes.plot(steps, phi, "o", color=colour, markersize=2 if result.stretches else 5, label=label)
-            errors = [2 * (result.standard_errors.get(step) or 0) for step in steps]
-            if any(errors):
-                axes.errorbar(steps, phi, errors, fmt="none", color=plots.INK, linewidth=0.8, capsize=3)
+    if unsure := [step for step in ranked[:PLOTTED] if result.standard_errors.get(step)]:
+        phi, errors = ([by_step[step] for step in unsure] for by_step in (result.phi, result.standard_errors))
+        axes.errorbar(unsure, phi, errors, fmt="none", color=plots.INK, linewidth=0.8, label="standard error")
     for index, (start, stop, share) in enumerate(result.suspects[:LISTED]):
         label = "" if index else "still suspected"
         axes.fill_between([start, stop], share, color=plots.ORANGE, alpha=0.45, linewidth=1.5, label=label)
@@ -125,7 +125,7 @@ def _label(axes: Any, horizon: int, quantity: str) -> None:
     axes.set(xlim=(-0.02 * horizon, 1.02 * horizon), xlabel="step", ylabel=quantity)
     axes.locator_params(axis="x", nbins=7 if wide else 3, integer=True)
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3 if wide else 1, borderaxespad=0.2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4 if wide else 1, borderaxespad=0.2)
 
 
 def _mask(result: Attribution) -> Mask:

@@ -1,12 +1,13 @@
 """Regions of state and action, cut by a regression tree so that blame gathers in a few of them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mvalign.diagnostics.blame.game import Floats, Steps
+from mvalign.diagnostics.blame.game import Floats, Mask, Steps
 from mvalign.diagnostics.blame.hybrid import Hybrid
 from mvalign.diagnostics.blame.snapshots import numbers, parts
 from mvalign.diagnostics.foreign import users_code
@@ -14,6 +15,9 @@ from mvalign.errors import InputError
 
 MOST_FEATURES = 64
 LEAVES = 8
+LEAST_GAIN = 0.05
+"""Of the variance that the whole tree explains, the part that makes a cut worth keeping."""
+EDGES = 33
 LEAST_SHARE = 0.1
 """Of all the blame, the part that makes a region worth naming."""
 STANDARD_ERRORS = 3
@@ -73,7 +77,10 @@ def find(names: Sequence[str], values: Floats, blame: Floats, episodes: Steps, *
     target, count = blame if is_random else np.abs(blame), int(episodes.max()) + 1
     smallest = min(count, max(1, np.count_nonzero(blame) // 4))
     tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, min_samples_leaf=smallest, random_state=0)
-    tree.fit(values, target / np.abs(target).max())
+    scaled = target / np.abs(target).max()
+    tree.fit(values, scaled)
+    if not is_random:  # Without this, a stretch of even blame is cut into slivers.
+        tree.set_params(ccp_alpha=LEAST_GAIN * float(tree.predict(values).var())).fit(values, scaled)
     leaves, paths = tree.apply(values), tree.decision_path(values)
     totals = np.bincount(leaves, target)
     regions = []
@@ -81,16 +88,27 @@ def find(names: Sequence[str], values: Floats, blame: Floats, episodes: Steps, *
         if abs(totals[leaf]) < LEAST_SHARE * np.abs(totals).sum():
             break
         rows = np.flatnonzero(leaves == leaf)
+        cut = sorted({tree.tree_.feature[node] for node in paths[rows[0]].indices if node != leaf})
+        if is_random:  # The tree spends its leaves on luck too, and so leaves innocent steps at a region's edges.
+            for index in cut:
+                rows = rows[_core(values[rows, index], blame[rows])]
         by_episode = np.bincount(episodes[rows], blame[rows], count)
         mean, error = float(by_episode.mean()), float(by_episode.std(ddof=1) / np.sqrt(count))
         if is_random and abs(mean) < STANDARD_ERRORS * error:
             continue
         ranges = zip(values[rows].min(axis=0).tolist(), values[rows].max(axis=0).tolist(), strict=True)
         bounds = dict(zip(names, ranges, strict=True))
-        cut = sorted({tree.tree_.feature[node] for node in paths[rows[0]].indices if node != leaf})
         where = {names[index]: bounds[names[index]] for index in cut}
         regions.append(Region(where, bounds, mean, error, len(rows), len(set(episodes[rows].tolist()))))
     return regions
+
+
+def _core(values: Floats, blame: Floats) -> Mask:
+    """The range of one feature in which blame stands out most from noise, which grows as the root of the steps."""
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, EDGES), method="lower"))
+    ranges = [(low <= values) & (values <= high) for low, high in itertools.combinations_with_replacement(edges, 2)]
+    sign = np.sign(blame.sum())
+    return max(ranges, key=lambda inside: sign * blame[inside].sum() / np.sqrt(inside.sum()))
 
 
 def _state(hybrid: Hybrid, transition: Any) -> dict[str, float]:
@@ -110,7 +128,7 @@ def _state(hybrid: Hybrid, transition: Any) -> dict[str, float]:
 
 
 def _named(thing: Any, name: str) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for path, leaf in parts(thing, name).items():
         values = numbers(leaf)
         if values is None:

@@ -23,7 +23,7 @@ def among(game: Game, players: Sequence[Steps], calls: int | None, rng: np.rando
 
     def worths(coalition: Mask) -> Floats:
         mask = game.mask(())
-        for member in np.flatnonzero(coalition):
+        for member in np.flatnonzero(coalition).tolist():
             mask[players[member]] = True
         return game.worths(mask)
 
