@@ -16,7 +16,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation.options import Options
 
 if TYPE_CHECKING:
-    from mvalign.diffusion.editor import Editor
+    from mvalign.diffusion.editing.editor import Editor
     from mvalign.evaluation import Testbed
     from mvalign.reporting.page import Table
 
@@ -31,7 +31,7 @@ def command(
     data: Annotated[Path | None, typer.Option(help="A contrast folder. By default, 200 from the game.")] = None,
     out: Annotated[Path, typer.Option(help="Folder for metrics.json, edits.csv and report.html.")] = Path("runs/eval"),
     method: Annotated[
-        list[str] | None, typer.Option(help="twin, replay, ddim or all. By default the model's best. Repeatable.")
+        list[str] | None, typer.Option(help="twin, offset, replay, ddim or all. By default the best. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(help="How many contrasts to score.")] = None,
     edits: Annotated[
@@ -42,7 +42,7 @@ def command(
     ] = None,
     variable: Annotated[str | None, typer.Option(help="Score only visible edits of this variable.")] = None,
     steps: Annotated[int | None, typer.Option(help="Of each method.")] = None,
-    guidance: Annotated[float | None, typer.Option(help="For replay and ddim.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="For every method but twin.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="No masking: every pixel comes from the model.")] = False,
     sample: Annotated[int, typer.Option(help="How many edits Table 4 takes; 0 for none.")] = Options.sample,
     paper: Annotated[bool, typer.Option("--paper", help="Show the published values beside ours.")] = False,
@@ -62,7 +62,7 @@ def command(
     _check_places(data, edits or [], out)
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         functions = [plugins.load(spec) for spec in editor or ()]
-        from mvalign.diffusion.editor import Editor
+        from mvalign.diffusion.editing.editor import Editor
 
         names = model or ([] if edits or functions else ["shipped"])
         models = [Editor.load(None if name == "shipped" and not Path(name).exists() else name) for name in names]

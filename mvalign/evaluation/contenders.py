@@ -14,14 +14,15 @@ from PIL import Image
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
-from mvalign.contrasts.scaling import fit, paste, size_of
+from mvalign.contrasts.pictures.scaling import fit, paste, size_of
 from mvalign.diagnostics.foreign import users_code
-from mvalign.diffusion.backbone import Prompt, to_pixels
-from mvalign.diffusion.editor import Editor
-from mvalign.diffusion.methods import Settings
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.editing.methods import Settings
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_pixels
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, spelt
-from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 
 EditFunction = Callable[[Image.Image, dict[str, str], dict[str, str]], Any]
@@ -57,10 +58,12 @@ def named(entries: Entry | Sequence[Entry] | Mapping[str, Entry]) -> list[tuple[
     """Each entry, with the name that the caller gave it."""
     if isinstance(entries, Mapping):
         return [(str(name), entry) for name, entry in entries.items()]
-    return [(None, entry) for entry in (entries if isinstance(entries, list | tuple) else [entries])]  # type: ignore[misc]
+    if isinstance(entries, list | tuple):
+        return [(None, entry) for entry in entries]
+    return [(None, entries)]  # type: ignore[list-item]
 
 
-def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, notes: Notes) -> list[Contender]:
+def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, caveats: Caveats) -> list[Contender]:
     """A lone model's rows are named by method, and a lone folder's is `edits`."""
     models = sum(isinstance(entry, Editor) for _, entry in entries)
     folders = sum(isinstance(entry, str | os.PathLike) for _, entry in entries)
@@ -69,11 +72,11 @@ def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, no
         if isinstance(entry, Editor):
             found += _methods(entry, f"{name or entry.name}: " if name or models > 1 else "", options)
         elif isinstance(entry, str | os.PathLike):
-            finished = FinishedEdits(Path(entry), notes)
+            finished = FinishedEdits(Path(entry), caveats)
             found.append(Contender(name or (str(entry) if folders > 1 else "edits"), look_up=finished))
         elif callable(entry):
             name = name or getattr(entry, "__name__", "editor").strip("<>")
-            found.append(Contender(name, partial(_call, entry, name, notes)))
+            found.append(Contender(name, partial(_call, entry, name, caveats)))
         else:
             raise InputError(f"An editor is an Editor, a function or a folder of edits, not a {type(entry).__name__}.")
     return list(_told_apart(found))
@@ -82,7 +85,7 @@ def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, no
 def references(editors: Sequence[Editor], paired: bool) -> list[Contender]:
     """Doing nothing; the truth; and the best that a latent model can draw, the truth through its VAE."""
     found = [Contender(COPY, lambda requests: [request.picture for request in requests])]
-    latent = [editor for editor in editors if editor.model.record.backbone != "pocket"]
+    latent = [editor for editor in editors if not editor.backbone.in_pixels]
     if paired:
         found.append(Contender(TRUTH, look_up=_truth))
         found += [Contender(VAE, look_up=partial(_round_trip, editor)) for editor in latent[:1]]
@@ -105,13 +108,16 @@ def _told_apart(found: Iterable[Contender]) -> Iterator[Contender]:
     for contender in found:
         name, count = contender.name, 1
         while name in taken:
-            name = f"{contender.name} ({(count := count + 1)})"
+            count += 1
+            name = f"{contender.name} ({count})"
         taken.add(name)
         yield replace(contender, name=name)
 
 
 def _methods(editor: Editor, prefix: str, options: Options) -> Iterator[Contender]:
-    methods = editor.methods if "all" in options.methods else options.methods or editor.methods[:1]
+    methods = options.methods or editor.methods[:1]
+    if "all" in methods:
+        methods = editor.methods
     for method in methods:
         guidance = None if method == "twin" and len(methods) > 1 else options.guidance
         settings = editor.settings(method, options.steps, guidance=guidance, raw=options.raw, seed=options.seed)
@@ -119,23 +125,30 @@ def _methods(editor: Editor, prefix: str, options: Options) -> Iterator[Contende
 
 
 def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:
-    return Prompt(spelt(editor, prompt.state), None if editor.model.record.backbone == "pocket" else prompt.caption)
+    return Prompt(spelt(editor, prompt.state), prompt.caption if editor.backbone.captions else None)
 
 
 def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> list[Pixels]:
     """As `Editor.edit` does it: drawn at the model's size, and laid over the picture at its own."""
-    prompts = [(prompt_for(editor, request.factual), prompt_for(editor, request.target)) for request in requests]
-    asked = [index for index, (factual, target) in enumerate(prompts) if settings.raw or factual != target]
-    edits = [request.picture for request in requests]
-    if asked:
-        pictures = np.stack([fit(edits[index], editor.size) for index in asked])
-        drawn = editor.draw(pictures, [prompts[i][0] for i in asked], [prompts[i][1] for i in asked], settings)
-        for index, picture, mask in zip(asked, *drawn, strict=True):
-            edits[index] = picture if size_of(edits[index]) == editor.size else paste(edits[index], picture, mask)[0]
+    edits, asked, pictures, factuals, targets = [], [], [], [], []
+    for index, request in enumerate(requests):
+        edits.append(request.picture)
+        factual, target = prompt_for(editor, request.factual), prompt_for(editor, request.target)
+        if settings.raw or factual != target:
+            asked.append(index)
+            pictures.append(fit(request.picture, editor.size))
+            factuals.append(factual)
+            targets.append(target)
+    if not asked:
+        return edits
+    for index, picture, mask in zip(asked, *editor.draw(np.stack(pictures), factuals, targets, settings), strict=True):
+        if size_of(edits[index]) != editor.size:
+            picture, _ = paste(edits[index], picture, mask)
+        edits[index] = picture
     return edits
 
 
-def _call(function: EditFunction, name: str, notes: Notes, requests: Sequence[Request]) -> list[Pixels]:
+def _call(function: EditFunction, name: str, caveats: Caveats, requests: Sequence[Request]) -> list[Pixels]:
     edits = []
     for picture, *prompts in requests:
         factual, target = (dict(prompt.state) or {"caption": prompt.caption or ""} for prompt in prompts)
@@ -143,24 +156,24 @@ def _call(function: EditFunction, name: str, notes: Notes, requests: Sequence[Re
             answer = function(Image.fromarray(picture), factual, target)
         if not isinstance(answer, Image.Image | np.ndarray):
             raise InputError(f"{name} must return a PIL image or an array, not {type(answer).__name__}.")
-        edits.append(_sized(open_picture(answer).pixels, picture, name, notes))
+        edits.append(_sized(open_picture(answer).pixels, picture, name, caveats))
     return edits
 
 
-def _sized(edit: Pixels, like: Pixels, whose: str, notes: Notes) -> Pixels:
+def _sized(edit: Pixels, like: Pixels, whose: str, caveats: Caveats) -> Pixels:
     if edit.shape != like.shape:
         width, height = size_of(like)
-        notes.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
+        caveats.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
     return fit(edit, size_of(like))
 
 
 class FinishedEdits:
     """A folder of edits, each named after its true counterfactual's file, its contrast, or its factual file."""
 
-    def __init__(self, folder: Path, notes: Notes) -> None:
+    def __init__(self, folder: Path, caveats: Caveats) -> None:
         if not folder.is_dir():
             raise InputError(f"There is no folder of edits at {folder}.")
-        self.folder, self.notes = folder, notes
+        self.folder, self.caveats = folder, caveats
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for path in sorted(folder.rglob("*")):
             if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
@@ -168,8 +181,9 @@ class FinishedEdits:
 
     def find(self, case: Case) -> Path:
         stems = [_stem(name) for name in case.names]
-        for form in (form for stem in stems for form in (stem, stem.rpartition("/")[2])):
-            if len(paths := self.paths.get(form, [])) > 1:
+        for stem in stems:
+            paths = self.paths.get(stem) or self.paths.get(stem.rpartition("/")[2], [])
+            if len(paths) > 1:
                 raise InputError(f"{paths[0]} and {paths[1]} are both named as one edit. Keep one.")
             if paths:
                 return paths[0]
@@ -181,9 +195,11 @@ class FinishedEdits:
         )
 
     def __call__(self, case: Case) -> Pixels:
-        return _sized(open_picture(self.find(case)).pixels, case.picture, str(self.folder), self.notes)
+        return _sized(open_picture(self.find(case)).pixels, case.picture, str(self.folder), self.caveats)
 
 
 def _stem(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
-    return str(path.with_suffix("") if path.suffix.lower() in PICTURE_SUFFIXES else path).removesuffix(".edited")
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        path = path.with_suffix("")
+    return str(path).removesuffix(".edited")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,13 +11,13 @@ import numpy as np
 from mvalign.causal import CausalModel, State, Statement, counterfactuals
 from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.backbone import Prompt
+from mvalign.diffusion.prompt import Prompt
 from mvalign.errors import InputError
-from mvalign.evaluation import ledger
+from mvalign.evaluation import estimates
 from mvalign.evaluation.cases import Case
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import RESERVED, TRUTH, Contender, Request
 from mvalign.evaluation.judge import Judge
-from mvalign.evaluation.notes import Notes
 
 FULL, PARTIAL = "fully_observed", "partially_observed"
 """Table 5's tasks: the factual state is given, or the editor has to read it from the picture."""
@@ -55,7 +55,8 @@ class Question:
         return self.places[tuple(state[name] for name in self.names)]
 
     def chances(self, case: Case) -> np.ndarray:
-        factual, do = ({k: s[k] for k in s if k in self.causes.variables} for s in (case.factual.state, case.do))
+        factual = {name: case.factual.state[name] for name in self.causes.names}
+        do = {name: value for name, value in case.do.items() if name in factual}
         chances = np.zeros(len(self.places))
         for world in counterfactuals(self.causes, factual, do):
             chances[self.place(world.state)] += world.probability
@@ -65,29 +66,33 @@ class Question:
 class Mechanics:
     """Takes batches of cases, and counts the outcomes of those that are instances of a statement."""
 
-    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: Judge, notes: Notes) -> None:
-        self.causal, self.judge, self.notes = causal, judge, notes
+    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: Judge, caveats: Caveats) -> None:
+        self.causal, self.judge, self.caveats = causal, judge, caveats
         self.contenders = [contender for contender in contenders if contender.draw or contender.name == TRUTH]
         self.questions = [Question(causal, statement) for statement in causal.statements]
         self.expected: dict[Question, list[np.ndarray]] = defaultdict(list)
         self.seen: dict[tuple[str, str], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
         for contender in contenders:
             if not contender.draw and contender.name not in RESERVED:
-                notes.not_computed[f"Mechanics of {contender.name}"] = "Finished edits may have been told the effects."
+                reason = "Finished edits may have been told the effects."
+                caveats.not_computed[f"Mechanics of {contender.name}"] = reason
 
     def add(self, batch: Sequence[Case]) -> None:
-        asked = [(case, found) for case in batch if (found := [q for q in self.questions if q.asks(case)])]
-        if not asked:
-            return
-        cases = [case for case, _ in asked]
-        for case, questions in asked:
+        cases, asked = [], []
+        for case in batch:
+            questions = [question for question in self.questions if question.asks(case)]
+            if questions:
+                cases.append(case)
+                asked.append(questions)
             for question in questions:
                 self.expected[question].append(question.chances(case))
-        readings = cache(lambda editor: [editor.read(case.picture).state for case in cases])
+        if not cases:
+            return
+        read_by = cache(lambda editor: [editor.read(case.picture).state for case in cases])
         for contender in list(self.contenders):
-            read = readings(contender.editor) if contender.editor and contender.editor.model.reader else None
+            read = read_by(contender.editor) if contender.editor and contender.editor.model.reader else None
             for task, states in self._judged(contender, cases, read).items():
-                for (_, questions), state in zip(asked, states, strict=True):
+                for questions, state in zip(asked, states, strict=True):
                     for question in questions:
                         self.seen[contender.name, task][question].append(question.place(state))
 
@@ -102,7 +107,8 @@ class Mechanics:
         if read is None:
             return {FULL: full}
         partial = list(full)
-        if misread := [index for index, case in enumerate(cases) if read[index] != case.factual.state]:
+        misread = [index for index, case in enumerate(cases) if read[index] != case.factual.state]
+        if misread:
             again = self.judge.read(self._draw(contender, [(cases[index], read[index]) for index in misread]))
             for index, state in zip(misread, again, strict=True):
                 partial[index] = state
@@ -116,21 +122,23 @@ class Mechanics:
     def _give_up(self, contender: Contender, reason: str) -> None:
         self.contenders.remove(contender)
         self.seen.pop((contender.name, FULL), None)
-        self.notes.not_computed[f"Mechanics of {contender.name}"] = reason
+        self.caveats.not_computed[f"Mechanics of {contender.name}"] = reason
 
     def results(self) -> dict[str, Any]:
         """Statements with their true probabilities, and for each editor and task, its figures."""
         questions = [question for question in self.questions if question in self.expected]
         if not questions:
             return {}
-        statements = {
-            q.statement.name: {
-                **{key: getattr(q.statement, key) for key in ("mechanic", "text", "claim")},
-                "edits": len(self.expected[q]),
-                "probability": float(np.mean(self.expected[q], 0)[q.claimed].sum()),
+        statements = {}
+        for question in questions:
+            statement, expected = question.statement, self.expected[question]
+            statements[statement.name] = {
+                "mechanic": statement.mechanic,
+                "text": statement.text,
+                "claim": statement.claim,
+                "edits": len(expected),
+                "probability": float(np.mean(expected, 0)[question.claimed].sum()),
             }
-            for q in questions
-        }
         editors: dict[str, dict[str, Any]] = defaultdict(dict)
         for (name, task), seen in self.seen.items():
             editors[name][task] = self._summary({question: seen[question] for question in questions})
@@ -143,18 +151,21 @@ class Mechanics:
             parts = np.hstack([self.expected[question], np.eye(len(question.places))[places]])
             found = _figures(question, parts.sum(0))
             figures[question.statement.name] = {"obeyed": None} | {key: float(value) for key, value in found.items()}
-            samples.append(_figures(question, ledger.resampled(parts, random)))
-        resampled = {key: [found[key] for found in samples if key in found] for key in ("kl", "obeyed")}
-        means = {key: ledger.mean(figures.values(), key) for key in resampled}
+            samples.append(_figures(question, estimates.resampled(parts, random)))
+        means, intervals = _means(figures.values()), {}
+        for key, mean in means.items():
+            resampled = [found[key] for found in samples if key in found]
+            if resampled:
+                intervals[key] = _around(key, mean, np.mean(resampled, 0))
         by_mechanic = defaultdict(list)
         for question in seen:
             by_mechanic[question.statement.mechanic].append(figures[question.statement.name])
-        return {
-            **means,
-            "intervals": {key: _around(key, means[key], np.mean(each, 0)) for key, each in resampled.items() if each},
-            "mechanics": {m: {key: ledger.mean(rows, key) for key in resampled} for m, rows in by_mechanic.items()},
-            "statements": figures,
-        }
+        mechanics = {mechanic: _means(rows) for mechanic, rows in by_mechanic.items()}
+        return {**means, "intervals": intervals, "mechanics": mechanics, "statements": figures}
+
+
+def _means(rows: Collection[estimates.Row]) -> dict[str, float | None]:
+    return {"kl": estimates.mean(rows, "kl"), "obeyed": estimates.mean(rows, "obeyed")}
 
 
 def _figures(question: Question, sums: np.ndarray) -> dict[str, np.ndarray]:

@@ -10,18 +10,19 @@ import torch
 from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.scaling import fit, size_of
-from mvalign.diffusion import methods, samplers
-from mvalign.diffusion.backbone import Prompt, to_pixels
+from mvalign.contrasts.pictures.scaling import fit, size_of
+from mvalign.diffusion import samplers
 from mvalign.diffusion.clip import load_clip
-from mvalign.diffusion.editor import Editor
-from mvalign.diffusion.methods import Settings
+from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.editing.methods import Settings, guided
+from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import to_pixels
 from mvalign.errors import InputError
 from mvalign.evaluation import similarity
 from mvalign.evaluation.cases import Case
+from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.contenders import Contender, Request, prompt_for
-from mvalign.evaluation.ledger import Row
-from mvalign.evaluation.notes import Notes
+from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.similarity import Embeddings, clip_score, cosine
 
@@ -55,20 +56,25 @@ class Table4:
     """A column for each model's raw DDIM, which is the paper's method, and one for each contender."""
 
     def __init__(
-        self, causal: CausalModel, contenders: Sequence[Contender], options: Options, device: torch.device, notes: Notes
+        self,
+        causal: CausalModel,
+        contenders: Sequence[Contender],
+        options: Options,
+        device: torch.device,
+        caveats: Caveats,
     ) -> None:
         self.causal, self.contenders = causal, contenders
         self.rows: dict[str, list[Row]] = defaultdict(list)
         editors = list(dict.fromkeys(contender.editor for contender in contenders if contender.editor))
-        self.inverters = {
-            f"{editor.name}: " * (len(editors) > 1) + PAPERS_METHOD: (editor, _ddim(editor, contenders, options))
-            for editor in editors
-        }
-        self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), notes)
-        self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), notes)
+        self.inverters = {}
+        for editor in editors:
+            column = f"{editor.name}: {PAPERS_METHOD}" if len(editors) > 1 else PAPERS_METHOD
+            self.inverters[column] = editor, _ddim(editor, contenders, options)
+        self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), caveats)
+        self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
         self.by_clip, self.by_dino = (Embeddings(net.pictures) if net else None for net in (self.clip, self.dino))
         if not editors:
-            notes.not_computed["Exogenous distance"] = "It needs a model to invert the pictures."
+            caveats.not_computed["Exogenous distance"] = "It needs a model to invert the pictures."
 
     def add(self, cases: Sequence[Case]) -> None:
         drawn: dict[str, Sequence[tuple[Pixels, Pixels | None, Row]]] = {
@@ -92,7 +98,8 @@ class Table4:
             if picture is not None:
                 row[f"{kind}_psnr"] = similarity.psnr(picture, case.picture)
                 row[f"{kind}_ssim"] = similarity.ssim(picture, case.picture)
-        if (seen := self.by_clip) and texts is not None:
+        seen = self.by_clip
+        if seen and texts is not None:
             factual, target = texts.cpu()
             row["clip_transfer"] = clip_score(seen(edit), target)
             row["clip_image_text"] = (clip_score(seen(case.picture), factual) + row["clip_transfer"]) / 2
@@ -111,23 +118,29 @@ class Table4:
 @torch.inference_mode()
 def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[tuple[Pixels, Pixels, Row]]:
     """The edit and the reconstruction, both from the factual picture's seed, and how far the truth's seed lies."""
-    backbone, size = editor.backbone, size_of(cases[0].picture)
-    factual, target = ([prompt_for(editor, getattr(case, world)) for case in cases] for world in ("factual", "target"))
+    backbone, size = editor.model.for_method("ddim").backbone, size_of(cases[0].picture)
+    schedule, steps, solver = backbone.schedule, settings.steps, settings.solver
+    before = [prompt_for(editor, case.factual) for case in cases]
+    after = [prompt_for(editor, case.target) for case in cases]
+    factual, target = backbone.condition(before), backbone.condition(after)
+    latents = backbone.encode(np.stack([fit(case.picture, editor.size) for case in cases]))
+    abducting, predicting = samplers.bind(backbone.network, factual), guided(backbone, target, settings.guidance)
+    seeds, edited = samplers.counterfactual(abducting, predicting, schedule, latents, steps, solver)
+    again = samplers.sample(guided(backbone, factual, settings.guidance), schedule, seeds, steps, solver)
+    rows: list[Row] = [{"seed_power": _power(seed)} for seed in seeds]
+    truths = [fit(case.truth, editor.size) for case in cases if case.truth is not None]
+    if truths:
+        for row, gap in zip(rows, seeds - editor.seeds(np.stack(truths), after, steps), strict=True):
+            row["exogenous_distance"] = _power(gap)
 
-    def invert(pictures: list[Pixels], prompts: list[Prompt]) -> torch.Tensor:
-        return editor.seeds(np.stack([fit(picture, editor.size) for picture in pictures]), prompts, settings.steps)
-
-    def render(prompts: list[Prompt]) -> list[Pixels]:
-        denoiser = methods.guided(backbone, backbone.condition(prompts), settings.guidance)
-        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps)
+    def pictures(latents: torch.Tensor) -> list[Pixels]:
         return [fit(picture, size) for picture in to_pixels(backbone.decode(latents))]
 
-    seeds = invert([case.picture for case in cases], factual)
-    rows: list[Row] = [{"seed_power": seed.double().square().mean().item()} for seed in seeds]
-    if truths := [case.truth for case in cases if case.truth is not None]:
-        for row, gap in zip(rows, seeds - invert(truths, target), strict=True):
-            row["exogenous_distance"] = gap.double().square().mean().item()
-    return list(zip(render(target), render(factual), rows, strict=True))
+    return list(zip(pictures(edited), pictures(again), rows, strict=True))
+
+
+def _power(noise: torch.Tensor) -> float:
+    return noise.cpu().double().square().mean().item()
 
 
 def _ddim(editor: Editor, contenders: Sequence[Contender], options: Options) -> Settings:
@@ -136,15 +149,15 @@ def _ddim(editor: Editor, contenders: Sequence[Contender], options: Options) -> 
     return editor.settings("ddim", options.steps if scored else None, guidance=options.guidance, raw=True)
 
 
-def _weights(what: str, name: str | None, load: Callable[[str | None], T], notes: Notes) -> T | None:
+def _weights(what: str, name: str | None, load: Callable[[str | None], T], caveats: Caveats) -> T | None:
     """Weights that were asked for by name must load. The usual ones may be missing."""
     if name == OFF:
-        notes.not_computed[what] = "It was turned off."
+        caveats.not_computed[what] = "It was turned off."
         return None
     try:
         return load(name)
     except InputError as error:
         if name:
             raise
-        notes.not_computed[what] = str(error)
+        caveats.not_computed[what] = str(error)
         return None

@@ -1,4 +1,4 @@
-"""The game as a testbed: beside contrasts, it has lessons for the judge, instances of each statement and an oracle."""
+"""The game as a testbed: beside contrasts, it has data for the judge, instances of each statement and an oracle."""
 
 import csv
 from collections import Counter
@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.scaling import fit
-from mvalign.diffusion.training.data import ENDLESS
+from mvalign.contrasts.pictures.scaling import fit
+from mvalign.diffusion.data import ENDLESS
 from mvalign.evaluation.cases import Testbed
 from mvalign.game import BATTLE, GameContrasts, render
 
@@ -45,14 +45,15 @@ def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], i
     each = max(1, count // CONTRASTS_A_TRIAL)
     return replace(
         testbed,
-        lessons=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
+        judge_data=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
         trials=[GameContrasts(each * n, seed, mechanic=name, stream="benchmark") for name, n in statements.items()],
         render=lambda name, state: render(state, scene(name)),
     )
 
 
 def _same_rules(folder: ContrastFolder) -> bool:
-    return folder.causal.to_json() == BATTLE.to_json()
+    """Its wording may be any."""
+    return folder.causal.to_json() | {"wording": None} == BATTLE.to_json() | {"wording": None}
 
 
 def _scene_seeds(folder: ContrastFolder) -> dict[str, int]:
