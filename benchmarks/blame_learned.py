@@ -26,8 +26,16 @@ def finds_thin_ice(seed):
     return bool(regions) and regions[0].bounds["cell"] == (worlds.THIN_ICE, worlds.THIN_ICE)
 
 
-def squall(size):
-    return lambda seed: is_only(step_of(seed, 30), worlds.boat(seed, step_of(seed, 30), size))
+def finds_squall(seed, size):
+    step = step_of(seed, 30)
+    return is_only(step, worlds.boat(seed, step, size))
+
+
+def finds_squall_over_episodes(seed, size):
+    """The squall comes at the same step of each episode, and that step must get most blame."""
+    step = step_of(seed, 30)
+    result = pool(worlds.boat(seed, step, size))
+    return result.significant and result.blame.reshape(result.episodes, -1).sum(axis=0).argmin() == step
 
 
 COUNTS = {
@@ -35,8 +43,9 @@ COUNTS = {
     "right: FrozenLake's table, a weighted choice of cell": lambda seed: is_blamed(worlds.lake(seed, weighted=True)),
     "right: FrozenLake's table, 20 episodes": lambda seed: pool(worlds.lake(20 * seed)).significant,
     "right: boat": lambda seed: is_blamed(worlds.boat(seed)),
-    "planted: boat, a squall of 6": squall(6.0),
-    "planted: boat, a squall of 3": squall(3.0),
+    "planted: boat, a squall of 6": lambda seed: finds_squall(seed, 6.0),
+    "planted: boat, a squall of 3": lambda seed: finds_squall(seed, 3.0),
+    "planted: boat, a squall of 3, 20 episodes": lambda seed: finds_squall_over_episodes(20 * seed, 3.0),
     "planted: FrozenLake, thin ice, 20 episodes": lambda seed: finds_thin_ice(20 * seed),
     "planted: CartPole, a gust at step 50": lambda seed: is_only(50, worlds.cartpole(seed, {50: 3.0})),
 }
@@ -46,30 +55,37 @@ def counts(seeds):
     print("| Model | Blamed if right, found if planted | Seconds, at most |\n|---|---|---|")
     for name, trial in COUNTS.items():
         outcomes, seconds = [], []
-        for seed in range(seeds):
+        for seed in seeds:
             start = time.process_time()
             outcomes.append(trial(seed))
             seconds.append(time.process_time() - start)
-        print(f"| {name} | {sum(outcomes)} of {seeds} | {max(seconds):.1f} |", flush=True)
+        print(f"| {name} | {sum(outcomes)} of {len(seeds)} | {max(seconds):.1f} |", flush=True)
 
 
 def mountain_car(seeds):
     """Two search seeds on each network."""
-    for seed in range(seeds):
+    for seed in seeds:
         start, hybrid = time.process_time(), worlds.mountain_car(seed)
         first, second = (hybrid.attribute(seed=search) for search in (0, 1))
-        shared = len(set(first.ranked()[:5]) & set(second.ranked()[:5]))
-        largest = max(first.standard_errors.values(), default=0)
         print(
             f"MountainCar {seed}: gap {first.gap:g}, tolerance {first.tolerance:.3g}, {len(first.phi)} blamed, "
             f"same steps {first.phi.keys() == second.phi.keys()}, same phi {first.phi == second.phi}, "
-            f"{shared} of the top five shared, standard errors up to {largest:.2g}, "
             f"{first.rollouts} rollouts, {time.process_time() - start:.1f} s"
         )
 
 
+def cartpole(seeds):
+    for seed in seeds:
+        start = time.process_time()
+        result = worlds.cartpole(seed, {50: 3.0}).attribute()
+        print(
+            f"CartPole {seed}: gap {result.gap:g}, blamed {result.ranked()[:5]}, "
+            f"{result.test_rollouts} + {result.rollouts} rollouts, {time.process_time() - start:.1f} s"
+        )
+
+
 def pendulum(seeds):
-    for seed in range(seeds):
+    for seed in seeds:
         start = time.process_time()
         result = worlds.pendulum(seed).attribute()
         print(
@@ -78,12 +94,18 @@ def pendulum(seeds):
         )
 
 
-PARTS = {"counts": (counts, 40), "mountain-car": (mountain_car, 10), "pendulum": (pendulum, 10)}
+PARTS = {
+    "counts": (counts, 40),
+    "cartpole": (cartpole, 10),
+    "mountain-car": (mountain_car, 10),
+    "pendulum": (pendulum, 10),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("--seeds", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     run, seeds = PARTS[arguments.part]
-    run(arguments.seeds or seeds)
+    run(range(arguments.first_seed, arguments.first_seed + (arguments.seeds or seeds)))

@@ -1,7 +1,8 @@
 """How much new data closes the gap of the rover example, by where the data is collected.
 
 The new data doubles from round to round, and the network is trained again on the old and the new together. The gap is
-closed once its mean size over held-out episodes is a tenth of what it was.
+closed once its mean size over held-out episodes is a tenth of what it was. Each way of collecting gives the new rows,
+and the number of real steps that it played to choose them.
 """
 
 import argparse
@@ -21,17 +22,19 @@ CLOSED = 0.1
 def blamed_regions(model, count, rng):
     """Uniformly within the regions that `pool` names for the present model, each by its blame."""
     hybrid = Hybrid(rover.Field(), model, rover.steer, HORIZON, seed=int(rng.integers(5000)))
-    regions = pool(hybrid, BLAME_EPISODES, tolerance=0, progress=False).regions
+    episodes = [hybrid.with_seed(hybrid.seed + offset) for offset in range(BLAME_EPISODES)]
+    played = sum(len(one.episode.actions) for one in episodes)
+    regions = pool(episodes, tolerance=0, progress=False).regions
     if not regions:
-        return anywhere(model, count, rng)
+        return rover.random_inputs(count, rng), played
     weights = np.abs([region.blame for region in regions]) + 1e-9
     boxes = np.array([list(region.bounds.values()) for region in regions])
     chosen = boxes[rng.choice(len(regions), count, p=weights / weights.sum())]
-    return rng.uniform(chosen[..., 0], chosen[..., 1])
+    return rng.uniform(chosen[..., 0], chosen[..., 1]), played
 
 
 def anywhere(model, count, rng):
-    return rover.random_inputs(count, rng)
+    return rover.random_inputs(count, rng), 0
 
 
 def the_policys_episodes(model, count, rng):
@@ -39,7 +42,7 @@ def the_policys_episodes(model, count, rng):
     rows = []
     while len(rows) < max(count, 500):
         rows += play(int(rng.integers(5000)))
-    return rng.permutation(rows)[:count]
+    return rng.permutation(rows)[:count], len(rows) - count
 
 
 def play(seed, model=None):
@@ -57,29 +60,31 @@ def gap(model):
 
 
 def data_needed(collect, seed):
-    """The first of `SIZES` that closes the gap, or infinity."""
+    """The first of `SIZES` that closes the gap, or infinity, and the real steps played besides."""
     rng, inputs = np.random.default_rng([seed, 1]), rover.training_inputs(seed)
     model = rover.learn(inputs, seed)
-    goal = CLOSED * gap(model)
+    goal, besides = CLOSED * gap(model), 0
     for size in SIZES:
-        inputs = np.vstack([inputs, collect(model, size + rover.TRAINING_STEPS - len(inputs), rng)])
+        rows, played = collect(model, size + rover.TRAINING_STEPS - len(inputs), rng)
+        inputs, besides = np.vstack([inputs, rows]), besides + played
         model = rover.learn(inputs, seed)
         if gap(model) <= goal:
-            return size
-    return np.inf
+            return size, besides
+    return np.inf, besides
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=9)
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
-    print("| Collected from | Median | By seed | Seconds |\n|---|---|---|---|")
+    print("| Collected from | Median | By seed | Median with the steps played | Seconds |\n|---|---|---|---|---|")
     for collect in blamed_regions, anywhere, the_policys_episodes:
         start, seeds = time.process_time(), range(options.first_seed, options.first_seed + options.seeds)
-        needed = [data_needed(collect, seed) for seed in seeds]
-        name = collect.__name__.replace("_", " ")
-        print(f"| {name} | {np.median(needed):g} | {needed} | {time.process_time() - start:.0f} |", flush=True)
+        needed, besides = zip(*(data_needed(collect, seed) for seed in seeds), strict=True)
+        name, seconds = collect.__name__.replace("_", " "), time.process_time() - start
+        in_all = np.median(np.add(needed, besides))
+        print(f"| {name} | {np.median(needed):g} | {list(needed)} | {in_all:g} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import blame_worlds as worlds
 from mvalign import InputError
-from mvalign.diagnostics.blame import Hybrid, pool, report
+from mvalign.diagnostics.blame import Hybrid, pool, regions, report
 from mvalign.diagnostics.blame.examples import ring, rover
 from tests.blame.test_hybrid import drifting
 
@@ -19,6 +19,23 @@ def test_thin_ice_that_no_single_episode_shows_is_found_over_many():
     result = pool(hybrid, 20)
     assert result.p_value < 0.01 and result.regions[0].where == {"cell": (worlds.THIN_ICE,) * 2}
     assert result.blame.sum() / 20 == pytest.approx(result.gap, abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_fault_among_luck_keeps_its_width(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.uniform(size=(2000, 2))
+    blame = rng.normal(size=2000) - (abs(values[:, 0] - 0.45) < 0.15)
+    worst = regions.find(["x", "y"], values, blame, np.arange(2000) // 100, is_random=True)[0]
+    assert worst.where["x"] == pytest.approx((0.3, 0.6), abs=0.04)
+
+
+def test_a_margin_with_no_more_blame_than_luck_is_trimmed():
+    cells = np.repeat([0.0, 1.0, 2.0], [160, 20, 20])
+    blame = np.concatenate([np.zeros(160), np.resize([-3.0, 1.8], 20), np.full(20, -1.0)])
+    found = regions.find(["cell"], cells[:, None], blame, np.arange(200) % 20, is_random=True)
+    assert [region.where for region in found] == [{"cell": (2, 2)}]
+    assert set(cells[regions._core(cells, blame)]) == {2}
 
 
 def test_a_right_random_model_has_no_regions():

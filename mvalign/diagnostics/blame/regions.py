@@ -18,9 +18,11 @@ LEAVES = 8
 LEAST_GAIN = 0.05
 """Of the variance that the whole tree explains, the part that makes a cut worth keeping."""
 EDGES = 33
+"""The quantiles of a feature at which a random model's region may begin or end."""
 LEAST_SHARE = 0.1
 """Of all the blame, the part that makes a region worth naming."""
-STANDARD_ERRORS = 3
+STANDARD_ERRORS, MARGIN_ERRORS = 3, 2
+"""By how many standard errors a random model's region must stand out, and its margins to stay part of it."""
 
 
 @dataclass(frozen=True)
@@ -104,11 +106,21 @@ def find(names: Sequence[str], values: Floats, blame: Floats, episodes: Steps, *
 
 
 def _core(values: Floats, blame: Floats) -> Mask:
-    """The range of one feature in which blame stands out most from noise, which grows as the root of the steps."""
+    """The range of one feature in which blame stands out most from noise, less any margins that luck explains.
+
+    Noise grows as the root of the steps. Luck has mean zero, so the variance of its sum is its sum of squares.
+    """
     edges = np.unique(np.quantile(values, np.linspace(0, 1, EDGES), method="lower"))
     ranges = [(low <= values) & (values <= high) for low, high in itertools.combinations_with_replacement(edges, 2)]
-    sign = np.sign(blame.sum())
-    return max(ranges, key=lambda inside: sign * blame[inside].sum() / np.sqrt(inside.sum()))
+    blame = blame * np.sign(blame.sum())
+    widest = max(ranges, key=lambda inside: blame[inside].sum() / np.sqrt(inside.sum()))
+
+    def leaves_only_luck(inside: Mask) -> bool:
+        margins = blame[widest & ~inside]
+        return bool(margins.sum() <= MARGIN_ERRORS * np.sqrt(np.sum(margins**2)))
+
+    narrower = [inside for inside in ranges if widest[inside].all() and leaves_only_luck(inside)]
+    return max(narrower, key=lambda inside: blame[inside].mean())
 
 
 def _state(hybrid: Hybrid, transition: Any) -> dict[str, float]:
