@@ -1,6 +1,7 @@
 """Blame beside its peers, on a ring with three lone faults and a pair that harms only together.
 
 python benchmarks/blame.py peers      every method at 500 steps (needs the `peers` extra)
+python benchmarks/blame.py lone       the paper's settings on five lone faults, at 500 steps
 python benchmarks/blame.py million    bisection and Recursive-phi at a million steps
 python benchmarks/blame.py runner     the million-step ring through `Hybrid`: time and memory
 python benchmarks/blame.py pong       which blackouts matter, by trying every subset of them
@@ -116,6 +117,12 @@ def peers(seeds: int) -> None:
         measure(name, method, lambda seed: ring.ring_joint(500, seed).hybrid, 500, seeds)
 
 
+def lone(seeds: int) -> None:
+    print(HEADER)
+    for name in "recursive", "recursive-published":
+        measure(name, partial(ours, method=name), lambda seed: ring.ring(500, seed).hybrid, 500, seeds)
+
+
 def million(seeds: int) -> None:
     """The ring's return in closed form, since Recursive-phi's rollouts would take hours to simulate."""
 
@@ -168,7 +175,7 @@ def blackouts(seeds: int) -> None:
 
 
 HEADER = "| Method | Rollouts | Seconds | Precision | Recall |\n|---|---|---|---|---|"
-PARTS = {"peers": peers, "million": million, "runner": runner, "pong": blackouts}
+PARTS = {"peers": peers, "lone": lone, "million": million, "runner": runner, "pong": blackouts}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
