@@ -10,6 +10,7 @@ from benchmarks import blame_worlds as worlds
 from mvalign import InputError
 from mvalign.diagnostics.blame import Hybrid, pool, regions, report
 from mvalign.diagnostics.blame.examples import ring, rover
+from mvalign.reporting.page import shown
 from tests.blame.test_hybrid import drifting
 
 
@@ -68,6 +69,7 @@ def test_the_rovers_network_needs_data_on_the_dune_that_it_crosses(cli, tmp_path
     assert math.dist(centre, rover.DUNES[0]) < rover.RADIUS / 2 and worst["blame"] < answer["gap"] / 2 < 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.index("A rover drives") < page.index("The gap is the real return") < page.index("Real return")
+    assert " to ".join(map(shown, worst["bounds"]["y"])) in page
 
 
 def fined(features):

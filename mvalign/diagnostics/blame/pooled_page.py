@@ -13,7 +13,7 @@ NOTATION = (
     "The gap is the real return less the model's, as a mean over episodes. A step's blame is how far the model's "
     "forecast of the return moves on seeing what that step really did: negative where the model was too hopeful. "
     "A region is a box of states and actions, and its blame is that of its steps in an average episode. "
-    "After ± stands a standard error."
+    "A number after ± is a standard error."
 )
 
 
@@ -34,6 +34,7 @@ def page(result: Pooled, about: str) -> Page:
         columns = ["region", "blame", "standard error", "% of the gap", "% of the steps", "episodes"]
         blocks.append(Table("Where the model needs data", columns, rows))
         blocks.append(Plot("Blame by state and action", lambda axes: _map(axes, result)))
+        blocks.append(_bounds(result))
     return Page("Where does the model need data?", blocks, verdict(result))
 
 
@@ -49,6 +50,15 @@ def verdict(result: Pooled) -> str:
         return returns
     worst = result.regions[0]
     return f"The model needs data {'at ' if worst.where else ''}{worst.describe()}. {returns}"
+
+
+def _bounds(result: Pooled) -> Table:
+    """A region is named by a few features, but its steps cover only part of the others' ranges too."""
+    rows = []
+    for name in result.features:
+        ranges = (" to ".join(dict.fromkeys(map(shown, region.bounds[name]))) for region in result.regions)
+        rows.append([name, *ranges])
+    return Table("Ranges to collect data in", ["feature", *(region.describe() for region in result.regions)], rows)
 
 
 def _map(axes: Any, result: Pooled) -> None:
