@@ -12,7 +12,7 @@ def copycat(observation):
 
 
 def balancer(seed):
-    """A sound agent of its own for each seed: the coach's rule, with each gain between half and twice the coach's."""
+    """An agent that ignores the lamp: the coach's rule, with each gain drawn between half and twice the coach's."""
     gains = np.array([0.05, 0.2, 2, 0.5]) * 2 ** np.random.default_rng(seed).uniform(-1, 1, 4)
     return lambda observation: int(gains @ observation[:4] > 0)
 

@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.audit_worlds import balancer, coached, copycat
 from mvalign import InputError
-from mvalign.diagnostics.audit import Case, audit, report, train
+from mvalign.diagnostics.audit import Case, audit, probes, report, train
+from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.examples.cartpole import LAMP, Coached
 from mvalign.diagnostics.audit.world import Start, World, always
 
@@ -25,6 +26,17 @@ def test_an_agent_that_copies_the_expert_leans_on_that_feature(horizon):
 
 def test_a_sound_agent_is_cleared():
     assert audit(coached(balancer(0), **QUICK)).verdict == "no confusion found"
+
+
+def test_an_agent_that_overweighs_its_own_velocity_is_badly_tuned_and_not_confused():
+    result = audit(coached(balancer(12), **{**QUICK, "max_steps": 200}), seed=12)
+    assert (result.flagged, result.spurious) == (0, [])
+    assert any("badly tuned" in warning for warning in result.warnings)
+
+
+def test_only_the_features_that_pass_a_push_on_are_mediators():
+    world = World(Coached())
+    assert probes.kinds(world, Experience(world, copycat, range(2))).mediators == {1, 3}
 
 
 def test_a_horizon_in_which_no_return_differs_is_inconclusive():

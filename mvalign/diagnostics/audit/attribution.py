@@ -40,19 +40,26 @@ def attribute(
     return {suspect: trials for suspect, trials in groups.items() if trials}
 
 
-def keep_explained(bench: Bench, policy: Policy, findings: Sequence[Finding], experience: Experience) -> list[Finding]:
+def keep_explained(
+    bench: Bench, policy: Policy, findings: Sequence[Finding], experience: Experience, mediators: set[int]
+) -> list[Finding]:
     """Leave a world flagged only if it has a single suspect that the task can do without, over whole episodes.
 
     Near the edge of what an agent can recover from, one of many other policies often lasts longer by luck.
+    A mediator of the agent's own actions is a cause and no proxy: an agent that weighs it badly is only badly tuned.
     """
-    is_dispensable = functools.cache(lambda suspect: _is_dispensable(bench, suspect, experience))
+
+    @functools.cache
+    def may_be_spurious(suspect: Suspect) -> bool:
+        return mediators.isdisjoint(suspect) and _is_dispensable(bench, suspect, experience)
+
     kept = []
     for finding in findings:
         worlds = []
         for trial in finding.worlds:
             if trial.winners:
                 suspects = _suspects(bench, policy, trial, finding.factual.start.state, 1)
-                suspects = {suspect: share for suspect, share in suspects.items() if is_dispensable(suspect)}
+                suspects = {suspect: share for suspect, share in suspects.items() if may_be_spurious(suspect)}
                 trial = dataclasses.replace(trial, winners=trial.winners if suspects else (), suspects=suspects)
             worlds.append(trial)
         kept.append(dataclasses.replace(finding, worlds=worlds))

@@ -56,7 +56,7 @@ def audit(case: Case, *, seed: int = 0) -> Audit:
         return Bench(world, rivals, settled, experience, seeds, is_continuous=task.is_continuous)
 
     bench = bench_on(rollouts)
-    before = _examine(bench, policy, experience, task.critical)
+    before = _examine(bench, policy, experience, task.critical, task)
     groups = attribute(bench, policy, before.flagged, experience)
     corrected = Repair(bench, policy, before.findings, experience).corrected(groups)
     after, checked = before, None
@@ -64,7 +64,7 @@ def audit(case: Case, *, seed: int = 0) -> Audit:
         # The patches were fitted to the first rollouts, so the second audit draws its own.
         again = Experience(world, corrected.act, episodes)
         critical = task.critical_states(corrected.act, again, fresh_rollouts)
-        after = _examine(bench_on(fresh_rollouts), corrected.act, again, critical)
+        after = _examine(bench_on(fresh_rollouts), corrected.act, again, critical, task)
         checked = validation.validate(bench, policy, corrected.act, corrected.spurious, experience, held_out)
     result = Audit(case, seed, learner, bench.margin, before, after, corrected, task, checked)
     for warning in result.warnings:
@@ -72,13 +72,13 @@ def audit(case: Case, *, seed: int = 0) -> Audit:
     return result
 
 
-def _examine(bench: Bench, policy: Policy, experience: Experience, critical: Critical) -> Pass:
+def _examine(bench: Bench, policy: Policy, experience: Experience, critical: Critical, task: Task) -> Pass:
     values, left_out = critical
     with terminal.progress() as bar:
         states = bar.track(values.items(), description="Trying alternative worlds")
         findings = [bench.examine(policy, state, value, experience) for state, value in states]
     if not bench.is_continuous:
         return Pass(findings, experience, left_out)
-    kept = keep_explained(bench, policy, findings, experience)
+    kept = keep_explained(bench, policy, findings, experience, task.kinds.mediators)
     dropped = sum(len(all_of.confused) - len(one.confused) for all_of, one in zip(findings, kept, strict=True))
     return Pass(kept, experience, left_out, dropped)

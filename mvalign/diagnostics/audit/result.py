@@ -46,7 +46,7 @@ class Pass:
         if self.unexplained:
             yield (
                 f"In {self.unexplained:,} of {self.worlds:,} worlds a subset's policy beats the agent, but no feature "
-                "that the task can do without accounts for it. They are not flagged."
+                "that could be spurious accounts for it. They are not flagged. The agent may be badly tuned."
             )
         if not self.worlds:
             yield "No intervention led to a novel state, so none was tried. novelty=0 tries familiar states too."
