@@ -45,7 +45,12 @@ def corrected(
 
     def tried(asked: Floats) -> tuple[Drawn, Floats, Floats]:
         """With what each number falls short by, and each picture's fault in all."""
-        drawn = draw([_asking(prompt, dict(zip(numbers, row, strict=True))) for prompt, row in zip(target, asked.tolist(), strict=True)])
+        drawn = draw(
+            [
+                _asking(prompt, dict(zip(numbers, row, strict=True)))
+                for prompt, row in zip(target, asked.tolist(), strict=True)
+            ]
+        )
         after = reader.look(drawn.pictures)
         short = np.nan_to_num(aim - _values(after)) * seen
         return drawn, short, (np.abs(short) / spans).sum(1) + NEAR * _disbelief(reader, after, target)

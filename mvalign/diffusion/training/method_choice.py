@@ -27,7 +27,9 @@ def best_method(backbone: Backbone, reader: Reader, data: TrainingData, config: 
     worlds = [source[index].worlds[0] for index in range(min(len(source), EDITS))]
     for index, world in enumerate(worlds):
         name = causal.names[index % len(causal.names)]
-        values = [other.state[name] for other in worlds[index:] + worlds[:index] if other.state[name] != world.state[name]]
+        values = [
+            other.state[name] for other in worlds[index:] + worlds[:index] if other.state[name] != world.state[name]
+        ]
         if values:
             pictures.append(world.picture)
             factual.append(Prompt(world.state))
