@@ -4,17 +4,20 @@ import pytest
 import torch
 
 from mvalign import Editor
+from mvalign.contrasts.simulation import Simulator
 from mvalign.diffusion.backbones import builder_for
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config_file import load_config
 from mvalign.diffusion.training.loop import Loop
+from mvalign.diffusion.training.retoucher_objective import RetoucherTask
 from mvalign.diffusion.training.run import denoiser_task
 from mvalign.diffusion.training.runtime.monitor import Monitor
 from mvalign.diffusion.training.runtime.one_process import OneProcess
 from mvalign.evaluation import evaluate
 from mvalign.game import GameContrasts
 from tests.support import duel, mps
+from tests.support.lamps import lamps
 from tests.support.miniature import miniature_checkpoint
 
 
@@ -55,4 +58,14 @@ def test_a_training_step(trace):
     task = denoiser_task(builder_for(config), TrainingData(duel.Duels(range(8)), duel.Duels([])), device)
     with trace:
         Loop(task, OneProcess(device), Monitor(1)).run()
+    assert "convolution_backward" in trace.operations and trace.faults() == set()
+
+
+def test_a_retoucher_trains_and_edits(trace):
+    tiny = "retoucher.architecture={glance: 32, channels: [8, 8, 8], context: 8, shapes: 8, width: 8}"
+    config, device = load_config(None, [tiny, "retoucher.batch=2"]), torch.device("cpu")
+    task = RetoucherTask(TrainingData.from_simulator(Simulator(lamps)), config, device)
+    with trace:
+        Loop(task, OneProcess(device), Monitor(1)).run()
+        task.review()
     assert "convolution_backward" in trace.operations and trace.faults() == set()

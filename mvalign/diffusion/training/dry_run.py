@@ -1,6 +1,7 @@
 """What a run would be and cost. It writes no model and downloads no weights."""
 
 import os
+from typing import TYPE_CHECKING
 
 import psutil
 import torch
@@ -12,6 +13,9 @@ from mvalign.diffusion.data import ENDLESS, TrainingData
 from mvalign.diffusion.devices import autocast, memory_advice, precision_on, quickest, training_device
 from mvalign.diffusion.training.config import Config
 from mvalign.terminal import hours
+
+if TYPE_CHECKING:
+    from mvalign.diffusion.training.loop import Task
 
 
 @memory_advice("A run would too. Try a smaller batch with more accumulation, or --device cpu.")
@@ -35,16 +39,24 @@ def _tried(builder: Builder, data: TrainingData, device: torch.device, precision
     config = builder.config
     if not steps:
         return f"Memory: about {1 + config.batch / 64:.1f} GiB. Time: {hours(60 * (config.minutes or 0))}."
-    from mvalign.diffusion.training.run import denoiser_task
+    from mvalign.diffusion.training.retoucher_objective import RetoucherTask
+    from mvalign.diffusion.training.run import DENOISER_SHARE, denoiser_task
 
-    task = denoiser_task(builder, data, device)
+    seconds = steps * _step_seconds(denoiser_task(builder, data, device), device, precision)
+    if config.retoucher.enabled:
+        if not config.retoucher.steps:
+            seconds *= DENOISER_SHARE
+        pace = _step_seconds(RetoucherTask(data, config, device), device, precision)
+        seconds += (config.retoucher.steps or steps) * pace
+    return f"Memory: about {psutil.Process().memory_info().rss / 2**30 + 0.3:.1f} GiB. Time: about {hours(seconds)}."
 
+
+def _step_seconds(task: "Task", device: torch.device, precision: str) -> float:
     def one_pass() -> float:
         with autocast(device, precision):
-            terms = task.terms(task.network, 0, range(config.batch))
+            terms = task.terms(task.network, 0, range(task.batch))
         loss = torch.stack([term.share() for term in terms.values()]).sum()
         loss.backward()
         return loss.item()
 
-    seconds = steps * config.accumulation * quickest(one_pass) * 1.5  # With the optimiser and the reader.
-    return f"Memory: about {psutil.Process().memory_info().rss / 2**30 + 0.3:.1f} GiB. Time: about {hours(seconds)}."
+    return task.accumulation * quickest(one_pass) * 1.5  # With the optimiser and the reader.
