@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import ndimage
+from skimage.metrics import structural_similarity
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.diffusion.hub import Repository, is_hub_id
@@ -33,11 +33,8 @@ def ssim(first: Pixels, second: Pixels) -> float | None:
         return None
     if np.array_equal(first, second):
         return 1.0
-    # In single precision the variances of a bright, flat region are mostly rounding.
-    pictures = unit(first).double(), unit(second).double()
-    _, everywhere = structural_similarity_index_measure(*pictures, data_range=1.0, return_full_image=True)
-    rim = WINDOW // 2
-    return everywhere[..., rim:-rim, rim:-rim].mean().item()
+    wang = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 255, "channel_axis": -1}
+    return float(structural_similarity(first, second, **wang))
 
 
 def detail(edit: Pixels, truth: Pixels, changed: np.ndarray) -> float | None:

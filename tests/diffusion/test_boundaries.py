@@ -2,7 +2,7 @@ import re
 
 from tests.support.training import ROOT
 
-ASKS = re.compile(r"""(?<!require\()["'](pocket|stable)["']|\b(config|chosen)\.(base|pocket|stable)\b""")
+ASKS = re.compile(r"""(?<!require\()(?<!kind=)["'](pocket|stable)["']|\b(config|chosen)\.(base|pocket|stable)\b""")
 
 
 def test_only_the_backbones_ask_which_backbone_there_is():

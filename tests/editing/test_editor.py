@@ -17,7 +17,9 @@ def test_setting_what_already_holds_changes_nothing(editor, shieldless):
     edit = editor.edit(shieldless.picture, set={"shield": 0})
     assert np.array_equal(edit.image, shieldless.picture)
     assert not edit.mask.any()
-    assert (edit.probability, edit.changes) == (1, ())
+    assert edit.changes == ()
+    assert 0.98 < edit.probability == editor.read(shieldless.picture).probability
+    assert editor.edit(shieldless.picture, set={"shield": 0}, given=shieldless.state).probability == 1
 
 
 @pytest.mark.parametrize("method", ["twin", "offset", "replay", "ddim"])

@@ -100,7 +100,7 @@ def test_the_scores_are_shown_before_the_judge_trains_or_weights_are_fetched(cli
     def slow(*_):
         raise InputError("Not yet.")
 
-    monkeypatch.setattr("mvalign.evaluation.run.judge_for", slow)
+    monkeypatch.setattr("mvalign.evaluation.judging.judge_for", slow)
     monkeypatch.setattr("mvalign.evaluation.run.Table4", slow)
     run = cli("eval", "--editor", "tests.support.duel:copies", "--limit", 3, "--out", tmp_path)
     assert "Not yet." in run.err

@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from pytest import approx
 from safetensors.torch import load_file, save_file
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import peak_signal_noise_ratio
+from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign import InputError
 from mvalign.contrasts.captions import caption
@@ -28,9 +29,10 @@ def pairs():
 
 
 @pytest.mark.parametrize("pair", list(pairs()), ids=["game", "noise", "flat"])
-def test_psnr_and_ssim_agree_with_scikit_image(pair):
-    wang = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 255, "channel_axis": -1}
-    assert similarity.ssim(*pair) == approx(structural_similarity(*pair, **wang), abs=1e-6)
+def test_psnr_and_ssim_agree_with_other_libraries(pair):
+    tensors = (similarity.unit(picture).double() for picture in pair)
+    _, everywhere = structural_similarity_index_measure(*tensors, data_range=1.0, return_full_image=True)
+    assert similarity.ssim(*pair) == approx(everywhere[..., 5:-5, 5:-5].mean().item(), abs=1e-6)
     assert [similarity.psnr(*pair), truth.psnr(*pair)] == approx([peak_signal_noise_ratio(*pair)] * 2, abs=1e-4)
 
 

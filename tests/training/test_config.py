@@ -104,5 +104,6 @@ def test_a_dry_run_prints_a_config_that_reads_back_and_writes_nothing(cli, tmp_p
 
 def test_the_reference_has_every_key():
     page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
-    keys = {re.sub(r"^(reader\.optimizer)\..*", r"\1", key) for key, _ in flattened(Config().model_dump())}
+    tables = r"^((reader|retoucher)\.optimizer|retoucher\.architecture)\..*"
+    keys = {re.sub(tables, r"\1", key) for key, _ in flattened(Config().model_dump())}
     assert not {key for key in keys if f"`{key}`" not in page}

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+STOPS = signal.SIGINT, signal.SIGTERM
+
 
 @contextmanager
 def detached() -> Iterator[None]:
@@ -22,6 +24,7 @@ def detached() -> Iterator[None]:
         yield
         return
     to_worker, to_stand_in = socket.socketpair()
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)  # The worker may start before the stand-in is ready for them.
     child = os.fork()
     if child:
         to_stand_in.close()
@@ -29,6 +32,7 @@ def detached() -> Iterator[None]:
         _stand_in(to_worker)
     if os.fork():
         os._exit(0)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
     to_worker.close()
     threading.Thread(target=_follow, args=[to_stand_in], daemon=True).start()
     status = 1
@@ -50,8 +54,9 @@ def _stand_in(worker: socket.socket) -> NoReturn:
         with suppress(OSError):
             worker.send(b".")
 
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in STOPS:
         signal.signal(number, ask)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
     status = b""
     with suppress(OSError):
         while received := worker.recv(1):
