@@ -78,6 +78,7 @@ def test_unpaired_grey_pictures_are_edited_by_the_method_that_works_on_them(cli,
     assert run.code == 0, run.err
 
     editor = Editor.load(tmp_path / "model")
+    assert editor.settings().method == "replay"
     for number in range(1000, 1008):
         before, after = shapes[:: 1 if number % 2 else -1]
         edit = editor.edit(Image.fromarray(mark(number, before)), set={"shape": after})

@@ -70,6 +70,10 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
 def paste(pixels: Pixels, edited: Pixels, mask: Mask) -> tuple[Pixels, Mask]:
     """`pixels` with the masked part of an edit of another size laid over it, and the mask at the picture's size."""
     size, grid = size_of(pixels), size_of(edited)
+    if size == grid:
+        result = pixels.copy()
+        result[mask] = edited[mask]
+        return result, mask
     edited = np.where(mask[..., None], edited, fit(pixels, grid))
     cover = mask.astype(np.float32)
     if grid[0] >= size[0] and grid[1] >= size[1]:

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import Mask, Size, size_of
 from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.retouching.network import CELL, SCALE, Retoucher, RetoucherSpec
+from mvalign.diffusion.retouching.network import CELL, SCALE, Plan, Retoucher, RetoucherSpec
 from mvalign.diffusion.tensors import to_tensor
 from mvalign.errors import InputError
 
@@ -19,6 +20,8 @@ AT_ONCE, BAND = 2**12, 2**20
 """Pixels that go through the network, and that are searched for them."""
 LONGEST = 8
 """A glance is at most this many times as long as in training."""
+PROBE, DOUBT = 2, 1.0
+"""A large picture is first tried at this multiple of the glance. Where the log odds fall short by more, it stays."""
 
 
 def zoom_of(spec: RetoucherSpec, size: Size) -> float:
@@ -69,21 +72,37 @@ def _retouch(network: Retoucher, picture: Pixels, mask: Mask, factual: Prompt, t
     plan = network.plan(to_tensor(glance_at(picture, glance)[None], device), *conditions)
     if not plan.reach.isfinite().all():
         raise InputError("The retoucher's output is not finite. Its weights are damaged.")
-    centre = torch.tensor([glance], device=device) / (2 * SCALE)
-    for rows, columns in _pixels((plan.reach[0] > spec.reach).cpu().numpy() | raw, size, glance):
-        before = picture[rows, columns]
-        places = torch.from_numpy(places_of(rows, columns, size, glance)).to(device)
-        stroke = network.stroke(plan, places[None], torch.from_numpy(before).to(device)[None] / 255, centre)
-        after = (255 * stroke.colours[0]).round().clamp(0, 255).byte().cpu().numpy()
-        changes = ((stroke.mask[0] > spec.threshold).cpu().numpy() & (after != before).any(1)) | raw
+    cells, extent = (plan.reach[0] > spec.reach).cpu().numpy() | raw, (glance[0] / CELL, glance[1] / CELL)
+    probe = PROBE * glance[0], PROBE * glance[1]
+    if size[0] >= 2 * probe[0] and not raw:
+        down, across = (
+            ((np.arange(few) + 0.5) * n / few).astype(int) for few, n in zip(probe[::-1], size[::-1], strict=True)
+        )
+        likely, small = np.zeros(probe[::-1], bool), picture[np.ix_(down, across)]
+        for rows, columns in _pixels(cells, extent, probe):
+            _, odds = _stroked(network, plan, glance, small, rows, columns)
+            likely[rows, columns] = odds > spec.threshold - DOUBT
+        cells, extent = ndimage.binary_dilation(likely, np.ones((3, 3))), probe
+    for rows, columns in _pixels(cells, extent, size):
+        after, odds = _stroked(network, plan, glance, picture, rows, columns)
+        changes = ((odds > spec.threshold) & (after != picture[rows, columns]).any(1)) | raw
         picture[rows[changes], columns[changes]], mask[rows, columns] = after[changes], changes
 
 
-def _pixels(cells: Mask, size: Size, glance: Size) -> Iterator[tuple[NDArray, NDArray]]:
-    """The rows and columns of the pixels in these cells, some at a time."""
-    across, down = (
-        ((np.arange(n) + 0.5) * (seen / n / CELL)).astype(int) for n, seen in zip(size, glance, strict=True)
-    )
+def _stroked(
+    network: Retoucher, plan: Plan, glance: Size, picture: Pixels, rows: NDArray, columns: NDArray
+) -> tuple[Pixels, NDArray]:
+    """These pixels' new colours, and the log odds that they change."""
+    device = plan.reach.device
+    places = torch.from_numpy(places_of(rows, columns, size_of(picture), glance)).to(device)
+    colours = torch.from_numpy(picture[rows, columns]).to(device) / 255
+    stroke = network.stroke(plan, places[None], colours[None], torch.tensor([glance], device=device) / (2 * SCALE))
+    return (255 * stroke.colours[0]).round().clamp(0, 255).byte().cpu().numpy(), stroke.mask[0].cpu().numpy()
+
+
+def _pixels(cells: Mask, extent: tuple[float, float], size: Size) -> Iterator[tuple[NDArray, NDArray]]:
+    """The rows and columns of the pixels in these cells, some at a time. The picture is `extent` cells large."""
+    across, down = (((np.arange(n) + 0.5) * (count / n)).astype(int) for n, count in zip(size, extent, strict=True))
     band = max(1, BAND // size[0])
     for top in range(0, size[1], band):
         rows, columns = np.nonzero(cells[down[top : top + band]][:, across])

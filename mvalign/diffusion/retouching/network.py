@@ -146,12 +146,13 @@ class Retoucher(nn.Module):
         """For (batch, pixel, 2) places with these colours. `centres` are (batch, 2), those of the pictures."""
         with _exactly(places):
             details, around = _sampled(plan.details, places * (2 * SCALE / CELL)).tensor_split([-3], 2)
-            shapes = (4 * _geometry(places, plan.landmarks) @ plan.shapes).tanh()
+            shapes = (_geometry(places, plan.landmarks) @ (4 * plan.shapes)).tanh()
             signed = 2 * colours - 1
             x = torch.cat([details, shapes, signed, 3 * (signed - around), 0.2 * (places - centres[:, None])], 2)
         for index, layer in enumerate(self.layers):
             scale, shift = plan.modulation[:, index, :, None].unbind(1)
-            inner = F.silu(torch.addcmul(shift, 2 * layer(x), scale + 1))
+            gain = 2 * (scale + 1)  # Of the weights, which are fewer than the pixels.
+            inner = F.silu(torch.baddbmm(shift + gain * layer.bias, x, gain * layer.weight.T))
             x = x + inner if index else inner
         gain, paint, cover, mask = self.head["stroke"](x).float().split([3, 3, 1, 1], 2)
         lit = colours * (0.5 * gain).clamp(max=4).exp()

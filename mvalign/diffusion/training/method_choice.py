@@ -15,7 +15,7 @@ from mvalign.diffusion.prompt import Prompt
 
 log = logging.getLogger(__name__)
 
-EDITS = 16
+EDITS = 32
 CLEARLY = 0.5
 """replay must have under this share of the other method's faults, or chance would choose."""
 
