@@ -12,7 +12,9 @@ from mvalign.diffusion.prompt import Prompt
 
 HARMONICS = (1, 2, 4)
 """Of a number's features, in half turns over its range."""
-NUMBER_FEATURES = 2 + 2 * len(HARMONICS)
+LINEAR_FEATURES = 2
+"""The first of a number's features, which are all that carry over to values that training never combined."""
+NUMBER_FEATURES = LINEAR_FEATURES + 2 * len(HARMONICS)
 
 
 def condition_of(causal: CausalModel, prompts: Sequence[Prompt]) -> Tensor:

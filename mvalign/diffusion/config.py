@@ -210,8 +210,6 @@ class EditConfig(Section):
     replay_steps: int = Field(default=12, ge=1, le=1000)
     ddim_steps: int = Field(default=50, ge=1, le=1000)
     guidance: NonNegativeFloat = 1.0
-    guide: Literal["all", "changes"] = "all"
-    """Guidance leads away from no condition, or from one without the variables that change."""
     corrections: int = Field(default=0, ge=0, le=8)
     """How often an edit is drawn again, asking for numbers that make up for what the reader finds in it."""
     order: int = Field(default=1, ge=1, le=2)

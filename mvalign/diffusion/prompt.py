@@ -19,7 +19,3 @@ class Prompt:
     @staticmethod
     def of(world: World) -> "Prompt":
         return Prompt(world.state, world.caption)
-
-    def shared_with(self, other: "Prompt") -> "Prompt":
-        """The variables that are the same in both."""
-        return Prompt({name: value for name, value in self.state.items() if other.state.get(name) == value})

@@ -20,7 +20,7 @@ DARK = 4
 
 
 class Precedent(NamedTuple):
-    index: int
+    contrast: int
     place: int
     """Of the edit in its contrast."""
     way: int
@@ -74,14 +74,14 @@ class Baselines:
 
     def _change(self, precedent: Precedent) -> NDArray[np.int16]:
         """At full size."""
-        case = list(edits_of(self.source[precedent.index], self.size))[precedent.place]
+        case = list(edits_of(self.source[precedent.contrast], self.size))[precedent.place]
         return precedent.way * (np.asarray(case.truth, np.int16) - case.picture)
 
     def _enlarged(self, field: NDArray[np.float32]) -> NDArray[np.float32]:
         if size_of(field) == self.size:  # type: ignore[arg-type]
             return field
         channels = (Image.fromarray(field[..., index]) for index in range(3))
-        return np.dstack([channel.resize(self.size, Image.Resampling.BILINEAR) for channel in channels])
+        return np.dstack([np.asarray(channel.resize(self.size, Image.Resampling.BILINEAR)) for channel in channels])
 
 
 def _kind(case: Case) -> object:

@@ -23,7 +23,7 @@ from mvalign.reporting.page import Page
 from mvalign.reporting.tracking import Tracker, check_mode
 
 REPORT = "report.html"
-COLUMNS = ("editor", "contrast", "set", "caption", "changed", *TOLD[:-1])
+COLUMNS: tuple[str, ...] = ("editor", "contrast", "set", "caption", "changed", *TOLD[:-1])
 COLUMNS += (*(f"{mode}_{score}" for mode in MODES for score in SCORES), TOLD[-1])
 
 

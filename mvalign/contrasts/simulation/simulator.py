@@ -60,7 +60,8 @@ class Simulator:
         return self.contrasts(survey, "test", _numbers(count, seed))
 
     def _write(self, out: Path, stream: str, numbers: range, split: Callable[[int], str | None]) -> None:
-        edges, source = {}, ReadAhead(self.drawing, self.runner, stream, numbers.stop)
+        edges: dict[tuple[str, str], None] = {}
+        source = ReadAhead(self.drawing, self.runner, stream, numbers.stop)
         with FolderWriter(out) as writer, terminal.progress() as bar:
             for place, number in enumerate(bar.track(numbers, description=f"Running {self.name}")):
                 first, second = worlds = source[number]

@@ -89,7 +89,8 @@ def _timeline(axes: Any, result: Attribution, ranked: list[int], hybrid: Hybrid 
             axes.vlines(steps, 0, phi, color=colour, linewidth=1.5)
             axes.plot(steps, phi, "o", color=colour, markersize=2 if result.stretches else 5, label=label)
     if unsure := [step for step in ranked[:PLOTTED] if result.standard_errors.get(step)]:
-        phi, errors = ([by_step[step] for step in unsure] for by_step in (result.phi, result.standard_errors))
+        phi = [result.phi[step] for step in unsure]
+        errors = [result.standard_errors[step] for step in unsure]
         axes.errorbar(unsure, phi, errors, fmt="none", color=plots.INK, linewidth=0.8, label="standard error")
     for index, (start, stop, share) in enumerate(result.suspects[:LISTED]):
         label = "" if index else "still suspected"

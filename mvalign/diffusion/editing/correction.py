@@ -61,8 +61,8 @@ def corrected(
         other = np.clip(asked + gain * short, least, most)
         drawn, left, found = tried(other)
         better = found < fault
-        for kept, new in zip((*best, asked, short, fault), (*drawn, other, left, found), strict=True):
-            kept[better] = new[better]
+        best.pictures[better], best.masks[better] = drawn.pictures[better], drawn.masks[better]
+        asked[better], short[better], fault[better] = other[better], left[better], found[better]
         gain[~better] /= 2
     return best
 

@@ -30,7 +30,6 @@ class Settings:
     seed: int = 0
     departure: float = EditConfig.model_fields["departure"].default
     solver: Solver = DDIM
-    guide: str = "all"
     corrections: int = 0
 
 
@@ -49,8 +48,6 @@ class Query:
     factual: Tree
     target: Tree
     settings: Settings
-    unled: Tree = None
-    """The condition that guidance leads away from. By default, none."""
 
     def noise(self) -> Callable[[], Tensor]:
         """Each picture gets the same noise, so that its edit does not depend on the others in the batch."""
@@ -59,7 +56,7 @@ class Query:
         return lambda: torch.randn(1, *shape[1:], generator=generator).to(self.latent.device).expand(shape)
 
     def denoiser(self, condition: Tree) -> Denoiser:
-        return guided(self.backbone, condition, self.settings.guidance, self.unled)
+        return guided(self.backbone, condition, self.settings.guidance)
 
     def with_twin(self, noisy: Tensor, t: int, *, mask_only: bool = False) -> Output:
         """One pass that sees the factual world."""
@@ -130,20 +127,19 @@ def supported(backbone: Backbone, config: EditConfig, *, retouches: bool = False
 def default_settings(backbone: Backbone, config: EditConfig, method: str | None = None) -> Settings:
     method = method or config.method or supported(backbone, config)[0]
     steps, guidance = getattr(config, f"{method}_steps"), 1.0 if method == "twin" else config.guidance
-    shared = config.model_dump(include={"departure", "guide", "corrections"})
-    return Settings(method, steps, guidance, solver=solver_of(config), **shared)
+    return Settings(
+        method, steps, guidance, departure=config.departure, solver=solver_of(config), corrections=config.corrections
+    )
 
 
 def solver_of(config: EditConfig) -> Solver:
     return Solver(config.order, config.least_noise)
 
 
-def guided(backbone: Backbone, condition: Tree, guidance: float, unled: Tree = None) -> Denoiser:
+def guided(backbone: Backbone, condition: Tree, guidance: float) -> Denoiser:
     if guidance == 1:
         return samplers.bind(backbone.network, condition)
-    if unled is None:
-        unled = backbone.condition([Prompt()])
-    return samplers.bind(backbone.network, condition, guidance, unled)
+    return samplers.bind(backbone.network, condition, guidance, backbone.condition([Prompt()]))
 
 
 def _mask(query: Query, edited: Tensor, reconstruct: Callable[[], Tensor]) -> Tensor:
@@ -168,9 +164,6 @@ def draw(
     query = Query(
         backbone, backbone.encode(pictures), backbone.condition(factual), backbone.condition(target), settings
     )
-    if settings.guide == "changes" and settings.guidance != 1:
-        shared = [before.shared_with(after) for before, after in zip(factual, target, strict=True)]
-        query = replace(query, unled=backbone.condition(shared))
     answer = METHODS[settings.method](query)
     edited = to_pixels(backbone.decode(answer.latent))
     if settings.raw:

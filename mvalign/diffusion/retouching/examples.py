@@ -76,7 +76,7 @@ def _chosen(regions: list[Mask], count: int, random: np.random.Generator) -> tup
     chosen = np.concatenate(
         [pixels[random.integers(len(pixels), size=n)] for pixels, n in zip(members, counts, strict=True)]
     )
-    expected = sum(r.ravel()[chosen] * (n / len(m)) for r, m, n in zip(regions, members, counts, strict=True))
+    expected = np.sum([r.ravel()[chosen] * (n / len(m)) for r, m, n in zip(regions, members, counts, strict=True)], 0)
     return *np.divmod(chosen, regions[0].shape[1]), (1 / (expected * regions[0].size)).astype(np.float32)
 
 
@@ -99,7 +99,7 @@ def _any_within(mask: Mask, size: Size) -> Mask:
 
 def _cells(small: Mask) -> Mask:
     padded = np.pad(small, [(0, -side % CELL) for side in small.shape])
-    return padded.reshape(len(padded) // CELL, CELL, -1, CELL).any((1, 3))
+    return np.asarray(padded.reshape(len(padded) // CELL, CELL, -1, CELL).any((1, 3)))
 
 
 def _enlarged(cells: Mask, size: Size, glance: Size) -> Mask:

@@ -151,8 +151,9 @@ class Retoucher(nn.Module):
             x = torch.cat([details, shapes, signed, 3 * (signed - around), 0.2 * (places - centres[:, None])], 2)
         for index, layer in enumerate(self.layers):
             scale, shift = plan.modulation[:, index, :, None].unbind(1)
+            weight, bias = layer.parameters()
             gain = 2 * (scale + 1)  # Of the weights, which are fewer than the pixels.
-            inner = F.silu(torch.baddbmm(shift + gain * layer.bias, x, gain * layer.weight.T))
+            inner = F.silu(torch.baddbmm(shift + gain * bias, x, gain * weight.T))
             x = x + inner if index else inner
         gain, paint, cover, mask = self.head["stroke"](x).float().split([3, 3, 1, 1], 2)
         lit = colours * (0.5 * gain).clamp(max=4).exp()

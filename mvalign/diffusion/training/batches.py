@@ -155,7 +155,7 @@ class Examples:
         )
 
     def _with_some_withheld(self, pair: Pair) -> tuple[Prompt, Prompt]:
-        """Guidance on the variables that change needs a denoiser that can do without any of them."""
+        """A denoiser that must do without any one variable learns each apart, and copes with new combinations."""
         names, prompts = self.pairs.source.causal.names, []
         draws = pair.random.random((2, len(names)))
         if pair.parallel:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import default_collate
 
+from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.montage import montage
 from mvalign.diffusion.config import SharedConfig
 from mvalign.diffusion.data import TrainingData
@@ -71,7 +72,8 @@ class RetoucherTask:
 
     def review(self) -> dict[str, Any]:
         """The mean PSNR of held-out edits, both ways where there are few; and a sheet of some."""
-        source, decibels, columns = self.data.validation, [], []
+        source, decibels = self.data.validation, []
+        columns: list[tuple[Pixels, ...]] = []
         for index in range(min(len(source), VALIDATION_PAIRS)):
             worlds = source[index].worlds[:2]
             ways = [worlds, worlds[::-1]][: (len(worlds) - 1) * (1 + (2 * len(source) <= VALIDATION_PAIRS))]

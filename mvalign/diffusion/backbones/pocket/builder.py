@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 UNPAIRED: dict[str, Any] = {
     "batch": 16,
     "loss": {"structure": 0, "cross_world": 0},
-    "draw": {"rarity": 0.5, "log_noise": [-0.1, 1.3]},
+    "pocket": {"harmonics": False},
+    "draw": {"withheld": 0.15, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
     "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "departure": 0.02},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
@@ -75,9 +76,10 @@ class PocketBuilder(Builder):
         size = data.size_within(config.data.resolution or SMALL_SIDE)
         twins = data.paired and config.draw.twin > 0 and config.loss.twin > 0
         architecture, start = options.architecture or Architecture(patch_for(size)), self._start(data, size)
+        layers = {"architecture": architecture, "harmonics": options.harmonics}
         if start:
-            architecture = start.spec.architecture
-        spec = PocketSpec(architecture=architecture, size=size, twins=twins, preconditioned=options.preconditioned)
+            layers = {"architecture": start.spec.architecture, "harmonics": start.spec.harmonics}
+        spec = PocketSpec(**layers, size=size, twins=twins, preconditioned=options.preconditioned)
         palette, colours = None, ""
         if twins and options.palette:
             found = palette_of(data.survey(size), options.palette)

@@ -30,6 +30,8 @@ class PocketConfig(Section):
     """By default chosen from the size of the pictures."""
     preconditioned: bool = False
     """The denoiser returns its input at low noise."""
+    harmonics: bool = True
+    """A number enters also as sines and cosines. Without them, the denoiser extrapolates better."""
     start: str | None = None
     """A pocket model of the same variables whose weights training starts from: its folder, or `shipped`."""
     palette: int = Field(default=512, ge=0, le=8192)
@@ -68,4 +70,5 @@ class PocketSpec(Section):
     preconditioned: bool = False
     noise_range: tuple[PositiveFloat, PositiveFloat] = (0.01, 60.0)
     """Of the geometric schedule of one that is."""
+    harmonics: bool = True
     painter: PainterRules = Field(default_factory=PainterRules)

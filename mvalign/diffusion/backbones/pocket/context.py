@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvalign.diffusion.conditions import NUMBER_FEATURES, number_features
+from mvalign.diffusion.conditions import LINEAR_FEATURES, NUMBER_FEATURES, number_features
 from mvalign.diffusion.twin import Twin
 
 WAVES = 16
@@ -18,7 +18,7 @@ class Context(nn.Module):
     offsets: Tensor
     frequencies: Tensor
 
-    def __init__(self, counts: Sequence[int], numbers: int, width: int) -> None:
+    def __init__(self, counts: Sequence[int], numbers: int, width: int, *, harmonics: bool = True) -> None:
         """`counts` has the number of values of each category."""
         super().__init__()
         starts = list(itertools.accumulate((count + 1 for count in counts), initial=0))
@@ -29,7 +29,8 @@ class Context(nn.Module):
         self.embedding.data[0] /= math.sqrt(max(len(counts) + numbers, 1))
         self.time = nn.Linear(2 * WAVES + 1, width)
         self.mix = nn.Sequential(nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, width))
-        self.numbers = Numbers(numbers, len(counts) + numbers, width) if numbers else None
+        features = NUMBER_FEATURES if harmonics else LINEAR_FEATURES
+        self.numbers = Numbers(numbers, features, len(counts) + numbers, width) if numbers else None
 
     def forward(self, t: Tensor, condition: Tensor, twin: Twin) -> Tensor:
         shown, categories = twin.shown[:, None], len(self.offsets)
@@ -59,13 +60,13 @@ class Context(nn.Module):
 class Numbers(nn.Module):
     """A vector for each smooth feature of a number: where it holds, by how much an edit moves it, and from where."""
 
-    def __init__(self, count: int, variables: int, width: int) -> None:
+    def __init__(self, count: int, features: int, variables: int, width: int) -> None:
         super().__init__()
-        self.embedding = nn.Parameter(torch.randn(3, count, NUMBER_FEATURES, width) * 0.4)
+        self.embedding = nn.Parameter(torch.randn(3, count, features, width) * 0.4)
         self.embedding.data[0] /= math.sqrt(variables)
 
     def forward(self, numbers: Tensor, factual: Tensor, shown: Tensor) -> Tensor:
-        now, before = number_features(numbers), number_features(factual)
+        now, before = (number_features(values)[..., : self.embedding.shape[2]] for values in (numbers, factual))
         changed = (shown & ((numbers - factual).abs() > 0))[..., None]
         features = torch.stack([now, changed * (now - before), changed * before], 1)
         # In fp32, since bf16 keeps only three digits of a number.

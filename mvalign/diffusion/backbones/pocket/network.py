@@ -39,7 +39,7 @@ class PocketNetwork(nn.Module):
         columns, rows = (math.ceil(side / (2 * patch)) for side in spec.size)
         self.patch = patch
         self.conditioning = Preconditioned(schedule) if spec.preconditioned else Plain()
-        self.context = Context(counts, numbers, context)
+        self.context = Context(counts, numbers, context, harmonics=spec.harmonics)
         self.gather = nn.Sequential(nn.Conv2d(6, fine, patch + 2, patch, 1), Positions(fine, 2 * rows, 2 * columns))
         self.descend = nn.Sequential(nn.Conv2d(fine, coarse, 2, 2), Positions(coarse, rows, columns))
         self.glance = nn.Sequential(AttentionPool(coarse, 12, 12), nn.Flatten(), nn.Linear(12 * 12, context))

@@ -27,8 +27,10 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 RUN, LOCK = "run.json", ".lock"
-FREE_KEYS = (*LENGTHS, "log", "edit", "compile", "device", "precision", "data.folder", "data.workers")
-FREE_KEYS += ("reader.steps", "retoucher.steps")
+FREE_KEYS = (
+    *(*LENGTHS, "reader.steps", "retoucher.steps"),
+    *("log", "edit", "compile", "device", "precision", "data.folder", "data.workers"),
+)
 """What may differ when a run resumes, beside cost keys. The data and a local base may move: content is compared."""
 
 
