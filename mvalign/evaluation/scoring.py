@@ -64,11 +64,10 @@ class Scoring:
             if contender.name in self.galleries:
                 for case, edit, row in zip(cases, edits, rows, strict=True):
                     self.galleries[contender.name].add(case, edit, row.get("psnr"))
-        if not self.baselines:
-            return
-        for case in cases:
-            for name, edit in self.baselines.edits(case).items():
-                self.baseline_rows[name].append(self._told(case, edit))
+        if self.baselines:
+            for case in cases:
+                for name, edit in self.baselines.edits(case).items():
+                    self.baseline_rows[name].append(self._told(case, edit))
         self._test_the_judge(cases)
         if self.readers:
             self.rows[ORACLE] += [self._oracle(case) for case in cases if case.truth is not None]
