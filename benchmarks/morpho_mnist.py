@@ -5,10 +5,12 @@ and is scored on the held-out digits. The same command again resumes.
 """
 
 import argparse
+import json
 import subprocess
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from morpho_mnist_folder import write_folder
@@ -21,6 +23,7 @@ from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
 from mvalign.diffusion.editing.methods import Settings
 from mvalign.diffusion.prompt import Prompt
+from mvalign.files import read_json, write_text
 
 NAMES = ("thickness", "intensity", "digit")
 PUBLISHED = {
@@ -29,7 +32,7 @@ PUBLISHED = {
     "GAN, published": [[0.228, 0.680, 0.393], [9.43, 15.14, 12.39], [0.961, 0.966, 0.451], [3.807, 11.697]],
 }
 DIGITS = (3, 2, 3, 3)
-BATCH, CYCLED = 50, 100
+BATCH, CYCLED, READ = 50, 100, 200
 Cells = list[list[float]]
 """Thickness, intensity and digit, each under the three interventions; then composition over 1 and 10 cycles."""
 
@@ -116,39 +119,48 @@ def save_sheet(trial: Trial, edits: dict[str, np.ndarray], path: Path, count: in
     save_picture(montage(grid, rows=["factual", *NAMES], below=below, side=84), path)
 
 
+def measured(model: Path, judges: Judges, trial: Trial) -> dict[str, Any]:
+    editor = Editor.load(model)
+    settings = editor.settings()
+    edits = edited(editor, trial, trial.states, settings)
+    save_sheet(trial, edits, model.with_suffix(".png"))
+    few = Trial(trial.pictures[:READ], trial.states[:READ], trial.others[:READ])
+    states = [editor.read(picture).state for picture in few.pictures]
+    return {
+        "steps": editor.model.record.config["steps"],
+        "told": [*scored(judges, trial, edits), composition(editor, trial, settings)],
+        "read": scored(judges, few, edited(editor, few, states, settings)),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dir", type=Path)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Config keys. The published table has none.")
     parser.add_argument("--out", type=Path, default=Path("runs/morpho-mnist"))
     parser.add_argument("--minutes", default="20")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--split", choices=["test", "validation"], default="test", help="tune on validation")
-    parser.add_argument("--count", type=int, help="score only the first digits")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--split", choices=["test", "validation", "train"], default="test", help="never tune on test")
+    parser.add_argument("--count", type=int, default=1000, help="score only the first digits")
     arguments = parser.parse_intermixed_args()
     data, judges = arguments.out / "data", Judges(arguments.dir)
     if not (data / "metadata.csv").exists():
         write_folder(arguments.dir, data)
-    models = [arguments.out / f"seed-{seed}" for seed in range(arguments.seeds)]
-    for seed, model in enumerate(models):
-        if not (model / "mvalign.json").exists():
-            words = ["--data", data, "--out", model, "--minutes", arguments.minutes, "--seed", str(seed), "wandb=off"]
-            command = [sys.executable, "-m", "mvalign", "train", *words, *arguments.overrides]
-            subprocess.run(command, check=True, stdout=sys.stderr)
-
-    trial, told, read = Trial.of(ContrastFolder.open(data), arguments.split, arguments.count), [], []
+    trial, runs = Trial.of(ContrastFolder.open(data), arguments.split, arguments.count), []
     print("| | Thickness MAE | Intensity MAE | Digit accuracy | Composition, 1 / 10 cycles |\n|---|---|---|---|---|")
-    for seed, model in enumerate(models):
-        editor = Editor.load(model)
-        settings = editor.settings()
-        edits = edited(editor, trial, trial.states, settings)
-        save_sheet(trial, edits, arguments.out / f"seed-{seed}.png")
-        told.append([*scored(judges, trial, edits), composition(editor, trial, settings)])
-        show(f"seed {seed}, {editor.model.record.config['steps']:,} steps", told[-1])
-        states = [editor.read(picture).state for picture in trial.pictures]
-        read.append(scored(judges, trial, edited(editor, trial, states, settings)))
-    for name, runs in ("**mvalign**, the mean", told), ("with the factual values read from the picture", read):
-        show(name, [np.mean(rows, 0).tolist() for rows in zip(*runs, strict=True)])
+    for seed in arguments.seeds:
+        model = arguments.out / f"seed-{seed}"
+        record = arguments.out / f"seed-{seed}-{arguments.split}-{arguments.count}.json"
+        if not record.exists():
+            if not (model / "mvalign.json").exists():
+                words = ["--data", data, "--out", model, "--minutes", arguments.minutes, "--seed", str(seed)]
+                command = [sys.executable, "-m", "mvalign", "train", *words, "wandb=off", *arguments.overrides]
+                subprocess.run(command, check=True, stdout=sys.stderr)
+            write_text(record, json.dumps(measured(model, judges, trial)))
+        runs.append(read_json(record))
+        show(f"seed {seed}, {runs[-1]['steps']:,} steps", runs[-1]["told"])
+    for name, key in ("**mvalign**, the mean", "told"), (f"with the factual values read, on {READ} digits", "read"):
+        show(name, [np.mean(rows, 0).tolist() for rows in zip(*(run[key] for run in runs), strict=True)])
     show("the real digits", [[value] for value in judged(judges, trial.pictures, trial.states)])
     for name, cells in PUBLISHED.items():
         show(name, cells)
