@@ -10,6 +10,8 @@ from mvalign.causal import CausalModel, State
 
 Pixels = NDArray[np.uint8]
 """An RGB picture, (height, width, 3), or a stack of them."""
+UNEDITED = "the original picture"
+"""The factual caption of a pair that comes with an instruction and no description."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class ContrastSource(Protocol):
 
     @property
     def size(self) -> tuple[int, int]:
-        """Width and height of every picture."""
+        """Width and height of every picture, or the commonest where the source also has `sizes`."""
 
     @property
     def fingerprint(self) -> str:

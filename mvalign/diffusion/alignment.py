@@ -17,7 +17,7 @@ from mvalign.diffusion.cross_world import cross_world, root_mean
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.samplers import DDIM, Denoiser, Solver, bind, invert
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
+from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired, sent
 
 
 class Pass(NamedTuple):
@@ -48,11 +48,11 @@ class Alignment:
         ordinary = ~batch.twin & ~batch.crossed
         aligned = ordinary & batch.parallel
         if loss.denoising:
-            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr, loss.root)
+            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr, loss.root, loss.snr_floor)
             terms["denoising"] = Term(loss.denoising, errors * ordinary, self.pairs)
         if loss.structure:  # L2
             _, noise = schedule.split(done.output, done.noisy, batch.t)
-            weight = structure_weights(schedule, loss).to(noise.device)[batch.t] * aligned
+            weight = sent(structure_weights(schedule, loss), noise.device)[batch.t] * aligned
             region = 1 - batch.changed if loss.structure_mask == "unchanged" else 1.0
             terms["structure"] = Term(loss.structure, structure_alignment(noise, weight, region), self.pairs)
         if loss.text:
@@ -103,13 +103,17 @@ def denoising(
     t: Tensor,
     min_snr: float | None,
     root: bool = False,
+    snr_floor: float | None = None,
 ) -> Tensor:
-    """Squared error on what the network predicts. Min-SNR weighs the error on the clean latent by min(SNR, gamma)."""
+    """Squared error on what the network predicts. 
+
+    With a bound, it is the error on the clean latent instead, weighed by the SNR held from `snr_floor` to `min_snr`.
+    """
     squares = (output - schedule.target(clean, noise, t)) ** 2
     error = root_mean(squares) if root else _mean(squares)
-    if min_snr is None:
+    if min_snr is None and snr_floor is None:
         return error
-    return error * schedule.snr(t).clamp(max=min_snr) / schedule.error_gain(t)
+    return error * schedule.snr(t).clamp(snr_floor, min_snr) / schedule.error_gain(t)
 
 
 def seed_consistency(

@@ -80,7 +80,7 @@ class DataConfig(Section):
     folder: str | None = None
     """A contrast folder, or a simulator as `file.py:function`. Without one, the game draws the contrasts."""
     workers: int | None = Field(default=None, ge=0, le=256)
-    """Processes that run a simulator. By default half the cores, up to 4."""
+    """Processes that run a simulator, or prepare batches. By default half the cores, up to 4; for batches, on a GPU."""
     repeats: PositiveInt = 4
     """How often each fresh contrast of a simulator trains."""
     bins: dict[str, int | list[float]] = {}
@@ -109,6 +109,8 @@ class LossConfig(Section):
     """Take the root of each picture's error, which weighs the low noise levels up."""
     min_snr: PositiveFloat | None = None
     """Min-SNR weighting's gamma."""
+    snr_floor: PositiveFloat | None = None
+    """The least weight of an error on the clean latent. Predicting noise weighs it by the SNR, down to 0.005."""
     seed: NonNegativeFloat = 0.0
     """L1, seed consistency."""
     seed_steps: int = Field(default=4, ge=1, le=1000)
@@ -231,6 +233,11 @@ class LogConfig(Section):
     """Steps between validations and previews; 0 for none, not even at the end."""
     checkpoint_every: PositiveInt = 250
     keep: PositiveInt = 2
+    pictures: str | None = None
+    """Your own to preview edits of: a picture, a folder or a pattern."""
+    prompt: str | None = None
+    source_prompt: str | None = None
+    """Of those edits. By default, the captions of a held-out pair."""
 
 
 class SharedConfig(Section):

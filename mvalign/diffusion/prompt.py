@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mvalign.contrasts.contrast import World
+from mvalign.contrasts.contrast import UNEDITED, World
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,13 @@ class Prompt:
     @staticmethod
     def of(world: World) -> "Prompt":
         return Prompt(world.state, world.caption)
+
+    @staticmethod
+    def of_edit(first: World, second: World) -> tuple["Prompt", "Prompt"]:
+        """A caption that both worlds share is an instruction, and belongs to the second."""
+        if not first.state and first.caption == second.caption:
+            return Prompt(caption=UNEDITED), Prompt.of(second)
+        return Prompt.of(first), Prompt.of(second)
 
     def shared_with(self, other: "Prompt") -> "Prompt":
         """The variables that are the same in both."""

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from mvalign.diffusion.tensors import sent
 from mvalign.errors import InputError
 
 Prediction = Literal["noise", "v", "clean", "flow"]
@@ -76,7 +77,7 @@ class Schedule:
         return -0.5 * self.snr(torch.arange(len(self))).log()
 
     def snr(self, t: Tensor) -> Tensor:
-        return self.levels.to(t.device)[t] / self.noise_levels.to(t.device)[t]
+        return sent(self.levels, t.device)[t] / sent(self.noise_levels, t.device)[t]
 
     def scales(self, t: Tensor | int, like: Tensor) -> tuple[Tensor, Tensor]:
         """Signal and sigma at `t`, to multiply `like` with. A tensor `t` has its leading axes."""
@@ -122,5 +123,5 @@ class Schedule:
 
 
 def _at(table: Tensor, t: Tensor | int, like: Tensor) -> Tensor:
-    found = table.to(like.device)[t]
+    found = sent(table, like.device)[t]
     return found.reshape(*found.shape, *[1] * (like.ndim - found.ndim))

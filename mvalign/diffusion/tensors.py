@@ -80,6 +80,11 @@ def each(function: Callable[[Tensor], Tensor], tree: Tree) -> Tree:
     return tree_map_only(Tensor, function, tree)
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """On the device. A plain copy to CUDA would wait for all the work that is queued there."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def flat(tree: Tree) -> Tree:
     """(pair, world, ...) as (pair x world, ...), which a network takes."""
     return each(lambda tensor: tensor.flatten(0, 1), tree)

@@ -30,6 +30,8 @@ class Twin(NamedTuple):
     """In training, those of the backbone's `TwinTerm`."""
     mask_only: bool = False
     """`Output.value` will not be used."""
+    one_step: bool = True
+    """A pass at the last timestep is the whole edit, so its noise is of no use."""
 
 
 class TwinTerm(Protocol):
@@ -79,9 +81,10 @@ def mask_error(logits: Tensor, changed: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, changed.expand_as(logits), reduction="none").sum((2, 3, 4))
 
 
-def shown_to_all(latent: Tensor, condition: Tree, *, mask_only: bool = False) -> Twin:
+def shown_to_all(latent: Tensor, condition: Tree, *, mask_only: bool = False, one_step: bool = True) -> Twin:
     """In an edit, every picture has its twin."""
-    return Twin(latent, condition, torch.ones(len(latent), dtype=torch.bool, device=latent.device), None, mask_only)
+    shown = torch.ones(len(latent), dtype=torch.bool, device=latent.device)
+    return Twin(latent, condition, shown, None, mask_only, one_step)
 
 
 def pixel_mask(logits: Tensor, size: tuple[int, int]) -> Tensor:

@@ -31,6 +31,15 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
         scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors writes for the owner alone.
 
 
+def restore(network: nn.Module, trained: Mapping[str, Tensor], outline: Path) -> None:
+    """Put the weights of a training checkpoint into a network. It holds only those that train."""
+    try:
+        if network.load_state_dict(trained, strict=False).unexpected_keys:
+            raise RuntimeError
+    except RuntimeError:
+        raise InputError(f"The checkpoint does not fit the model in {outline}. Is it from another run?") from None
+
+
 def save_network(folder: Path, network: nn.Module, spec: BaseModel, half: bool) -> None:
     tensors = network.state_dict()
     for name, tensor in tensors.items():

@@ -1,6 +1,7 @@
 """What is known of a backbone before there is one: its config, its checks, and how to make or load it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -27,6 +28,8 @@ class Builder(ABC):
     """By section: those that the first release did not have. A run that it began goes on without them."""
     stock_marker: ClassVar[str | None] = None
     """The file that marks a published checkpoint which it opens without an `mvalign.json`."""
+    formats: ClassVar[tuple[str, ...]] = ()
+    """Those of other tools that `export` writes."""
 
     def __init__(self, config: SharedConfig, options: Any) -> None:
         self.config, self.options = config, options
@@ -39,6 +42,22 @@ class Builder(ABC):
     @abstractmethod
     def load(folder: Path, causal: CausalModel, device: "torch.device", *, stock: bool) -> "Backbone":
         """What `Backbone.save` wrote, or a `stock` checkpoint, ready to edit with."""
+
+    @classmethod
+    def load_trained(
+        cls, outline: Path, trained: Mapping[str, "torch.Tensor"], causal: CausalModel, device: "torch.device"
+    ) -> "Backbone":
+        """What `Backbone.save_outline` wrote, with the weights of a training checkpoint."""
+        from mvalign.diffusion.weights import restore
+
+        backbone = cls.load(outline, causal, device, stock=False)
+        restore(backbone.network, trained, outline)
+        return backbone
+
+    @staticmethod
+    def export(folder: Path, trained: Mapping[str, "torch.Tensor"] | None, format: str, out: Path) -> None:
+        """Write a model, or an outline with its `trained` weights, in one of `formats`."""
+        raise InputError(f"{folder} has no form that other tools load. A LoRA of Stable Diffusion has.")
 
     @staticmethod
     def download(repository: Repository) -> None:

@@ -13,6 +13,7 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Tree
 from mvalign.diffusion.twin import TwinTerm
+from mvalign.errors import InputError
 
 
 class Backbone(ABC):
@@ -46,6 +47,17 @@ class Backbone(ABC):
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write the weights into a model folder, the denoiser's under `unet/`, with all else that shapes an edit."""
+
+    def save_outline(self, folder: Path) -> None:
+        """Before training: what `Builder.load_trained` needs beside a checkpoint."""
+        self.save(folder)
+
+    def size_for(self, picture: tuple[int, int]) -> tuple[int, int]:
+        """The size at which it takes a picture of this size."""
+        return self.size
+
+    def scale_lora(self, scale: float) -> None:
+        raise InputError("--lora-scale needs a model that was trained with LoRA.")
 
     def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]

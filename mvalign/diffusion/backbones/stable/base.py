@@ -12,6 +12,7 @@ from pydantic import Field
 from safetensors import SafetensorError, safe_open
 
 from mvalign import stored
+from mvalign.diffusion.backbones.stable import single_file
 from mvalign.diffusion.backbones.stable.config import CaptionStyle
 from mvalign.diffusion.backbones.stable.layout import (
     INDEX,
@@ -19,7 +20,7 @@ from mvalign.diffusion.backbones.stable.layout import (
     SCHEDULER,
     SPEC,
     TOKENIZER,
-    WEIGHTS,
+    TWIN,
     Layout,
     inside,
     weight_files,
@@ -27,13 +28,13 @@ from mvalign.diffusion.backbones.stable.layout import (
 from mvalign.diffusion.config import Section
 from mvalign.diffusion.hub import Repository, is_hub_id
 from mvalign.errors import InputError
-from mvalign.files import read_json, write_text
+from mvalign.files import cache_folder, read_json, write_text
 
 
 @dataclass(frozen=True)
 class Base:
     name: str
-    """The hub id, or the folder's absolute path."""
+    """The hub id, or the absolute path of the folder or single file."""
     folder: Path
     layout: Layout
 
@@ -42,21 +43,18 @@ class Base:
         """A checked checkpoint. Without `weights`, only configs are downloaded."""
         path = Path(name).expanduser()
         if path.is_file():
-            raise InputError(
-                f"{name} is a single file, and mvalign reads the layout of diffusers. Convert it: "
-                "StableDiffusionPipeline.from_single_file(FILE).save_pretrained(FOLDER)"
-            )
-        if path.is_dir():
+            folder, called = _unpacked(path, weights=weights), str(path.resolve())
+        elif path.is_dir():
             folder, called = path, str(path.resolve())
-        elif is_hub_id(name):
+        elif is_hub_id(name) and path.suffix != ".safetensors":
             folder, called = download_checkpoint(Repository(name, (INDEX, SPEC)), weights=weights), name
         else:
-            raise InputError(f"There is no checkpoint at {name}. Give a folder, or a hub id such as owner/name.")
+            raise InputError(f"There is no checkpoint at {name}. Give a folder, a .safetensors file, or a hub id such as owner/name.")
         if (folder / SPEC).exists() and (folder / LORA).exists():
             raise InputError(f"{name} holds a LoRA and no whole checkpoint. Give its base, which {SPEC} names.")
         base = Base(called, folder, Layout.read(inside(folder), name))
         if weights or path.is_dir():
-            for part in WEIGHTS:
+            for part in base.layout.weighted:
                 base.parameters(part)
         return base
 
@@ -76,7 +74,7 @@ class Base:
 
     def files(self, part: str) -> list[Path]:
         """All that a part is loaded from."""
-        if part == "tokenizer":
+        if part in self.layout.tokenizers:
             paths = [self.folder / part / name for name in TOKENIZER]
             return [path for path in paths if path.is_file()]
         indices = sorted((self.folder / part).glob("*.safetensors.index*.json"))
@@ -92,7 +90,15 @@ class Base:
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.digest(*WEIGHTS, "tokenizer") + _hashed(self.folder / SCHEDULER)[:8]
+        return self.digest(*self.layout.weighted, *self.layout.tokenizers) + _hashed(self.folder / SCHEDULER)[:8]
+
+
+def _unpacked(path: Path, *, weights: bool) -> Path:
+    """A single file's folder in the cache."""
+    architecture, noise = single_file.identify(path)
+    folder = cache_folder("checkpoints", f"{_hashed(path)[:24]}-{noise.get('prediction_type', 'epsilon')}")
+    single_file.unpack(path, architecture, noise, folder, weights=weights)
+    return folder
 
 
 def download_checkpoint(repository: Repository, *, weights: bool) -> Path:
@@ -100,10 +106,11 @@ def download_checkpoint(repository: Repository, *, weights: bool) -> Path:
     try:
         if repository.get(SPEC):
             repository.get(LORA)
+            repository.get(TWIN)
         if repository.get(INDEX):
-            Layout.read(repository.get, repository.id)
+            layout = Layout.read(repository.get, repository.id)
             if weights:
-                for part in WEIGHTS:
+                for part in layout.weighted:
                     weight_files(repository.get, part, repository.id)
     except InputError as error:
         raise repository.unreachable() or error from None
@@ -132,8 +139,9 @@ class StableSpec(Section):
     column: dict[str, str]
     """For a model that trained on a caption column: the caption of each state, by its terse one."""
     base: str | None = None
-    """For a LoRA: the checkpoint that it adapts."""
+    """For a LoRA or a run's outline: the checkpoint that it adapts."""
     base_fingerprint: str | None = None
+    twin: bool = False
 
     @staticmethod
     def read(folder: Path, *, required: bool) -> "StableSpec":
@@ -142,16 +150,16 @@ class StableSpec(Section):
         return stored.parse(StableSpec, read_json(folder / SPEC), folder / SPEC)
 
     def write(self, folder: Path) -> None:
-        write_text(folder / SPEC, json.dumps(self.model_dump(), indent=2) + "\n")
+        write_text(folder / SPEC, json.dumps(self.model_dump(exclude=None if self.twin else {"twin"}), indent=2) + "\n")
 
-    def find_base(self, folder: Path) -> Base:
+    def find_base(self, folder: Path, *, weights: bool = True) -> Base:
         if not self.base:
             return Base.find(str(folder))
         advice = f"If the base has moved, correct it in {folder / SPEC}."
         try:
-            base = Base.find(str(self.base))
+            base = Base.find(str(self.base), weights=weights)
         except InputError as error:
-            raise InputError(f"{folder} is a LoRA, and needs its base. {error} {advice}") from None
-        if base.fingerprint != self.base_fingerprint:
+            raise InputError(f"{folder} is a LoRA or an unfinished run, and needs its base. {error} {advice}") from None
+        if weights and base.fingerprint != self.base_fingerprint:
             raise InputError(f"{self.base} is not the checkpoint that the LoRA in {folder} was trained on. {advice}")
         return base

@@ -1,6 +1,7 @@
 """Finding and checking a checkpoint. diffusers takes seconds to import, so that comes before it."""
 
 import logging
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from mvalign.causal import CausalModel
 from mvalign.diffusion.backbones.builder import Builder
 from mvalign.diffusion.backbones.stable import layout
 from mvalign.diffusion.backbones.stable.base import Base, StableSpec, download_checkpoint
+from mvalign.diffusion.backbones.stable.buckets import training_size
 from mvalign.diffusion.backbones.stable.config import LORA_DEFAULTS, OPENJOURNEY, STABLE_DEFAULTS, StableConfig
 from mvalign.diffusion.backbones.stable.cost import Cost, estimates
 from mvalign.diffusion.config import merged
@@ -29,6 +31,7 @@ class StableBuilder(Builder):
     Options = StableConfig
     how_to_choose = f"Give --base, such as {OPENJOURNEY}."
     stock_marker = layout.INDEX
+    formats = ("kohya",)
     options: StableConfig
 
     @cached_property
@@ -51,6 +54,37 @@ class StableBuilder(Builder):
 
         return for_editing(base, spec, folder, causal, device)
 
+    @classmethod
+    def load_trained(
+        cls, outline: Path, trained: Mapping[str, "torch.Tensor"], causal: CausalModel, device: "torch.device"
+    ) -> "Stable":
+        _check_installed()
+        spec = StableSpec.read(outline, required=True)
+        base = spec.find_base(outline)
+        from mvalign.diffusion.backbones.stable.assembly import for_editing
+
+        return for_editing(base, spec, outline, causal, device, trained)
+
+    @staticmethod
+    def export(folder: Path, trained: Mapping[str, "torch.Tensor"] | None, format: str, out: Path) -> None:
+        from mvalign.diffusion.backbones.stable import kohya, lora
+
+        spec, adapters = StableSpec.read(folder, required=False), {}
+        if trained:
+            adapters = lora.adapters_among(trained)
+        elif spec.base:
+            adapters = lora.read(folder)
+        if not adapters:
+            raise InputError(
+                f"The {format} format holds a LoRA, and this is a whole UNet. Train with stable.lora_rank=32."
+            )
+        if spec.twin:
+            raise InputError(
+                f"This is a twin, whose further input channels the {format} format cannot hold. "
+                "Train with draw.twin=0 for a LoRA that other tools load."
+            )
+        kohya.save(adapters, spec.find_base(folder, weights=False).layout, out)
+
     @staticmethod
     def download(repository: Repository) -> None:
         download_checkpoint(repository, weights=True)
@@ -66,11 +100,13 @@ class StableBuilder(Builder):
             defaults = merged(defaults, {"draw": {"causes_only": 0}})
         return defaults
 
+    def defaults_for(self, data: TrainingData) -> dict[str, Any]:
+        """An instruction says what to do and not what to draw, which means something only beside the picture."""
+        return {"draw": {"twin": 1.0}} if data.instructed else {}
+
     def check_config(self) -> None:
         if not self.config.base:
             raise InputError(f"The stable backbone starts from a checkpoint. {self.how_to_choose}")
-        if self.config.edit.method == "twin":
-            raise InputError("edit.method=twin needs the pocket backbone. With --base, use replay or ddim.")
 
     def check_sources(self) -> None:
         _check_installed()
@@ -104,7 +140,7 @@ class StableBuilder(Builder):
         resolution, half = self.config.data.resolution, precision_on(device, self.config.precision) != "fp32"
         try:
             base = Base.find(str(self.config.base), weights=False)
-            size = base.layout.size_for(data.native_size or data.train.size, resolution)
+            size = training_size(base.layout, data, resolution)
         except UnreachableError as error:
             log.warning("%s The estimates are for Stable Diffusion 1.5.", error)
             base, size = None, (resolution or 512, resolution or 512)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from mvalign.diffusion.backbones.stable.architectures import SD1, SDXL
 from mvalign.diffusion.backbones.stable.base import Base
 from mvalign.diffusion.backbones.stable.config import StableConfig
 from mvalign.diffusion.config import SharedConfig
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     import torch
 
 GIB = 2**30
-UNET, FROZEN, LORA_PER_RANK = 859_520_964, 83_653_863 + 123_060_480, 199_296
+UNET, FROZEN = SD1.unet, SD1.frozen
 KEPT, KEPT_CHECKPOINTED, RECOMPUTED = 1.74, 0.29, 0.3
 """GiB of a picture's activations in fp32: all, what checkpointing keeps, and the block that it is recomputing."""
 DECODING, DECODING_KEPT, CLIP, RUNTIME = 3.0, 0.6, 0.6, 1.5
@@ -26,7 +27,7 @@ REFERENCE_TFLOPS = 60
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one process. With no `base`, or one whose weights are not here yet, the sizes are those of version 1.5."""
+    """Of one process. With no `base` the sizes are those of version 1.5, and without its weights, its family's."""
 
     config: SharedConfig
     options: StableConfig
@@ -36,6 +37,7 @@ class Cost:
     unet: int = UNET
     frozen: int = FROZEN
     factor: int = 8
+    xl: bool = False
 
     @staticmethod
     def of(
@@ -46,18 +48,20 @@ class Cost:
         half: bool,
         processes: int = 1,
     ) -> "Cost":
+        if not base:
+            return Cost(config, options, size, half, processes)
+        layout = base.layout
         try:
-            if base:
-                frozen = base.parameters("vae") + base.parameters("text_encoder")
-                return Cost(config, options, size, half, processes, base.parameters("unet"), frozen, base.layout.factor)
+            unet, *frozen = map(base.parameters, layout.weighted)
         except InputError:
-            pass
-        return Cost(config, options, size, half, processes)
+            family = SDXL if layout.xl else SD1
+            return Cost(config, options, size, half, processes, family.unet, family.frozen, xl=layout.xl)
+        return Cost(config, options, size, half, processes, unet, sum(frozen), layout.factor, layout.xl)
 
     @property
     def trained(self) -> int:
-        rank = self.options.lora_rank
-        return round(rank * LORA_PER_RANK * self._width) if rank else self.unet
+        rank, family = self.options.lora_rank, SDXL if self.xl else SD1
+        return round(rank * family.lora_per_rank * (self.unet / family.unet) ** 0.5) if rank else self.unet
 
     @property
     def _width(self) -> float:

@@ -8,21 +8,11 @@ from typing import Any
 import diffusers
 
 from mvalign.diffusion.backbones.stable.base import Base
-from mvalign.diffusion.backbones.stable.layout import DIFFUSERS, INDEX, SCHEDULER, WEIGHTS, Layout
+from mvalign.diffusion.backbones.stable.layout import DIFFUSERS, INDEX, SCHEDULER, WEIGHTS, Layout, index_of
+from mvalign.diffusion.backbones.stable.network import Network
 from mvalign.diffusion.weights import save_tensors
 from mvalign.files import atomic, write_text
 
-PIPELINE = {
-    "_class_name": "StableDiffusionPipeline",
-    "unet": ["diffusers", "UNet2DConditionModel"],
-    "vae": ["diffusers", "AutoencoderKL"],
-    "scheduler": ["diffusers", "DDIMScheduler"],
-    "text_encoder": ["transformers", "CLIPTextModel"],
-    "tokenizer": ["transformers", "CLIPTokenizer"],
-    "safety_checker": [None, None],
-    "feature_extractor": [None, None],
-    "requires_safety_checker": False,
-}
 NOISE_KEYS = (
     *("num_train_timesteps", "beta_start", "beta_end", "beta_schedule", "trained_betas"),
     *("prediction_type", "rescale_betas_zero_snr"),
@@ -35,23 +25,28 @@ def ddim_config(layout: Layout) -> dict[str, Any]:
     return noise | {"clip_sample": False, "set_alpha_to_one": True, "timestep_spacing": "trailing", "steps_offset": 1}
 
 
-def save_pipeline(unet: Any, base: Base, size: tuple[int, int], folder: Path) -> None:
-    """Each file whole or not at all, and the index last."""
-    save_tensors(folder / "unet" / f"{DIFFUSERS}.safetensors", unet.state_dict(), {"format": "pt"})
-    width, height = (side // base.layout.factor for side in size)
-    cells = width if width == height else [height, width]
-    _write(folder / "unet" / "config.json", base.layout.unet | {"sample_size": cells})
-    for part in "vae", "text_encoder", "tokenizer":
+def save_pipeline(network: Network, base: Base, size: tuple[int, int], folder: Path) -> None:
+    """Each file whole or not at all, and the index last. A twin becomes an InstructPix2Pix pipeline."""
+    layout, weights = base.layout, network.unet.state_dict()
+    if network.twin:
+        weights["conv_in.weight"] = network.twin.widened(weights["conv_in.weight"])
+    save_tensors(folder / "unet" / f"{DIFFUSERS}.safetensors", weights, {"format": "pt"})
+    width, height = (side // layout.factor for side in size)
+    shape = {"sample_size": width if width == height else [height, width]}
+    if layout.xl:  # Its pipeline takes no pair of sides.
+        shape["sample_size"] = max(width, height)
+    _write(folder / "unet" / "config.json", layout.unet | shape | {"in_channels": weights["conv_in.weight"].shape[1]})
+    for part in "vae", *layout.encoders, *layout.tokenizers:
         for path in base.files(part):
             # An fp16 variant takes the plain name, which is the one that diffusers looks for.
             whole = path.name == f"{WEIGHTS.get(part)}.fp16.safetensors" or path.name.endswith(".index.fp16.json")
             with atomic(folder / part / (path.name.replace(".fp16", "") if whole else path.name)) as scratch:
                 shutil.copyfile(path, scratch)
-    # Or transformers would load it as fp16, beside a UNet in fp32.
-    text_encoder = {key: value for key, value in base.layout.text_encoder.items() if key != "torch_dtype"}
-    write_text(folder / "text_encoder" / "config.json", json.dumps(text_encoder | {"dtype": "float32"}, indent=2))
-    _write(folder / SCHEDULER, {"_class_name": "DDIMScheduler", **ddim_config(base.layout)})
-    _write(folder / INDEX, PIPELINE)
+    for part in layout.encoders:  # Or transformers would load it as fp16, beside a UNet in fp32.
+        config = {key: value for key, value in getattr(layout, part).items() if key != "torch_dtype"}
+        write_text(folder / part / "config.json", json.dumps(config | {"dtype": "float32"}, indent=2))
+    _write(folder / SCHEDULER, {"_class_name": "DDIMScheduler", **ddim_config(layout)})
+    _write(folder / INDEX, index_of(xl=layout.xl, twin=bool(network.twin), zero_empty=layout.zero_empty))
 
 
 def _write(path: Path, config: dict[str, Any]) -> None:

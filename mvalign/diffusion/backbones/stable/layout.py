@@ -9,12 +9,14 @@ from mvalign.errors import InputError
 from mvalign.files import read_json
 
 INDEX, SPEC, LORA = "model_index.json", "stable.json", "pytorch_lora_weights.safetensors"
+TWIN = "twin.safetensors"
 SCHEDULER = "scheduler/scheduler_config.json"
 DIFFUSERS = "diffusion_pytorch_model"
-WEIGHTS = {"unet": DIFFUSERS, "vae": DIFFUSERS, "text_encoder": "model"}
+WEIGHTS = {"unet": DIFFUSERS, "vae": DIFFUSERS, "text_encoder": "model", "text_encoder_2": "model"}
 """The stem of each part's weight files."""
 TOKENIZER = ("tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json")
 CLASSES = {"unet": "UNet2DConditionModel", "vae": "AutoencoderKL", "text_encoder": "CLIPTextModel"}
+XL_CLASSES = CLASSES | {"text_encoder_2": "CLIPTextModelWithProjection"}
 PREDICTIONS = {"epsilon": "noise", "v_prediction": "v"}
 OTHER_INPUTS = "addition_embed_type", "class_embed_type", "num_class_embeds", "time_cond_proj_dim", "encoder_hid_dim"
 
@@ -34,6 +36,12 @@ class Layout:
     vae: dict[str, Any]
     text_encoder: dict[str, Any]
     scheduler: dict[str, Any]
+    text_encoder_2: dict[str, Any] | None = None
+    """SDXL's."""
+    zero_empty: bool = False
+    """Whether the empty caption is encoded as zeros."""
+    twin: bool = False
+    """Whether it is a twin of ours, whose UNet also takes the factual latent."""
 
     @staticmethod
     def read(files: Files, name: str) -> "Layout":
@@ -43,16 +51,37 @@ class Layout:
                 return read_json(path)
             raise InputError(f"{name} has no {file}, so it is not a whole checkpoint in the layout of diffusers.")
 
-        _check_index(config(INDEX), name)
-        found = Layout(**{part: config(f"{part}/config.json") for part in CLASSES}, scheduler=config(SCHEDULER))
+        index = config(INDEX)
+        parts = {part: config(f"{part}/config.json") for part in _classes(index, name)}
+        zero_empty = "text_encoder_2" in parts and bool(index.get("force_zeros_for_empty_prompt", True))
+        twin = "Pix2Pix" in str(index.get("_class_name")) and bool(files(TWIN))
+        found = Layout(**parts, scheduler=config(SCHEDULER), zero_empty=zero_empty, twin=twin)
         found._check(name)
-        tokenizer = {file for file in TOKENIZER if files(f"tokenizer/{file}")}
-        if "tokenizer.json" not in tokenizer and not {"vocab.json", "merges.txt"} <= tokenizer:
-            # transformers would make a tokenizer of two tokens, and say nothing.
-            raise InputError(
-                f"{name} has no vocabulary: tokenizer/ needs vocab.json and merges.txt, or tokenizer.json."
-            )
+        for part in found.tokenizers:
+            present = {file for file in TOKENIZER if files(f"{part}/{file}")}
+            if "tokenizer.json" not in present and not {"vocab.json", "merges.txt"} <= present:
+                # transformers would make a tokenizer of two tokens, and say nothing.
+                raise InputError(
+                    f"{name} has no vocabulary: {part}/ needs vocab.json and merges.txt, or tokenizer.json."
+                )
         return found
+
+    @property
+    def xl(self) -> bool:
+        return self.text_encoder_2 is not None
+
+    @property
+    def encoders(self) -> tuple[str, ...]:
+        return ("text_encoder", "text_encoder_2") if self.xl else ("text_encoder",)
+
+    @property
+    def tokenizers(self) -> tuple[str, ...]:
+        return ("tokenizer", "tokenizer_2") if self.xl else ("tokenizer",)
+
+    @property
+    def weighted(self) -> tuple[str, ...]:
+        """The parts that have weights."""
+        return "unet", "vae", *self.encoders
 
     @property
     def factor(self) -> int:
@@ -76,17 +105,19 @@ class Layout:
         unet, prediction = self.unet, self.scheduler.get("prediction_type", "epsilon")
         if not all(isinstance(part.get("block_out_channels"), list) for part in (unet, self.vae)):
             raise InputError(f"{name} is damaged: the configs of its unet and vae need block_out_channels.")
-        if unet.get("in_channels", 4) != self.vae.get("latent_channels", 4):
-            raise _unsupported(
+        if unet.get("in_channels", 4) != self.vae.get("latent_channels", 4) * (1 + self.twin):
+            raise unsupported(
                 name, f"an inpainting or image-conditioned model ({unet.get('in_channels')} channels in)"
             )
+        if self.xl and unet.get("addition_embed_type") != "text_time":
+            raise InputError(f"{name} has the two text encoders of SDXL, and a UNet that is not SDXL's.")
         for key in OTHER_INPUTS:
-            if unet.get(key):
-                raise _unsupported(name, f"a model whose UNet needs more than a caption ({key})")
-        if unet.get("cross_attention_dim") != self.text_encoder.get("hidden_size", 512):
+            if unet.get(key) and not (self.xl and key == "addition_embed_type"):
+                raise unsupported(name, f"a model whose UNet needs more than a caption ({key})")
+        if unet.get("cross_attention_dim") != sum(getattr(self, part).get("hidden_size", 512) for part in self.encoders):
             raise InputError(f"The text encoder of {name} does not fit its UNet: their widths differ.")
         if prediction not in PREDICTIONS:
-            raise _unsupported(name, f"a model that predicts {prediction!r}, not noise or v")
+            raise unsupported(name, f"a model that predicts {prediction!r}, not noise or v")
         if not (
             {"beta_start", "beta_end", "beta_schedule"} <= self.scheduler.keys() or self.scheduler.get("trained_betas")
         ):
@@ -94,22 +125,35 @@ class Layout:
             raise InputError(f"{SCHEDULER} of {name} needs beta_start, beta_end and beta_schedule.")
 
 
-def _unsupported(name: str, what: str) -> InputError:
+def unsupported(name: str, what: str) -> InputError:
     return InputError(
         f"{name} is {what}, which mvalign does not support. "
-        "Use a Stable Diffusion 1.x checkpoint, such as prompthero/openjourney-v4."
+        "Use a checkpoint of SDXL or of Stable Diffusion 1.x, such as prompthero/openjourney-v4."
     )
 
 
-def _check_index(index: dict[str, Any], name: str) -> None:
+def _classes(index: dict[str, Any], name: str) -> dict[str, str]:
+    """Those of the parts that have weights, if the index is of a family that we take."""
     classes = {part: entry[-1] for part, entry in index.items() if isinstance(entry, list) and entry}
-    if not classes.get("text_encoder_2") and CLASSES.items() <= classes.items():
-        return
+    wanted = XL_CLASSES if classes.get("text_encoder_2") else CLASSES
+    if wanted.items() <= classes.items():
+        return wanted
     pipeline = str(index.get("_class_name"))[:80]
-    for mark, family in {"XL": "SDXL", "Flux": "Flux", "StableDiffusion3": "Stable Diffusion 3"}.items():
+    for mark, family in {"XL": "SDXL's refiner", "Flux": "Flux", "StableDiffusion3": "Stable Diffusion 3"}.items():
         if mark in pipeline:
-            raise _unsupported(name, f"{family} ({pipeline})")
-    raise _unsupported(name, f"a {pipeline}")
+            raise unsupported(name, f"{family} ({pipeline})")
+    raise unsupported(name, f"a {pipeline}")
+
+
+def index_of(*, xl: bool, twin: bool = False, zero_empty: bool = True) -> dict[str, Any]:
+    """The `model_index.json` of a pipeline that we write."""
+    index: dict[str, Any] = {"_class_name": f"StableDiffusion{'XL' * xl}{'InstructPix2Pix' * twin}Pipeline"}
+    for part, kind in (XL_CLASSES if xl else CLASSES).items():
+        index[part] = ["transformers" if part.startswith("text") else "diffusers", kind]
+    index |= {"scheduler": ["diffusers", "DDIMScheduler"], "tokenizer": ["transformers", "CLIPTokenizer"]}
+    if xl:
+        return index | {"tokenizer_2": index["tokenizer"], "force_zeros_for_empty_prompt": zero_empty}
+    return index | {"safety_checker": [None, None], "feature_extractor": [None, None], "requires_safety_checker": False}
 
 
 def weight_files(files: Files, part: str, name: str) -> tuple[list[Path], str | None]:

@@ -1,12 +1,13 @@
 """LoRA on the attention layers: trained through peft, and stored as `load_lora_weights` reads it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
 
 from mvalign.diffusion.backbones.stable.layout import LORA
 from mvalign.diffusion.weights import save_tensors
@@ -28,18 +29,37 @@ def attach(unet: Any, rank: int, frozen: torch.dtype) -> None:
             layer.to(frozen)
 
 
-def save(unet: Any, folder: Path) -> None:
-    adapters = {f"unet.{name.replace('.default.', '.')}": p for name, p in unet.named_parameters() if "lora_" in name}
-    save_tensors(folder / LORA, adapters, {"format": "pt"})
+def adapters_among(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Of a network's weights, or of those in a training checkpoint, under the keys that they are stored by."""
+    return {name.replace(".default.", "."): weight for name, weight in weights.items() if ".lora_" in name}
+
+
+def save(network: nn.Module, folder: Path) -> None:
+    save_tensors(folder / LORA, adapters_among(dict(network.named_parameters())), {"format": "pt"})
+
+
+def read(folder: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(folder / LORA)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{folder / LORA} is damaged or missing ({error}).") from None
+
+
+def by_layer(adapters: Mapping[str, Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
+    """The UNet's name of each adapted layer -> its down and up matrices."""
+    layers = sorted({name.removesuffix(DOWN).removesuffix(UP) for name in adapters})
+    try:
+        return {layer.removeprefix("unet."): (adapters[layer + DOWN], adapters[layer + UP]) for layer in layers}
+    except KeyError as error:
+        raise InputError(f"The LoRA is damaged: it lacks {error}.") from None
 
 
 @torch.no_grad()
-def merge(unet: Any, folder: Path) -> None:
+def merge(unet: Any, adapters: Mapping[str, Tensor], scale: float, folder: Path) -> None:
     """Add the adapters to the weights, so that an edit costs what it does without them."""
     try:
-        adapters = safetensors.torch.load_file(folder / LORA)
-        for layer in {name.removesuffix(DOWN).removesuffix(UP) for name in adapters}:
-            weight = unet.get_parameter(f"{layer.removeprefix('unet.')}.weight")
-            weight += adapters[layer + UP].float() @ adapters[layer + DOWN].float()
-    except (OSError, SafetensorError, KeyError, AttributeError, RuntimeError) as error:
-        raise InputError(f"{folder / LORA} is damaged or does not fit its base ({error}).") from None
+        for layer, (down, up) in by_layer(adapters).items():
+            weight = unet.get_parameter(f"{layer}.weight")
+            weight += scale * (up.float() @ down.float())
+    except (AttributeError, RuntimeError) as error:
+        raise InputError(f"The LoRA in {folder} is damaged or does not fit its base ({error}).") from None

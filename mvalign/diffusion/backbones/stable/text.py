@@ -16,6 +16,7 @@ from mvalign.contrasts.contrast import ContrastSource
 from mvalign.diffusion.backbones.stable.cache import Cache
 from mvalign.diffusion.backbones.stable.config import CaptionStyle
 from mvalign.diffusion.prompt import Prompt
+from mvalign.diffusion.tensors import Tree, sent
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +72,13 @@ class TextEncoder:
         self.warns = True
         """Of each caption that is cut, unless `report_cuts` has spoken for all."""
 
-    def __call__(self, captions: Sequence[str]) -> Tensor:
+    def __call__(self, captions: Sequence[str]) -> Tree:
         """(batch, token, width). Each is encoded alone, so that its batch cannot change its rounding."""
         found = {
             text: self.cache.get(text.encode(), functools.partial(self._encode, text))
             for text in dict.fromkeys(captions)
         }
-        return torch.stack([found[text].to(self.model.device) for text in captions]).float()
+        return torch.stack([sent(found[text], self.model.device) for text in captions]).float()
 
     def lost(self, text: str) -> str:
         """The end of a caption that the encoder never sees."""
@@ -109,6 +110,36 @@ class TextEncoder:
         if self.warns and (end := self.lost(text)):
             self.warns = False
             log.warning("The caption is cut at CLIP's %d tokens, and loses %r.", self.limit, end[:100])
-        tokens = self.tokenizer(text, padding="max_length", max_length=self.limit, truncation=True, return_tensors="pt")
-        states = self.model(tokens.input_ids.to(self.model.device))[0][0]
+        states = self._states(text)
         return states.half() if self.cache.folder else states  # 118 kB a caption.
+
+    def _states(self, text: str) -> Tensor:
+        return self.model(self._tokens(self.tokenizer, text))[0][0]
+
+    def _tokens(self, tokenizer: Any, text: str) -> Tensor:
+        tokens = tokenizer(text, padding="max_length", max_length=self.limit, truncation=True, return_tensors="pt")
+        return tokens.input_ids.to(self.model.device)
+
+
+class TwoEncoders(TextEncoder):
+    """SDXL's. A condition is the last layer but one of both, side by side, and the second's summary of the caption."""
+
+    def __init__(self, tokenizers: Sequence[Any], models: Sequence[Any], cache: Cache, *, zero_empty: bool) -> None:
+        super().__init__(tokenizers[0], models[0], cache)
+        self.tokenizers, self.models, self.zero_empty = tokenizers, models, zero_empty
+
+    def __call__(self, captions: Sequence[str]) -> Tree:
+        packed, width = super().__call__(captions), self.models[1].config.projection_dim
+        for index, text in enumerate(captions):
+            if self.zero_empty and not text:
+                packed[index] = 0
+        return packed[:, :-width].unflatten(1, (self.limit, -1)), packed[:, -width:]
+
+    def _states(self, text: str) -> Tensor:
+        """As one vector, which the cache can hold."""
+        first, second = (
+            model(self._tokens(tokenizer, text), output_hidden_states=True)
+            for tokenizer, model in zip(self.tokenizers, self.models, strict=True)
+        )
+        states = torch.cat([first.hidden_states[-2], second.hidden_states[-2]], -1)
+        return torch.cat([states.flatten(), second.text_embeds[0]])
