@@ -26,7 +26,3 @@ class Prompt:
         if not first.state and first.caption == second.caption:
             return Prompt(caption=UNEDITED), Prompt.of(second)
         return Prompt.of(first), Prompt.of(second)
-
-    def shared_with(self, other: "Prompt") -> "Prompt":
-        """The variables that are the same in both."""
-        return Prompt({name: value for name, value in self.state.items() if other.state.get(name) == value})

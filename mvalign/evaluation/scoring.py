@@ -64,9 +64,10 @@ class Scoring:
             if contender.name in self.galleries:
                 for case, edit, row in zip(cases, edits, rows, strict=True):
                     self.galleries[contender.name].add(case, edit, row.get("psnr"))
-        for case in cases if self.baselines else ():
-            for name, edit in self.baselines.edits(case).items():
-                self.baseline_rows[name].append(self._told(case, edit))
+        if self.baselines:
+            for case in cases:
+                for name, edit in self.baselines.edits(case).items():
+                    self.baseline_rows[name].append(self._told(case, edit))
         self._test_the_judge(cases)
         if self.readers:
             self.rows[ORACLE] += [self._oracle(case) for case in cases if case.truth is not None]
