@@ -51,7 +51,8 @@ def _list(found: dict[str, Any]) -> None:
     if found["any_size"]:
         terminal.out.print("twin edits a picture at its own size.")
     if not found["variables"]:
-        terminal.out.print("It has no variables. Edit with --source-prompt and --prompt.")
+        flags = "--prompt" if "twin" in found["methods"] else "--source-prompt and --prompt"
+        terminal.out.print(f"It has no variables. Edit with {flags}.")
         return
     table = Table(*(Column(title, overflow="fold") for title in ("Variable", "Values", "Aliases")), box=None)
     for name, variable in found["variables"].items():

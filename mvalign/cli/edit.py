@@ -35,11 +35,14 @@ def command(
     raw: Annotated[bool, typer.Option("--raw", help="No mask: every pixel comes from the model.")] = False,
     seed: Annotated[int, typer.Option(help="Of the sampler's noise.")] = 0,
     source_prompt: Annotated[str | None, typer.Option(help="What the picture shows (Stable Diffusion).")] = None,
-    prompt: Annotated[str | None, typer.Option(help="What it should show (Stable Diffusion).")] = None,
+    prompt: Annotated[str | None, typer.Option(help="What it should show, or an instruction to a twin.")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, or a folder. By default x.edited.png.")] = None,
     as_json: AS_JSON = False,
     device: DEVICE = "auto",
     precision: PRECISION = "auto",
+    mask: Annotated[Path | None, typer.Option(help="A picture that is white where the edit may reach.")] = None,
+    negative_prompt: Annotated[str | None, typer.Option(help="What guidance leads away from.")] = None,
+    lora_scale: Annotated[float | None, typer.Option(help="The strength of a LoRA, which trained at 1.")] = None,
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
@@ -52,22 +55,28 @@ def command(
         check_out_folder(folder)
     if single:
         open_picture(words[0])  # A broken picture should not wait for a model to load.
+    if mask:
+        open_picture(mask)
+        if any(output.exists() and output.samefile(mask) for output in jobs.values()):
+            raise InputError(f"{mask} is the mask, and inputs are never overwritten. Choose another --out.")
 
     from mvalign import Editor
     from mvalign.diffusion.editing import sweeps
 
-    editor = Editor.load(model, device, precision)
-    settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed)
+    editor = Editor.load(model, device, precision, lora_scale=lora_scale)
+    settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
+    if prompt is not None:
+        editor.check_prompts(source_prompt, settings)
     (sets, swept), facts = sweeps.steps_of(editor, do), editor.resolve(facts)
     (terminal.err if as_json else terminal.out).print(f"Model: {editor.name}, method {settings.method}")
     done, failed = [], []
     with terminal.progress(show=not single) as bar:
         for source, output in bar.track(jobs.items(), description="Editing"):
             try:
-                if prompt is None or source_prompt is None:
-                    edits = editor.sweep(source, sets, facts, settings)
+                if prompt is None:
+                    edits = editor.sweep(source, sets, facts, settings, mask=mask)
                 else:
-                    edits = [editor.edit_prompt(source, source_prompt, prompt, settings)]
+                    edits = [editor.edit_prompt(source, source_prompt, prompt, settings, mask=mask)]
                 if swept:
                     sweeps.save_sweep(edits, swept, output)
                 else:
@@ -97,7 +106,7 @@ def _check_request(sets: bool, gives: bool, source_prompt: str | None, prompt: s
     for word in more:
         if "=" in word and not Path(word).exists():
             raise InputError(f"Each setting needs its own flag: --set {word}")
-    if (source_prompt is None) != (prompt is None):
+    if source_prompt is not None and prompt is None:
         raise InputError("--source-prompt and --prompt go together: what the picture shows, and what it should show.")
     if prompt is not None and (sets or gives):
         raise InputError("Edit by variables (--set, --given) or by prompts, not both.")

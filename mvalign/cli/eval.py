@@ -24,11 +24,12 @@ SPARE = 200
 """With --variable, most of the game's contrasts are passed over."""
 MOST_COLUMNS = 5
 """A table of more interventions is left to the report."""
+MOST_INSTRUCTIONS = 10
 
 
 def command(
     model: Annotated[
-        list[str] | None, typer.Option(help="A model folder, a hub id, or `shipped`, the default. Repeatable.")
+        list[str] | None, typer.Option(help="A model folder, a checkpoint, a hub id, or `shipped`. Repeatable.")
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
@@ -147,6 +148,9 @@ def _print_rest(metrics: "Metrics", paper: bool, report: Path) -> None:
     from mvalign.evaluation.contenders import RESERVED
     from mvalign.evaluation.verdict import judges_accuracy
 
+    for name in metrics["by_instruction"]:
+        if name not in RESERVED:
+            _print_table(tables.by_instruction(metrics, name, MOST_INSTRUCTIONS))
     _print_table(tables.axioms(metrics))
     for name, groups in metrics["interventions"].items():
         if name not in RESERVED and len(groups) <= MOST_COLUMNS:

@@ -1,5 +1,6 @@
 """`mvalign import`."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated
@@ -12,33 +13,36 @@ from mvalign.errors import InputError
 
 
 def command(
-    source: Annotated[
-        Path, typer.Argument(help="A parquet file, a folder of them, or a folder of captioned pictures.")
-    ],
     out: Annotated[Path, typer.Option(help="The new contrast folder.")],
+    source: Annotated[
+        Path | None, typer.Argument(help="A parquet file, a folder of them, or a folder of captioned pictures.")
+    ] = None,
     size: Annotated[
         str | None,
-        typer.Option(metavar="N|WxH", help="Scale and crop to this size.", show_default="the first picture's"),
+        typer.Option(metavar="N|WxH", help="Scale and crop to this size.", show_default="each picture's own"),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Read only this many examples.")] = None,
-    before: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of the original pictures.")] = None,
-    after: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of the edited pictures.")] = None,
+    before: Annotated[str | None, typer.Option(help="The folder, or the column, of the original pictures.")] = None,
+    after: Annotated[str | None, typer.Option(help="The folder, or the column, of the edited pictures.")] = None,
     caption: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of their captions.")] = None,
+    instruction: Annotated[str | None, typer.Option(help='One caption for all, such as "add a hat".')] = None,
 ) -> None:
     """Convert before-and-after pairs, or captioned pictures, into a contrast folder."""
     from mvalign.contrasts.importing import import_folder
     from mvalign.contrasts.importing.sources import Columns
 
     check_out_folder(out)
-    done = import_folder(source, out, size=_size(size), limit=limit, columns=Columns(before, after, caption))
-    width, height = done.size or (0, 0)
-    terminal.out.print(
-        f"Wrote {done.contrasts:,} contrasts, {done.pictures:,} pictures of {width} x {height}, to {out}."
-    )
+    columns = Columns(before, after, caption)
+    done = import_folder(source, out, size=_size(size), limit=limit, columns=columns, instruction=instruction)
+    smallest, *larger = ("{} x {}".format(*found) for found in sorted(done.sizes, key=math.prod))
+    sizes = f"{len(done.sizes):,} sizes, from {smallest} to {larger[-1]}" if larger else smallest
+    terminal.out.print(f"Wrote {done.contrasts:,} contrasts, {done.pictures:,} pictures of {sizes}, to {out}.")
+    if done.matched:
+        terminal.out.print(f"Pairs that were brought to one size: {len(done.matched):,}. `mvalign check` shows some.")
     if done.cropped:
         terminal.out.print(f"Scaled and cropped: {done.cropped:,} pictures. --size chooses another size.")
     if done.skipped:
-        terminal.out.print(f"Skipped, for a broken or missing picture or caption: {len(done.skipped):,}.")
+        terminal.out.print(f"Skipped, for a broken or missing picture, caption or contrast: {len(done.skipped):,}.")
     terminal.out.print(f"Next: mvalign train --base prompthero/openjourney-v4 --data {command_line([str(out)])}")
 
 

@@ -14,7 +14,7 @@ from mvalign import terminal
 
 PANELS = {
     "Edit": ("demo", "edit", "describe", "sample", "serve"),
-    "Train and score": ("check", "import", "train", "eval"),
+    "Train and score": ("check", "import", "train", "eval", "export"),
     "The game": ("generate", "graphs", "play"),
     "Diagnose": ("blame", "audit"),
 }

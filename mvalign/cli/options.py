@@ -12,7 +12,9 @@ import typer
 from mvalign.errors import InputError
 from mvalign.files import PARTIAL
 
-MODEL = Annotated[str | None, typer.Option(help="A model folder or a hub id. By default the shipped model.")]
+MODEL = Annotated[
+    str | None, typer.Option(help="A model folder, a run's checkpoint or a hub id. By default the shipped model.")
+]
 WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
 DEVICE = Annotated[str, typer.Option(help="cpu, cuda, cuda:N or mps. By default the best that works.")]
 PRECISION = Annotated[str, typer.Option(help="Of the denoiser: fp32, bf16 or fp16. By default the device decides.")]

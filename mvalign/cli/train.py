@@ -21,7 +21,9 @@ def command(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Config keys; --dry-run lists them.")
     ] = None,
     config: Annotated[Path | None, typer.Option(help="A YAML file, or the name of one that ships.")] = None,
-    base: Annotated[str | None, typer.Option(help="A Stable Diffusion checkpoint: hub id or folder.")] = None,
+    base: Annotated[
+        str | None, typer.Option(help="A Stable Diffusion checkpoint: hub id, folder or .safetensors file.")
+    ] = None,
     data: Annotated[
         str | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
     ] = None,
@@ -66,7 +68,7 @@ def command(
             terminal.out.print(estimate(chosen, _training_data(chosen)))
         return
 
-    from mvalign.diffusion.training.runtime.workspace import check_place
+    from mvalign.diffusion.training.runtime.workspace import Run, check_place
 
     resumed = check_place(out, chosen)
     if first:
@@ -79,7 +81,9 @@ def command(
 
     train(chosen, out, contrasts, started)
     if first:
-        arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0)
+        trained = Run.read(out).settings(out)
+        twin = bool(trained.draw.twin and trained.loss.twin) and chosen.edit.method in (None, "twin")
+        arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0, twin=twin)
         terminal.out.print(f"The model is in {out}. Try it:")
         terminal.out.print(command_line(["mvalign", "edit", "--model", str(out), *arguments]))
 

@@ -47,3 +47,7 @@ class ContrastSource(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Contrast: ...
+
+
+def distinct_sizes(source: ContrastSource) -> set[tuple[int, int]]:
+    return set(getattr(source, "sizes", None) or [source.size])

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -75,9 +75,17 @@ class ContrastFolder:
         if min(size) < 1:
             raise InputError(f"Pictures cannot be {size[0]} x {size[1]}.")
         store = self.store
-        if store is None or size != self._size:
+        if store is None or store.sizes or size != self._size:
             store = PictureStore(self._report, size)
         return ContrastFolder(self._report, self.indices, size, store)
+
+    def in_buckets(self, bucket: Callable[[Size], Size]) -> "ContrastFolder":
+        """Like `resized`, but each contrast at the size that `bucket` gives for that of its files."""
+        sizes = list(map(bucket, self._report.sizes))
+        if len(set(sizes)) == 1:
+            return self.resized(sizes[0])
+        size = bucket(self._report.size or self._size)
+        return ContrastFolder(self._report, self.indices, size, PictureStore(self._report, size, sizes))
 
     @property
     def path(self) -> Path:
@@ -90,7 +98,14 @@ class ContrastFolder:
 
     @property
     def size(self) -> Size:
+        """The commonest of the whole folder, where contrasts differ."""
         return self._size
+
+    @cached_property
+    def sizes(self) -> list[Size]:
+        """Of each contrast."""
+        sizes = self.store.sizes if self.store else self._report.sizes
+        return [sizes[place] if sizes else self._size for place in self.indices]
 
     @cached_property
     def native_size(self) -> Size:

@@ -1,4 +1,4 @@
-"""The pictures of a folder at one size, decoded once: an Arrow file with a row for each contrast, memory-mapped."""
+"""The pictures of a folder at the sizes that a network takes, decoded once: an Arrow file with a row for each contrast, memory-mapped."""
 
 import hashlib
 import itertools
@@ -40,15 +40,20 @@ def decoded(report: Report, index: int) -> Pixels:
 
 
 class PictureStore:
-    """Built at the first access and found again by content. Upscaled pixel art is kept small."""
+    """Built at the first access and found again by content. Upscaled pixel art is kept small.
 
-    def __init__(self, report: Report, size: Size) -> None:
+    Every contrast gets `size`, unless `sizes` has one for each.
+    """
+
+    def __init__(self, report: Report, size: Size, sizes: list[Size] | None = None) -> None:
         self._report, self._folder = report, files.cache_folder("pictures")
         native, own = report.native_size, report.size or size
         factor = size[0] // native[0]
         self._stored, self._factor = size, 1
-        if size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]:
+        alike = not sizes and len(set(report.sizes)) == 1
+        if alike and size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]:
             self._stored, self._factor = native, factor
+        self.sizes = sizes
         self._chunks: list[Any] = []
 
     def __getstate__(self) -> dict[str, Any]:
@@ -58,9 +63,12 @@ class PictureStore:
     def __getitem__(self, index: int) -> Pixels:
         if not self._chunks:
             self._chunks = self._open().data.column("pictures").chunks
-        (chunk, place), (width, height) = divmod(index, len(self._chunks[0])), self._stored
+        (chunk, place), (width, height) = divmod(index, len(self._chunks[0])), self._size_of(index)
         content = memoryview(self._chunks[chunk][place].as_buffer()).toreadonly()
         return enlarged(np.frombuffer(content, np.uint8).reshape(-1, height, width, 3), self._factor)
+
+    def _size_of(self, index: int) -> Size:
+        return self.sizes[index] if self.sizes else self._stored
 
     def _open(self) -> "Dataset":
         from datasets import Dataset
@@ -69,7 +77,9 @@ class PictureStore:
         pictures = []
         for rows in report.members:
             pictures.append([facts.digest for facts in report.facts_of(rows)])
-        key = hashlib.sha256(repr((_VERSION, report.size, self._stored, pictures)).encode()).hexdigest()[:32]
+        key = hashlib.sha256(repr((_VERSION, report.size, self.sizes or self._stored, pictures)).encode()).hexdigest()[
+            :32
+        ]
         path = self._folder / f"{key}.arrow"
         with FileLock(path.with_suffix(".lock")):
             with suppress(OSError, ValueError):  # Not there yet, or cut short by a power failure.
@@ -101,7 +111,7 @@ class PictureStore:
 
     def _rows(self) -> Iterator[bytes]:
         def row(index: int) -> bytes:
-            return fit(decoded(self._report, index), self._stored).tobytes()
+            return fit(decoded(self._report, index), self._size_of(index)).tobytes()
 
         large = math.prod(self._report.size or ()) >= 256 * 256
         return map_with_progress(row, list(range(len(self._report.members))), "Caching pictures", threads=large)

@@ -38,7 +38,7 @@ class Alignment:
     clip: Clip | None = None
     solver: Solver = DDIM
 
-    def terms(self, network: Network, batch: Batch, done: Pass, places: range) -> dict[str, Term]:
+    def terms(self, network: Network, batch: Batch, done: Pass, places: Sequence[int]) -> dict[str, Term]:
         """Eq. 12 beside the denoising loss: L = L_denoising + λ1 L1 + λ2 L2 + λ3 L_text + λ4 L_subspace.
 
         Without denoising, a network that ignores its input would satisfy L1 and L2. Cross-world denoising is ours.
@@ -46,9 +46,11 @@ class Alignment:
         """
         loss, schedule, terms = self.loss, self.backbone.schedule, {}
         ordinary = ~batch.twin & ~batch.crossed
-        aligned = ordinary & batch.parallel
+        aligned = ordinary & sent(batch.parallel, ordinary.device)
         if loss.denoising:
-            errors = denoising(schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr, loss.root, loss.snr_floor)
+            errors = denoising(
+                schedule, done.output, batch.clean, batch.noise, batch.t, loss.min_snr, loss.root, loss.snr_floor
+            )
             terms["denoising"] = Term(loss.denoising, errors * ordinary, self.pairs)
         if loss.structure:  # L2
             _, noise = schedule.split(done.output, done.noisy, batch.t)
@@ -79,7 +81,7 @@ class Alignment:
             values[told] = 1 - (pictures * self.clip.captions([captions[index] for index in told])).sum(1)
         return values
 
-    def _first_seeds(self, network: Network, batch: Batch, places: range) -> Tensor:
+    def _first_seeds(self, network: Network, batch: Batch, places: Sequence[int]) -> Tensor:
         """L1 needs passes of its own, so only the first pairs of a step have it (I.10.4)."""
         chosen: list[int] = []
         prompts: list[Prompt] = []
@@ -90,9 +92,8 @@ class Alignment:
         if not chosen:
             return batch.clean.new_zeros(0)
         denoiser = bind(network, self.backbone.condition(prompts))
-        return seed_consistency(
-            denoiser, self.backbone.schedule, batch.clean[chosen], self.loss.seed_steps, self.solver
-        )
+        clean = batch.clean[sent(torch.tensor(chosen), batch.clean.device)]
+        return seed_consistency(denoiser, self.backbone.schedule, clean, self.loss.seed_steps, self.solver)
 
 
 def denoising(
@@ -105,7 +106,7 @@ def denoising(
     root: bool = False,
     snr_floor: float | None = None,
 ) -> Tensor:
-    """Squared error on what the network predicts. 
+    """Squared error on what the network predicts.
 
     With a bound, it is the error on the clean latent instead, weighed by the SNR held from `snr_floor` to `min_snr`.
     """

@@ -244,7 +244,7 @@ class SharedConfig(Section):
     backbone: str | None = None
     """A name in `backbones.BACKBONES`. By default, `base` decides."""
     base: str | None = None
-    """A Stable Diffusion checkpoint, by hub id or folder. Without one, the pocket backbone trains from scratch."""
+    """A Stable Diffusion checkpoint, by hub id, folder or file. Without one, the pocket backbone trains."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None

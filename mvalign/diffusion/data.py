@@ -1,15 +1,17 @@
 """The contrasts that a run trains on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mvalign.causal import CausalModel
-from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels
+from mvalign.contrasts.contrast import UNEDITED, Contrast, ContrastSource, Pixels, distinct_sizes
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures import fit
 from mvalign.diffusion.config import DataConfig
+from mvalign.diffusion.prompt import Prompt
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ ENDLESS = 10**12
 SURVEYED_PIXELS = 2**24
 SURVEYED_CONTRASTS = 1500
 LOSSY_TOLERANCE = 24
+INSTRUCTION_SAMPLE = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Fitted:
     def fingerprint(self) -> str:
         return self.source.fingerprint
 
+    @property
+    def has_workers(self) -> bool:
+        return getattr(self.source, "has_workers", False)
+
     def __len__(self) -> int:
         return len(self.source)
 
@@ -49,7 +56,7 @@ def resized(source: ContrastSource, size: tuple[int, int]) -> ContrastSource:
     """A folder has a cache of its own for this."""
     if hasattr(source, "resized"):
         return source.resized(size)
-    if source.size == size:
+    if distinct_sizes(source) == {size}:
         return source
     return Fitted(source, size)
 
@@ -122,6 +129,22 @@ class TrainingData:
         """What statistics of the training set are taken on."""
         return self.overview or self.train
 
+    @property
+    def sizes(self) -> set[tuple[int, int]]:
+        return distinct_sizes(self.train)
+
+    @property
+    def instructed(self) -> bool:
+        """Whether most pairs have only an instruction: no variables, and no description of the factual picture."""
+        source = self.surveyed
+        if source.causal.names or not self.paired:
+            return False
+        count, found = min(len(source), INSTRUCTION_SAMPLE), []
+        for index in range(count):
+            first, *others = source[index * len(source) // count].worlds
+            found += [Prompt.of_edit(first, other)[0].caption == UNEDITED for other in others[:1]]
+        return 2 * sum(found) > len(found)
+
     def close(self) -> None:
         """Stop the source's workers, if it has any."""
         if hasattr(self.train, "close"):
@@ -140,10 +163,18 @@ class TrainingData:
             self, train=train, validation=resized(self.validation, size), overview=overview, tolerance=tolerance
         )
 
+    def in_buckets(self, size: tuple[int, int], bucket: Callable[[tuple[int, int]], tuple[int, int]]) -> "TrainingData":
+        """At `size`; but a folder of several sizes has each contrast at that of its `bucket`."""
+        if len(self.sizes) == 1 or not (hasattr(self.train, "in_buckets") and hasattr(self.validation, "in_buckets")):
+            return self.at(size)
+        train = self.train.in_buckets(bucket)
+        tolerance = max(self.tolerance, noise_tolerance(train)) if self.noisy else self.tolerance
+        return replace(self, train=train, validation=self.validation.in_buckets(bucket), tolerance=tolerance)
+
     def survey(self, size: tuple[int, int]) -> Pixels:
         """Pictures from all over the training set, to take statistics of."""
         if size not in self._surveys:
-            source = resized(self.surveyed, size)
+            source = resized(self.surveyed, size) if len(self.sizes) == 1 else Fitted(self.surveyed, size)
             count = min(len(source), SURVEYED_CONTRASTS, max(32, SURVEYED_PIXELS // (2 * size[0] * size[1])))
             pictures = []
             for index in range(count):

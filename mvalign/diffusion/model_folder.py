@@ -10,6 +10,7 @@ import torch
 
 from mvalign import stored
 from mvalign.causal import CausalModel
+from mvalign.diffusion import unfinished
 from mvalign.diffusion.backbones import BACKBONES
 from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.config import EditConfig, Section
@@ -18,7 +19,7 @@ from mvalign.diffusion.editing.precision import Guard
 from mvalign.diffusion.editing.reader import Reader
 from mvalign.diffusion.hub import SHIPPED, Repository, is_hub_id
 from mvalign.diffusion.retouching.network import Retoucher
-from mvalign.errors import InputError
+from mvalign.errors import InputError, unknown
 from mvalign.files import check_format, read_json, write_text
 
 FORMAT = 2
@@ -98,9 +99,12 @@ class Model:
         return set(path.read_text(encoding="utf-8").split())
 
 
-def save(model: Model, digests: list[str]) -> None:
-    """The record goes last: a folder without it is not a model yet."""
-    model.backbone.save(model.folder)
+def save(model: Model, digests: list[str], *, outline: bool = False) -> None:
+    """The record goes last: a folder without it is not a model yet. An `outline` needs a checkpoint's weights."""
+    if outline:
+        model.backbone.save_outline(model.folder)
+    else:
+        model.backbone.save(model.folder)
     model.causal.save(model.folder / CAUSAL)
     if model.reader:
         model.reader.save(model.folder / "reader", model.backbone.half)
@@ -119,12 +123,15 @@ def write_record(folder: Path, entries: dict[str, Any]) -> None:
 
 
 def load(name: str | Path | None, device: torch.device, precision: str = "auto") -> Model:
-    """One of our model folders, or a stock checkpoint, which has no variables."""
-    folder = locate(name)
+    """One of our model folders, an unfinished run, a training checkpoint, or a stock one, which has no variables."""
+    folder, trained = _opened(name)
     record, stock = _record_of(folder), not (folder / RECORD).exists()
     causal = CausalModel([]) if stock else load_causal(folder)
     has_reader = _for_editing(record, folder).reader.get("steps") != 0
-    backbone = BACKBONES[record.backbone].load(folder, causal, device, stock=stock)
+    if trained:
+        backbone = BACKBONES[record.backbone].load_trained(folder, trained, causal, device)
+    else:
+        backbone = BACKBONES[record.backbone].load(folder, causal, device, stock=stock)
     backbone.network.eval().requires_grad_(False)
     backbone.network.forward = Guard(backbone.network, precision, str(folder))
     reader = None
@@ -136,6 +143,27 @@ def load(name: str | Path | None, device: torch.device, precision: str = "auto")
     if _for_editing(record, folder).retoucher.get("enabled"):
         retoucher = Retoucher.load(folder / RETOUCHER, causal, device)
     return Model(backbone, causal, reader, record, folder, precision, retoucher)
+
+
+def export(name: str | Path, out: Path, format: str) -> None:
+    """Write what `load` takes as a file that other tools load."""
+    formats = [known for builder in BACKBONES.values() for known in builder.formats]
+    if format not in formats:
+        raise unknown("format", format, formats)
+    if out.suffix != ".safetensors":
+        raise InputError(f"--out names a .safetensors file, not {out}.")
+    if out.exists():
+        raise InputError(f"{out} exists, and weights are never overwritten. Delete it, or choose another --out.")
+    folder, trained = _opened(name)
+    BACKBONES[_record_of(folder).backbone].export(folder, trained, format, out)
+
+
+def _opened(name: str | Path | None) -> tuple[Path, dict[str, torch.Tensor] | None]:
+    """The folder that describes a model, and the weights of its training checkpoint if it is one."""
+    found = unfinished.find(Path(name), RECORD) if name else None
+    if not found:
+        return locate(name), None
+    return found.outline, found.weights()
 
 
 def load_causal(folder: Path) -> CausalModel:
@@ -195,7 +223,9 @@ def _record_of(folder: Path) -> Record:
             raise InputError(f"{path} names the backbone {record.backbone!r}; there are {' and '.join(BACKBONES)}.")
         return record
     if (folder / "checkpoints").is_dir():
-        raise InputError(f"The training in {folder} has not finished. Run its command again to resume it.")
+        raise InputError(
+            f"The training in {folder} has not finished, and cannot be opened yet. Run its command again to resume it."
+        )
     for marker, backbone in _stock_markers().items():
         if (folder / marker).exists():
             return Record(backbone)

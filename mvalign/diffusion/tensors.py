@@ -46,7 +46,7 @@ class Batch:
     changed: Tensor
     """(pair, 1, y, x): 1 at the cells whose pixels differ between the worlds."""
     parallel: Tensor
-    """False for two lone pictures, which teach denoising alone."""
+    """False for two lone pictures, which teach denoising alone. It stays on the CPU, where L1 chooses by it."""
     twin: Tensor
     """Whether each world is shown the other."""
     shown: Tensor
@@ -102,7 +102,7 @@ def after_one(first: Tree, batch: Tree) -> Tree:
 
 def to_tensor(pictures: Pixels, device: torch.device | str = "cpu") -> Tensor:
     """(..., height, width, 3) bytes as (..., 3, height, width) in [-1, 1]."""
-    return torch.from_numpy(np.array(pictures)).to(device).movedim(-1, -3) / 127.5 - 1
+    return sent(torch.from_numpy(np.array(pictures)), torch.device(device)).movedim(-1, -3) / 127.5 - 1
 
 
 def to_pixels(pictures: Tensor) -> Pixels:

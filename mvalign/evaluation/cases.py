@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from mvalign.causal import CausalModel, State, counterfactuals, node
-from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World
+from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World, distinct_sizes
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures.digests import contrast_digest
-from mvalign.contrasts.pictures.scaling import Size, fit
+from mvalign.contrasts.pictures.scaling import Size, fit, size_of
 from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.diffusion.data import LOSSY_TOLERANCE
@@ -123,7 +123,7 @@ def edits_of(contrast: Contrast, size: Size, files: Sequence[str] = ()) -> Itera
             names += [contrast.id, *files[:1]]
         else:
             names.append(f"{contrast.id}_{place}")
-        prompts = Prompt(first.state, first.caption), Prompt(world.state, world.caption)
+        prompts = Prompt.of_edit(first, world)
         yield Case(contrast.id, pictures[0], *prompts, _intervention(first, world), pictures[place], tuple(names))
 
 
@@ -156,6 +156,8 @@ class Cases:
         self.source, self.causal, self.name = testbed.source, testbed.source.causal, testbed.name
         self.editors, self.size, self.options, self.caveats = editors, size, options, caveats
         self.folder = self.source if isinstance(self.source, ContrastFolder) else None
+        self.mixed = len(distinct_sizes(self.source)) > 1
+        """Each contrast is then scored at its own size."""
         self.tolerance = LOSSY_TOLERANCE if self.folder and self.folder.lossy else 0
         if self.folder and self.folder.paired:
             self.tolerance = max(self.tolerance, noise_tolerance(self.folder))
@@ -252,13 +254,14 @@ class Cases:
                 yield editor  # A model that trained on fresh contrasts lists none, but knows their source.
 
     def _cases(self, index: int, contrast: Contrast, left_out: Counter[str]) -> Iterator[Case]:
+        size = size_of(contrast.worlds[0].picture) if self.mixed else self.size
         if len(contrast.worlds) > 1:
-            yield from edits_of(contrast, self.size, self.folder.file_names(index) if self.folder else ())
+            yield from edits_of(contrast, size, self.folder.file_names(index) if self.folder else ())
         elif self.paired:
             left_out["a lone picture has no true counterfactual"] += 1
         else:
             name = self._settable[index % len(self._settable)]
-            yield _imagined(contrast, self.size, self.causal, name, [self.options.seed, index])
+            yield _imagined(contrast, size, self.causal, name, [self.options.seed, index])
 
     def _wanted(self, case: Case, left_out: Counter[str]) -> bool:
         if self.variable and (list(case.do) != [self.variable] or np.array_equal(case.picture, case.truth)):  # type: ignore[arg-type]
@@ -290,6 +293,7 @@ def knows(editor: Editor, case: Case) -> bool:
 
 
 def batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
-    iterator = iter(cases)
-    while batch := list(itertools.islice(iterator, size)):
-        yield batch
+    """The pictures of a batch have one size."""
+    for _, alike in itertools.groupby(cases, lambda case: case.picture.shape):
+        while batch := list(itertools.islice(alike, size)):
+            yield batch

@@ -100,7 +100,7 @@ def _truth(case: Case) -> Pixels:
 
 @torch.inference_mode()
 def _round_trip(editor: Editor, case: Case) -> Pixels:
-    latent = editor.backbone.encode(fit(_truth(case), editor.size)[None])
+    latent = editor.backbone.encode(fit(_truth(case), editor.backbone.size_for(size_of(case.picture)))[None])
     return fit(to_pixels(editor.backbone.decode(latent))[0], size_of(case.picture))
 
 
@@ -144,7 +144,7 @@ def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> li
         factual, target = prompt_for(editor, request.factual), prompt_for(editor, request.target)
         if settings.raw or factual != target:
             asked.append(index)
-            pictures.append(request.picture if editor.any_size(settings) else fit(request.picture, editor.size))
+            pictures.append(fit(request.picture, editor.size_for(size_of(request.picture), settings)))
             factuals.append(factual)
             targets.append(target)
     if not asked:

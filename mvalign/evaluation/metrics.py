@@ -42,6 +42,7 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
         "medians": {name: {"psnr": estimates.median(rows, "psnr")} for name, rows in medians.items()},
         "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
+        "by_instruction": {name: _by_instruction(scoring.rows[name]) for name in told["scores"]},
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
         "data": _data(scoring, cases),
     }
@@ -120,8 +121,21 @@ def _by_variable(rows: list[Row]) -> dict[str, Any]:
     for row in rows:
         if row["do"] and row.get("changed") != 0:
             groups[group_of(row["do"])].append(row)
+    return _means(sorted(groups.items()))
+
+
+def _by_instruction(rows: list[Row]) -> dict[str, Any]:
+    """Edits that set no variable and have a visible change, by their caption. The commonest come first."""
+    groups = defaultdict(list)
+    for row in rows:
+        if not row["do"] and row["caption"] and row.get("changed") != 0:
+            groups[row["caption"]].append(row)
+    return _means(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
+
+
+def _means(groups: Iterable[tuple[str, list[Row]]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for name, group in sorted(groups.items()):
+    for name, group in groups:
         found[name] = {"edits": len(group)}
         for key in *truth.SCORES, "effectiveness":
             found[name][key] = estimates.mean(group, key)
@@ -150,6 +164,7 @@ def _data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
         "name": cases.name,
         "fingerprint": cases.source.fingerprint,
         "size": list(cases.size),
+        "mixed_sizes": cases.mixed,
         "contrasts": len({row["contrast"] for row in rows}),
         "edits": len(rows),
         "invisible": sum(row.get("changed") == 0 for row in rows),

@@ -65,6 +65,7 @@ def page(metrics: Metrics, rows: Mapping[str, list[Row]], examples: Examples, pa
         *_mechanics(metrics),
         *_table4(metrics, paper),
         *_variables(metrics),
+        *_instructions(metrics),
         *_rest(metrics),
     ]
     kept = [block for block in blocks if not isinstance(block, Table) or block.rows]
@@ -194,6 +195,12 @@ def _variables(metrics: Metrics) -> Iterator[Block]:
         note = "Few edits make a rough figure. --variable NAME spends a whole evaluation on one variable."
         yield from (Heading("By variable"), Text(note, "note"))
         yield from (*listed, tables.classifiers(metrics))
+
+
+def _instructions(metrics: Metrics) -> Iterator[Block]:
+    listed = [tables.by_instruction(metrics, name) for name in metrics["by_instruction"] if name != COPY]
+    if any(table.rows for table in listed):
+        yield from (Heading("By instruction"), *listed)
 
 
 def _rest(metrics: Metrics) -> Iterator[Block]:

@@ -29,6 +29,9 @@ SAME_NUMBER = 0.01
 def _baselines(testbed: Testbed, cases: Cases) -> Baselines | None:
     if not cases.paired:
         return None
+    if cases.mixed:
+        cases.caveats.not_computed["Baselines"] = "They lay one pair's change over another, so they need one size."
+        return None
     source = testbed.training_pairs or cases.unscored()
     baselines = Baselines(source, cases.size, max(64, 10 * len(cases))) if source else None
     if not (baselines and baselines.precedents):

@@ -119,16 +119,17 @@ class Table4:
 def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[tuple[Pixels, Pixels, Row]]:
     """The edit and the reconstruction, both from the factual picture's seed, and how far the truth's seed lies."""
     backbone, size = editor.model.for_method("ddim").backbone, size_of(cases[0].picture)
+    bucket = backbone.size_for(size)
     schedule, steps, solver = backbone.schedule, settings.steps, settings.solver
     before = [prompt_for(editor, case.factual) for case in cases]
     after = [prompt_for(editor, case.target) for case in cases]
     factual, target = backbone.condition(before), backbone.condition(after)
-    latents = backbone.encode(np.stack([fit(case.picture, editor.size) for case in cases]))
+    latents = backbone.encode(np.stack([fit(case.picture, bucket) for case in cases]))
     abducting, predicting = samplers.bind(backbone.network, factual), guided(backbone, target, settings.guidance)
     seeds, edited = samplers.counterfactual(abducting, predicting, schedule, latents, steps, solver)
     again = samplers.sample(guided(backbone, factual, settings.guidance), schedule, seeds, steps, solver)
     rows: list[Row] = [{"seed_power": _power(seed)} for seed in seeds]
-    truths = [fit(case.truth, editor.size) for case in cases if case.truth is not None]
+    truths = [fit(case.truth, bucket) for case in cases if case.truth is not None]
     if truths:
         for row, gap in zip(rows, seeds - editor.seeds(np.stack(truths), after, steps), strict=True):
             row["exogenous_distance"] = _power(gap)

@@ -82,6 +82,16 @@ def by_variable(metrics: Metrics, editor: str) -> Table:
     return Table(f"By variable: {editor}", ["Variable", "Edits", "PSNR of copy", *map(title, keys)], rows)
 
 
+def by_instruction(metrics: Metrics, editor: str, most: int = 50) -> Table:
+    """The `most` commonest."""
+    keys, copy, rows = ("psnr", "landed", "kept"), metrics["by_instruction"][COPY], []
+    for text, found in list(metrics["by_instruction"][editor].items())[:most]:
+        name = text if len(text) <= 60 else f"{text[:57]}..."
+        rows.append([name, found["edits"], rounded("psnr", copy[text]["psnr"]), *(rounded(k, found[k]) for k in keys)])
+    part = f", the {most} commonest of {len(copy):,}" if len(copy) > most else ""
+    return Table(f"By instruction: {editor}{part}", ["Instruction", "Edits", "PSNR of copy", *map(title, keys)], rows)
+
+
 def classifiers(metrics: Metrics) -> Table:
     columns = {f"Reader of {name}, %": found for name, found in metrics["readers"].items()}
     columns |= {"Judge, %": metrics["judge"]} if metrics["judge"] else {}
@@ -163,4 +173,5 @@ def subject(metrics: Metrics) -> str:
     data = metrics["data"]
     edits = f"{data['edits']:,} edit{'s' * (data['edits'] != 1)}"
     invisible = f"; {data['invisible']:,} with no visible change count for kept alone" if data["invisible"] else ""
-    return f"{edits} of {data['name']}, at {data['size'][0]} x {data['size'][1]} pixels{invisible}."
+    size = "their own sizes" if data.get("mixed_sizes") else "{} x {} pixels".format(*data["size"])
+    return f"{edits} of {data['name']}, at {size}{invisible}."

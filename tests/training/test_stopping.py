@@ -91,7 +91,10 @@ def test_stable_diffusion_killed_while_it_saves(rank, tmp_path):
         (at_call(Loop, "_update", 1, send(signal.SIGINT)), 1),
         (at_call(Loop, "_update", 3, send(signal.SIGTERM)), 3),
         (at_call(Loop, "_update", 3, lambda loop: loop.monitor.interrupts.file.touch()), 3),
-        (at_call(os, "fsync", 1, lambda _: [send(signal.SIGINT)() for _ in range(3)]), 2),
+        (
+            at_call(os, "fsync", 2, lambda _: [send(signal.SIGINT)() for _ in range(3)]),
+            2,
+        ),  # The first is the outline's.
     ],
     ids=["in a pass", "in an update", "sigterm", "stop file", "thrice while saving"],
 )

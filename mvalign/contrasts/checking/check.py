@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,11 @@ class Report:
         """The commonest width and height."""
         sizes = Counter((facts.width, facts.height) for facts in self.facts if facts)
         return sizes.most_common(1)[0][0] if sizes else None
+
+    @cached_property
+    def sizes(self) -> list[tuple[int, int]]:
+        """Of each contrast, in a folder without errors."""
+        return [self.facts_of(rows)[0][:2] for rows in self.members]
 
     @property
     def native_size(self) -> tuple[int, int]:
@@ -150,6 +156,7 @@ def check(
     _read_captions(report, table)
     _read_contrasts(report, table, stated)
     _find_causes(report, table, stated)
+    _check_sizes(report)
     _find_duplicates(report)
     _find_contradictions(report)
     report.problems.sort(key=lambda problem: (problem.severity, problem.row or 0))
@@ -298,6 +305,29 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge], *, smo
         return stated
     # The stated wording is left out: it would say nothing of the further variables.
     return CausalModel([*stated.variables.values(), *fitted.variables.values()], stated.aliases, stated.statements)
+
+
+def _check_sizes(report: Report) -> None:
+    """Contrasts may differ in size, and the worlds of one may not."""
+    counts = Counter(facts[:2] for facts in report.facts if facts)
+    if len(counts) < 2:
+        return
+    sizes = set()
+    for rows in report.members:
+        size = max((facts[:2] for facts in report.facts_of(rows)), key=counts.__getitem__, default=None)
+        if size is None:
+            continue
+        sizes.add(size)
+        for row in rows:
+            facts = report.facts[row]
+            if facts and facts[:2] != size:
+                name, theirs = quoted(report.file_names[row] or ""), "{} x {}".format(*size)
+                found = f"{name} is {facts.width} x {facts.height}, and its parallel world is {theirs}"
+                report.problems.error("mixed sizes", f"{found}. Bring them to one size.", report.lines[row])
+    if len(sizes) > 1:
+        commonest = "{} x {}".format(*counts.most_common(1)[0][0])
+        fact = f"The contrasts have {len(sizes):,} sizes. Stable Diffusion trains each in its own proportions"
+        report.problems.warn("several sizes", f"{fact}; the pocket backbone stretches them to those of {commonest}.")
 
 
 def _find_duplicates(report: Report) -> None:

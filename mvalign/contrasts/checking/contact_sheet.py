@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mvalign.causal.node import spelt
 from mvalign.contrasts.checking.check import Report
@@ -49,7 +49,10 @@ def _thumbnail(report: Report, row: int, size: Size) -> Image.Image:
     name = report.file_names[row]
     if name and report.facts[row]:
         with suppress(InputError):
-            return Image.fromarray(fit(open_picture(report.path / name).pixels, size))
+            picture = open_picture(report.path / name)
+            if picture.size != report.size:
+                return ImageOps.pad(Image.fromarray(picture.pixels), size, color=PAPER)
+            return Image.fromarray(fit(picture.pixels, size))
     return Image.new("RGB", size, _BROKEN)
 
 

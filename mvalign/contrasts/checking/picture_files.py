@@ -6,7 +6,6 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -123,7 +122,6 @@ def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], pr
             problems.error("broken file", outcome, line)
             outcome = None
         rows.append(outcome)
-    _check_sizes(rows, names, lines, problems)
     return rows
 
 
@@ -153,16 +151,6 @@ def _look(folder: Path, name: str) -> Facts | str:
         return str(error)
     factor = upscaling(picture.pixels)
     return Facts(*picture.size, factor, picture.lossy, picture_digest(picture.pixels, factor))
-
-
-def _check_sizes(rows: list[Facts | None], names: list[str | None], lines: list[int], problems: Problems) -> None:
-    sizes = Counter(facts[:2] for facts in rows if facts)
-    if len(sizes) > 1:
-        (width, height), _ = sizes.most_common(1)[0]
-        for facts, name, line in zip(rows, names, lines, strict=True):
-            if facts and name and facts[:2] != (width, height):
-                found = f"{quoted(name)} is {facts.width} x {facts.height}, and most pictures are {width} x {height}"
-                problems.error("mixed sizes", f"{found}. Bring them all to one size.", line)
 
 
 def map_with_progress(

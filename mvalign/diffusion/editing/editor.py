@@ -15,10 +15,11 @@ from torch import Tensor
 
 from mvalign.causal import State, counterfactuals
 from mvalign.causal.changes import Change, changes, oddities
-from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.pictures import Picture, open_picture
+from mvalign.contrasts.contrast import UNEDITED, Pixels
+from mvalign.contrasts.pictures import Picture, fit, open_picture
+from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.diffusion import devices, model_folder, samplers
-from mvalign.diffusion.editing import framing, methods, ranges
+from mvalign.diffusion.editing import framing, methods, ranges, user_mask
 from mvalign.diffusion.editing.correction import corrected
 from mvalign.diffusion.editing.methods import Drawn, Settings
 from mvalign.diffusion.editing.reading import Reading, interpret
@@ -66,21 +67,33 @@ class Editor:
         self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
 
     @staticmethod
-    def load(model: str | Path | None = None, device: str | None = None, precision: str = "auto") -> "Editor":
+    def load(
+        model: str | Path | None = None,
+        device: str | None = None,
+        precision: str = "auto",
+        *,
+        lora_scale: float | None = None,
+    ) -> "Editor":
         """The shipped model, a model folder, a Stable Diffusion checkpoint, or the hub id of either.
 
-        By default it runs on the best device that has room for it.
+        An unfinished run opens at its last checkpoint, and any other by its path. By default it runs on the best
+        device that has room for it. `lora_scale` is the strength of a LoRA, which trained at 1.
         """
+        if lora_scale is not None and not math.isfinite(lora_scale):
+            raise InputError(f"--lora-scale takes a number, such as 0.8, not {lora_scale}.")
         name, chosen = "battle (shipped)" if model is None else str(model), devices.choose_device(device)
         devices.check_precision(chosen, precision)
         try:
             with devices.memory_advice(SHORT_OF_MEMORY):
-                return Editor(model_folder.load(model, chosen, precision), name)
+                loaded = model_folder.load(model, chosen, precision)
+                if lora_scale is not None:
+                    loaded.backbone.scale_lora(lora_scale)
+                return Editor(loaded, name)
         except devices.OutOfMemoryError:
             if chosen.type == "cpu" or device not in (None, "auto"):
                 raise
         log.warning("%s has no room for %s, so it runs on the processor.", chosen, name)
-        return Editor.load(model, "cpu", precision)
+        return Editor.load(model, "cpu", precision, lora_scale=lora_scale)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def edit(
@@ -94,10 +107,15 @@ class Editor:
         guidance: float | None = None,
         raw: bool = False,
         seed: int = 0,
+        mask: Source | None = None,
+        negative_prompt: str | None = None,
     ) -> Edit:
-        """The picture in the likeliest world where `set` held. `given` states facts; the rest is read."""
-        settings, do = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed), self.resolve(set)
-        return self.sweep(image, [do], given, settings)[0]
+        """The picture in the likeliest world where `set` held. `given` states facts; the rest is read.
+
+        Only the pixels that are white in `mask` may change.
+        """
+        settings = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
+        return self.sweep(image, [self.resolve(set)], given, settings, mask=mask)[0]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def sweep(
@@ -106,22 +124,44 @@ class Editor:
         sets: Iterable[Mapping[str, object]],
         given: Mapping[str, object] | None = None,
         settings: Settings | None = None,
+        *,
+        mask: Source | None = None,
     ) -> list[Edit]:
         """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
         asked, picture = [self.resolve(do) for do in sets], open_picture(image)
         most = max(1, SWEPT_PIXELS // math.prod(picture.size))
         if len(asked) > most:
             raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
-        sight = see(self.model, picture.pixels)
+        allowed, sight = user_mask.opened(mask, picture), see(self.model, picture.pixels)
         reading = self._read(sight, self.resolve(given))
-        return [self._answer(picture, sight, reading, do, settings or self.settings()) for do in asked]
+        return [self._answer(picture, sight, reading, do, settings or self.settings(), allowed) for do in asked]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
-    def edit_prompt(self, image: Source, source_prompt: str, prompt: str, settings: Settings | None = None) -> Edit:
-        """Edit by captions, with a Stable Diffusion model."""
-        self.check_takes_prompts()
+    def edit_prompt(
+        self,
+        image: Source,
+        source_prompt: str | None,
+        prompt: str,
+        settings: Settings | None = None,
+        *,
+        mask: Source | None = None,
+    ) -> Edit:
+        """Edit by captions, with a Stable Diffusion model. A twin sees the picture, and needs no `source_prompt`."""
+        settings = settings or self.settings()
+        self.check_prompts(source_prompt, settings)
+        if source_prompt is None:
+            source_prompt = UNEDITED
         picture, prompts = open_picture(image), (Prompt(caption=source_prompt), Prompt(caption=prompt))
-        return self._edit(picture, see(self.model, picture.pixels), *prompts, settings or self.settings())
+        allowed = user_mask.opened(mask, picture)
+        return self._edit(picture, see(self.model, picture.pixels), *prompts, settings, allowed)
+
+    def check_prompts(self, source_prompt: str | None, settings: Settings) -> None:
+        self.check_takes_prompts()
+        if source_prompt is None and settings.method != "twin":
+            raise InputError(
+                f"With {settings.method}, --source-prompt and --prompt go together: what the picture shows, and what "
+                "it should show. Only a twin takes --prompt alone."
+            )
 
     def check_takes_prompts(self) -> None:
         if not self.backbone.captions:
@@ -134,7 +174,7 @@ class Editor:
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
-        """Edit a batch from prompt to prompt, with no causal reasoning. It has the model's size, or `any_size`."""
+        """Edit a batch from prompt to prompt, with no causal reasoning. It has a size that `size_for` gives."""
         backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
 
         def towards(prompts: Sequence[Prompt]) -> Drawn:
@@ -145,6 +185,10 @@ class Editor:
         if settings.corrections and reader and self.ranges:
             return corrected(towards, reader, pictures, factual, target, settings.corrections)
         return towards(target)
+
+    def size_for(self, picture: tuple[int, int], settings: Settings) -> tuple[int, int]:
+        """The width and height at which `draw` takes a picture of this size."""
+        return picture if self.any_size(settings) else self.backbone.size_for(picture)
 
     def any_size(self, settings: Settings) -> bool:
         """Whether `draw` takes pictures of any size, and keeps their detail."""
@@ -181,6 +225,7 @@ class Editor:
         guidance: float | None = None,
         raw: bool = False,
         seed: int = 0,
+        negative_prompt: str | None = None,
     ) -> Settings:
         """These choices, checked, with the model's own defaults for the rest."""
         method = method or self.model.edit.method or self.methods[0]
@@ -199,7 +244,12 @@ class Editor:
         if steps is None:
             steps = defaults.steps
         model.backbone.schedule.timesteps(steps)
-        return replace(defaults, steps=steps, guidance=guidance, raw=raw, seed=seed)
+        if negative_prompt:
+            self.check_takes_prompts()
+            if guidance == 1:
+                advice = "Use another --method." if method == "twin" else "Give a --guidance over 1."
+                raise InputError(f"--negative-prompt works through guidance, and this edit has none. {advice}")
+        return replace(defaults, steps=steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
 
     def resolve(self, settings: Mapping[str, object] | None) -> State:
         """Users' names and values in the model's spelling. A value that it never trained on is refused."""
@@ -247,10 +297,12 @@ class Editor:
             interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar
         )
 
-    def _answer(self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings) -> Edit:
+    def _answer(
+        self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings, allowed: Mask | None
+    ) -> Edit:
         factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
         edit = self._edit(
-            picture, sight, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings
+            picture, sight, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings, allowed
         )
         odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
         return replace(
@@ -264,19 +316,26 @@ class Editor:
             intervals=reading.intervals,
         )
 
-    def _edit(self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings) -> Edit:
+    def _edit(
+        self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings, allowed: Mask | None
+    ) -> Edit:
         if not sight.familiar:
             log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
         notes: tuple[str, ...] = ()
         if sight.box != framing.whole(picture.pixels) and not self.any_size(settings):
             (width, height), (left, top) = sight.box.size, sight.box[:2]
             notes = (f"The frame was found at ({left}, {top}), {width} x {height} pixels large, and edited in place.",)
-        if factual == target and not settings.raw:
+        if factual == target and not (settings.raw or settings.negative_prompt):
             image, mask = picture.image.copy(), np.zeros(picture.size[::-1], bool)
         elif self.any_size(settings):
             drawn = self.draw(picture.pixels[None], [factual], [target], settings)
             image, mask = picture.restored(drawn.pictures[0], drawn.masks[0])
         else:
-            drawn = self.draw(sight.pixels[None], [factual], [target], settings)
+            pixels, size = sight.pixels, self.size_for(sight.box.size, settings)
+            if size != self.size:
+                pixels = fit(framing.cut(picture.pixels, sight.box), size)
+            drawn = self.draw(pixels[None], [factual], [target], settings)
             image, mask = framing.restored(picture, sight.box, drawn.pictures[0], drawn.masks[0])
+        if allowed is not None:
+            image, mask = user_mask.confined(picture, image, allowed), mask & allowed
         return Edit(image, mask, notes=notes, familiar=sight.familiar)

@@ -31,6 +31,8 @@ class Settings:
     departure: float = EditConfig.model_fields["departure"].default
     solver: Solver = DDIM
     corrections: int = 0
+    negative_prompt: str | None = None
+    """What guidance leads the edit away from, in place of the empty prompt."""
 
 
 class Drawn(NamedTuple):
@@ -58,9 +60,21 @@ class Query:
     def denoiser(self, condition: Tree) -> Denoiser:
         return guided(self.backbone, condition, self.settings.guidance)
 
+    def target_denoiser(self) -> Denoiser:
+        """Only it has the negative prompt, which would cancel if the factual one had it too."""
+        return guided(self.backbone, self.target, self.settings.guidance, self.settings.negative_prompt)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the pictures."""
+        (_, rows, columns), (width, height) = self.backbone.latent_shape, self.backbone.size
+        return self.latent.shape[-1] * width // columns, self.latent.shape[-2] * height // rows
+
     def with_twin(self, noisy: Tensor, t: int, *, mask_only: bool = False) -> Output:
         """One pass that sees the factual world."""
-        twin = shown_to_all(self.latent, self.factual, mask_only=mask_only)
+        twin = shown_to_all(
+            self.latent, self.factual, mask_only=mask_only, one_step=mask_only or self.settings.steps == 1
+        )
         return self.backbone.network(noisy, torch.full((len(noisy),), t, device=noisy.device), self.target, twin)
 
 
@@ -73,7 +87,7 @@ class Answer(NamedTuple):
 def ddim(query: Query) -> Answer:
     """The paper's Algorithm 2. Only prediction is guided: a guided inversion loses the picture."""
     schedule, steps, solver = query.backbone.schedule, query.settings.steps, query.settings.solver
-    factual, target = samplers.bind(query.backbone.network, query.factual), query.denoiser(query.target)
+    factual, target = samplers.bind(query.backbone.network, query.factual), query.target_denoiser()
     seed, edited = samplers.counterfactual(factual, target, schedule, query.latent, steps, solver)
 
     def reconstruct() -> Tensor:
@@ -87,13 +101,13 @@ def offset(query: Query) -> Answer:
     abducting = factual = samplers.bind(query.backbone.network, query.factual)
     if settings.guidance != 1:
         factual = query.denoiser(query.factual)
-    denoisers = abducting, factual, query.denoiser(query.target)
+    denoisers = abducting, factual, query.target_denoiser()
     edited = samplers.offset(*denoisers, schedule, query.latent, settings.steps, settings.solver.least_noise)
     return Answer(edited, lambda: _mask(query, edited, lambda: query.latent))
 
 
 def replay(query: Query) -> Answer:
-    factual, target = query.denoiser(query.factual), query.denoiser(query.target)
+    factual, target = query.denoiser(query.factual), query.target_denoiser()
     schedule, steps = query.backbone.schedule, query.settings.steps
     edited = samplers.replay(factual, target, schedule, query.latent, steps, query.noise())
     return Answer(edited, lambda: _mask(query, edited, lambda: query.latent))
@@ -112,7 +126,7 @@ def twin(query: Query) -> Answer:
         return torch.where(output.mask > 0, clean, query.latent)
 
     edited = samplers.sample(clean_latent, replace(schedule, prediction="clean"), query.noise()(), query.settings.steps)
-    return Answer(edited, lambda: pixel_mask(masks[-1], query.backbone.size))
+    return Answer(edited, lambda: pixel_mask(masks[-1], query.size))
 
 
 METHODS = {"twin": twin, "replay": replay, "ddim": ddim, "offset": offset}
@@ -136,10 +150,10 @@ def solver_of(config: EditConfig) -> Solver:
     return Solver(config.order, config.least_noise)
 
 
-def guided(backbone: Backbone, condition: Tree, guidance: float) -> Denoiser:
+def guided(backbone: Backbone, condition: Tree, guidance: float, negative: str | None = None) -> Denoiser:
     if guidance == 1:
         return samplers.bind(backbone.network, condition)
-    return samplers.bind(backbone.network, condition, guidance, backbone.condition([Prompt()]))
+    return samplers.bind(backbone.network, condition, guidance, backbone.condition([Prompt(caption=negative)]))
 
 
 def _mask(query: Query, edited: Tensor, reconstruct: Callable[[], Tensor]) -> Tensor:
@@ -148,7 +162,7 @@ def _mask(query: Query, edited: Tensor, reconstruct: Callable[[], Tensor]) -> Te
     if backbone.twins:
         logits = query.with_twin(query.noise()(), len(backbone.schedule) - 1, mask_only=True).mask
         assert logits is not None
-        return pixel_mask(logits, backbone.size)
+        return pixel_mask(logits, query.size)
     departure = (backbone.decode(edited) - backbone.decode(reconstruct())).abs().amax(1, keepdim=True)
     reach = max(1, round(max(backbone.size) / 64))
     # Smoothing drops lone specks; growing takes in the rim of what changed.
@@ -169,5 +183,6 @@ def draw(
     if settings.raw:
         return Drawn(edited, np.ones(edited.shape[:-1], bool))
     asked = np.array([before != after for before, after in zip(factual, target, strict=True)])
+    asked |= bool(settings.negative_prompt)
     masks = answer.find_mask().cpu().numpy() & (edited != pictures).any(-1) & asked[:, None, None]
     return Drawn(np.where(masks[..., None], edited, pictures), masks)

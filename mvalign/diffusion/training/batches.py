@@ -6,7 +6,7 @@ the batch is shared out between processes and passes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -22,8 +22,9 @@ from mvalign.diffusion.cross_world import Crossing
 from mvalign.diffusion.data import ENDLESS
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Batch, Tree, each, paired
+from mvalign.diffusion.tensors import Batch, Tree, each, paired, sent
 from mvalign.diffusion.training.degradation import degraded
+from mvalign.diffusion.training.order import Buckets, epoch_order
 from mvalign.diffusion.training.rarity import cumulative_chances
 from mvalign.diffusion.twin import TwinTerm
 
@@ -54,22 +55,22 @@ class Pairs:
         elif len(self.source) >= ENDLESS:
             index = (self.seed * 10**9 + position) % len(self.source)
         else:
-            index = int(_order(self.seed, epoch, len(self.source))[position])
+            index = int(epoch_order(self.seed, epoch, len(self.source), self._buckets, self.total)[position])
         worlds = self.source[index].worlds
         if len(worlds) == 1:
-            return Pair((worlds[0], self.source[self._any(random)].worlds[0]), False, random)
+            other = self._buckets.any_beside(index, random) if self._buckets else self._any(random)
+            return Pair((worlds[0], self.source[other].worlds[0]), False, random)
         first, second = sorted(random.choice(len(worlds), 2, replace=False))
         return Pair((worlds[first], worlds[second]), True, random)
+
+    @cached_property
+    def _buckets(self) -> Buckets | None:
+        return Buckets.of(self.source)
 
     def _any(self, random: np.random.Generator) -> int:
         if self.chances is None:
             return int(random.integers(len(self.source)))
         return int(np.searchsorted(self.chances[:-1], random.random()))
-
-
-@lru_cache(maxsize=4)
-def _order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class Examples:
     twins: bool
     twin_term: TwinTerm | None
     crosses: bool
+    size: tuple[int, int]
+    """Of the pictures whose latents have `latent_shape`."""
 
     @staticmethod
     def of(pairs: Pairs, backbone: Backbone, config: SharedConfig, tolerance: int = 0) -> "Examples":
@@ -119,6 +122,7 @@ class Examples:
             twins=backbone.twins,
             twin_term=backbone.twin_term,
             crosses=config.loss.cross_world > 0,
+            size=backbone.size,
         )
 
     def __call__(self, step: int, place: int) -> Example:
@@ -131,13 +135,15 @@ class Examples:
         else:
             t = int(random.choice(self.timesteps, p=self.chances))
         prompts = whole = Prompt.of(first), Prompt.of(second)
+        if twin:
+            prompts = whole = Prompt.of_edit(first, second)
         if not twin and unconditional < shares.unconditional:
             prompts = Prompt(), Prompt()
-        elif causes_only < shares.causes_only:
+        elif causes_only < shares.causes_only and first.state:
             prompts = self._without_effects(pair, twin)
         elif shares.withheld and not twin:
             prompts = self._with_some_withheld(pair)
-        noise = random.standard_normal((1, *self.latent_shape), np.float32)
+        noise = random.standard_normal((1, *self._latent_shape(first.picture)), np.float32)
         pictures = np.stack([first.picture, second.picture])
         changed = (np.abs(first.picture.astype(np.int16) - second.picture) > self.tolerance).any(-1)
         spoilt = labels = None
@@ -153,6 +159,10 @@ class Examples:
         return Example(
             pictures, noise, t, prompts, whole, changed, pair.parallel, twin, spoilt, labels, crossed, crossing
         )
+
+    def _latent_shape(self, picture: Pixels) -> tuple[int, int, int]:
+        (channels, rows, columns), (width, height) = self.latent_shape, self.size
+        return channels, rows * picture.shape[0] // height, columns * picture.shape[1] // width
 
     def _with_some_withheld(self, pair: Pair) -> tuple[Prompt, Prompt]:
         """A denoiser that must do without any one variable learns each apart, and copes with new combinations."""
@@ -193,11 +203,13 @@ def timestep_chances(schedule: Schedule, log_noise: tuple[float, float] | None) 
 
 
 def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
+    """They have one size."""
+
     def stacked(field: str) -> Tree:
         if getattr(examples[0], field) is None:
             return None
         values = default_collate([getattr(example, field) for example in examples])
-        return each(lambda tensor: tensor.to(backbone.device), values)
+        return each(lambda tensor: sent(tensor, backbone.device), values)
 
     clean = paired(backbone.encode(np.concatenate([example.pictures for example in examples])))
     shown = clean.clone()
@@ -216,7 +228,7 @@ def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
         prompts=prompts,
         whole_prompts=[example.whole_prompts for example in examples],
         changed=changed,
-        parallel=stacked("parallel"),
+        parallel=torch.tensor([example.parallel for example in examples]),
         twin=stacked("twin"),
         shown=shown,
         labels=stacked("labels"),

@@ -10,12 +10,10 @@ from torch import Tensor, nn
 
 from mvalign import terminal
 from mvalign.diffusion.config import OptimizerConfig
-from mvalign.diffusion.tensors import Terms
+from mvalign.diffusion.tensors import Terms, sent
 from mvalign.diffusion.training.runtime.checkpoints import Progress
+from mvalign.diffusion.training.runtime.figures import Figures
 from mvalign.diffusion.training.runtime.monitor import Monitor
-from mvalign.errors import InputError
-
-SMALLEST_SCALE = 2**-4
 
 
 class Task(Protocol):
@@ -47,6 +45,7 @@ class Loop:
         optimizer = task.optimizer()
         self.rates = [group["lr"] for group in optimizer.param_groups]
         self.progress = Progress(weights, average, optimizer, accelerator.scaler)
+        self.figures = Figures(accelerator.scaler)
         self.model, self.optimizer = accelerator.prepare(task.network, optimizer)
         self.network = torch.compile(self.model, dynamic=False) if compile else self.model
 
@@ -54,17 +53,19 @@ class Loop:
         """Train for `monitor.steps`, from where the monitor resumes, and leave the final weights in the network."""
         progress, monitor, name = self.progress, self.monitor, self.task.name
         self.task.network.train()
-        with monitor.watching(progress), terminal.progress(show=self.accelerator.is_main_process) as bar:
+        with monitor.watching(progress, self.figures), terminal.progress(show=self.accelerator.is_main_process) as bar:
             job = bar.add_task(name, total=monitor.steps, completed=progress.step)
             while progress.step != monitor.steps:
                 with monitor.interruptible():
                     shares = self._gradients()
-                figures = self._checked(shares)
+                totals = self.accelerator.reduce(torch.stack([*shares.values()]), "sum")
+                norm = self.accelerator.clip_grad_norm_(progress.weights.values(), self.task.settings.clip)
                 self._update()
-                monitor.after_step(figures)
-                bar.update(
-                    job, total=monitor.steps, completed=progress.step, description=f"{name} {figures['loss']:.4f}"
-                )
+                self.figures.add(progress.step, list(shares), totals, norm, progress.optimizer.param_groups[0]["lr"])
+                monitor.after_step()
+                loss = f" {self.figures.last['loss']:.4f}" if self.figures.last else ""
+                bar.update(job, total=monitor.steps, completed=progress.step, description=name + loss)
+            self.figures.read()
         self._finish()
 
     def _gradients(self) -> dict[str, Tensor]:
@@ -76,33 +77,15 @@ class Loop:
             with accelerator.no_sync(self.model) if part < task.accumulation - 1 else nullcontext():
                 terms = task.terms(self.network, self.progress.step, range(start, start + task.batch))
                 values = torch.stack([term.share() for term in terms.values()])
-                loss = values @ values.new_tensor([term.weight for term in terms.values()])
+                loss = values @ sent(
+                    torch.tensor([term.weight for term in terms.values()], dtype=values.dtype), values.device
+                )
                 if loss.requires_grad:  # With L1 alone, a pass may hold no pair that counts.
                     # The processes' gradients are averaged, and each has computed its share of a sum.
                     accelerator.backward(loss * accelerator.num_processes)
             for name, value in zip(["loss", *terms], [loss, *values], strict=True):
                 shares[name] += value.detach()
         return shares
-
-    def _checked(self, shares: dict[str, Tensor]) -> dict[str, float]:
-        """Clip the gradients, and return the step's figures. One that is not finite ends the run."""
-        accelerator = self.accelerator
-        figures = dict(zip(shares, accelerator.reduce(torch.stack([*shares.values()]), "sum").tolist(), strict=True))
-        norm = float(accelerator.clip_grad_norm_(self.progress.weights.values(), self.task.settings.clip))
-        # fp16 skips an overflow and halves its scale, which only helps while there is a scale left.
-        forgiven = accelerator.scaler and accelerator.scaler.get_scale() > SMALLEST_SCALE
-        _, *names = figures
-        broken = [name for name in names if not math.isfinite(figures[name])]
-        if broken:
-            what = f"The loss ({', '.join(broken)})"
-        elif not (forgiven or math.isfinite(norm)):
-            what = f"The gradient of the loss ({', '.join(names)})"
-        else:
-            return figures
-        raise InputError(
-            f"{what} is not finite at step {self.progress.step + 1}, which was not taken. "
-            "Try a lower optimizer.lr, a lower weight, or precision=fp32, in a new --out."
-        )
 
     def _update(self) -> None:
         progress = self.progress

@@ -1,6 +1,6 @@
 """Training the denoiser: one pass over a batch feeds the alignment loss and the twin's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -17,8 +17,9 @@ from mvalign.diffusion.cross_world import noisy_inputs
 from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.editing.methods import solver_of
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired
-from mvalign.diffusion.training.batches import Examples, Pairs, encode
-from mvalign.diffusion.training.preview import preview
+from mvalign.diffusion.training.batches import Example, Examples, Pairs, encode
+from mvalign.diffusion.training.prefetch import Prefetch
+from mvalign.diffusion.training.preview import own_pictures, preview
 from mvalign.diffusion.twin import other_worlds, twin_terms
 from mvalign.errors import InputError, unknown
 
@@ -38,15 +39,30 @@ class DenoiserTask:
         self.examples = Examples.of(pairs, backbone, config, data.tolerance)
         self.alignment = Alignment(backbone, config.loss, pairs.total, clip, solver_of(config.edit))
         self.layers = _subspace_layers(config.loss, backbone)
+        self.own_pictures = own_pictures(config.log, backbone)
+        self.prefetch = Prefetch(self.examples)
 
     def optimizer(self) -> torch.optim.Optimizer:
         return self.backbone.optimizer(self.settings)
 
     def terms(self, network: Network, step: int, places: range) -> dict[str, Term]:
-        batch = encode([self.examples(step, place) for place in places], self.backbone)
-        return self.terms_of(network, batch, places, self.alignment)
+        return self._terms(network, self.prefetch(step, places), places, self.alignment)
 
-    def terms_of(self, network: Network, batch: Batch, places: range, alignment: Alignment) -> dict[str, Term]:
+    def _terms(self, network: Network, examples: list[Example], places: range, alignment: Alignment) -> dict[str, Term]:
+        """One pass for each size among the examples. The order of an epoch seldom puts two in a step."""
+        by_size = defaultdict(list)
+        for place, example in zip(places, examples, strict=True):
+            by_size[example.pictures.shape].append((place, example))
+        passes = []
+        for members in by_size.values():
+            own_places, alike = zip(*members, strict=True)
+            passes.append(self.terms_of(network, encode(alike, self.backbone), own_places, alignment))
+        terms = {}
+        for name, term in passes[0].items():
+            terms[name] = term._replace(values=torch.cat([found[name].values for found in passes]))
+        return terms
+
+    def terms_of(self, network: Network, batch: Batch, places: Sequence[int], alignment: Alignment) -> dict[str, Term]:
         """Both worlds of a pair share their noise and timestep."""
         backbone, loss = self.backbone, self.config.loss
         noisy = noisy_inputs(backbone.schedule, batch)
@@ -66,18 +82,18 @@ class DenoiserTask:
         """The loss but for L1, on held-out pairs under fixed noise; and a sheet of edits."""
         source = self.data.validation
         if not len(source):
-            return {"preview": preview(self.backbone, self.data.train, self.config.edit)}
+            return {"preview": preview(self.backbone, self.data.train, self.config, self.own_pictures)}
         count = min(len(source), VALIDATION_PAIRS)
         examples = replace(self.examples, pairs=Pairs(source, 0, count))
         alignment = replace(self.alignment, loss=self.config.loss.model_copy(update={"seed": 0}), pairs=count)
         totals: Counter[str] = Counter(loss=0)
         for start in range(0, count, self.batch):
             places = range(start, min(start + self.batch, count))
-            batch = encode([examples(0, place) for place in places], self.backbone)
-            for name, term in self.terms_of(self.network, batch, places, alignment).items():
+            chosen = [examples(0, place) for place in places]
+            for name, term in self._terms(self.network, chosen, places, alignment).items():
                 share = term.share().item()
                 totals.update({name: share, "loss": term.weight * share})
-        return {**totals, "preview": preview(self.backbone, source, self.config.edit)}
+        return {**totals, "preview": preview(self.backbone, source, self.config, self.own_pictures)}
 
 
 def _check_loss(loss: LossConfig, backbone: Backbone, processes: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -10,8 +11,9 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
-from mvalign.diffusion import backbones, model_folder
+from mvalign.diffusion import backbones, model_folder, unfinished
 from mvalign.diffusion.backbones.builder import Builder
+from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.data import SURVEYED_CONTRASTS, TrainingData
 from mvalign.diffusion.editing.familiarity import Familiarity
 from mvalign.diffusion.model_folder import Model, Record
@@ -21,6 +23,7 @@ from mvalign.diffusion.training.config import Config
 from mvalign.diffusion.training.loop import Loop, Task
 from mvalign.diffusion.training.method_choice import best_method
 from mvalign.diffusion.training.objective import DenoiserTask
+from mvalign.diffusion.training.prefetch import workers_for
 from mvalign.diffusion.training.reader_objective import ReaderTask
 from mvalign.diffusion.training.retoucher_objective import RetoucherTask
 from mvalign.diffusion.training.runtime import workspace
@@ -63,6 +66,9 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             familiarity = Familiarity.of(data.survey(denoiser.backbone.size))
         if main:
             run.write(out)
+            _save_outline(denoiser.backbone, config, run, data, familiarity, out)
+        denoiser.prefetch.workers = workers_for(config.data, data.train, accelerator.device, accelerator.num_processes)
+        stack.callback(denoiser.prefetch.close)
         tracker = Tracker(out, "train", mode=config.log.wandb if main else "off", config=run.config, run_id=run.id)
         trainer = _Trainer(config, run, accelerator, Journal(out, stack.enter_context(tracker), config.log.every))
 
@@ -77,6 +83,7 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             retoucher = trainer.fit_both(denoiser, data, steps, deadline)
         else:
             trainer.fit(denoiser, steps, deadline)
+        denoiser.prefetch.close()
         reader = None
         if reads:
             torch.manual_seed(config.seed)
@@ -99,6 +106,7 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             model_folder.save(
                 Model(denoiser.backbone, data.train.causal, reader, record, out, retoucher=retoucher), data.digests
             )
+            shutil.rmtree(out / unfinished.OUTLINE, ignore_errors=True)
         accelerator.wait_for_everyone()
     return out
 
@@ -114,7 +122,7 @@ def denoiser_task(builder: Builder, data: TrainingData, device: torch.device, pr
         raise InputError("edit.method=twin needs a backbone with a twin, trained on pairs. Use replay or ddim.")
     if config.loss.text:
         clip = builder.clip(device)
-    return DenoiserTask(backbone, data.at(backbone.size), config, processes, clip)
+    return DenoiserTask(backbone, data.in_buckets(backbone.size, backbone.size_for), config, processes, clip)
 
 
 @dataclass(frozen=True)
@@ -150,10 +158,22 @@ class _Trainer:
         store(monitor.steps or 0)
 
 
+def _save_outline(
+    backbone: Backbone, config: Config, run: workspace.Run, data: TrainingData, familiarity: Familiarity, out: Path
+) -> None:
+    """With it, a checkpoint opens as a model before the run has finished. A finished model serves as its own."""
+    if (out / model_folder.RECORD).exists():
+        return
+    record = _record(config, run, data, familiarity)
+    record.config["reader"]["steps"], record.config["retoucher"]["enabled"] = 0, False
+    model = Model(backbone, data.train.causal, None, record, out / unfinished.OUTLINE)
+    model_folder.save(model, data.digests, outline=True)
+
+
 def _record(config: Config, run: workspace.Run, data: TrainingData, familiarity: Familiarity) -> Record:
     """With the steps that the run took, so that its config repeats it on any device."""
     stored = config.model_dump(mode="json")
-    stored.update(steps=run.steps["denoiser"], epochs=None, minutes=None, device="auto")
+    stored.update(steps=run.steps.get("denoiser"), epochs=None, minutes=None, device="auto")
     stored["reader"]["steps"] = run.steps.get("reader", 0)
     stored["retoucher"]["steps"] = run.steps.get("retoucher")
     values = {name: list(seen) for name, seen in data.known_values().items()}

@@ -17,7 +17,7 @@ from mvalign.diffusion.config import OptimizerConfig
 from mvalign.diffusion.muon import Muon
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import to_tensor
+from mvalign.diffusion.tensors import sent, to_tensor
 from mvalign.diffusion.weights import save_network, stored_network
 
 
@@ -45,7 +45,7 @@ class Pocket(Backbone):
         return latents
 
     def condition(self, prompts: Sequence[Prompt]) -> Tensor:
-        return condition_of(self.causal, prompts).to(self.device)
+        return sent(condition_of(self.causal, prompts), self.device)
 
     def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
         return Muon(self.network, config)

@@ -71,6 +71,9 @@ def for_training(
     if twin:
         how += ", as a twin"
     log.info("Fine-tuning %s: %s, %s weights, %d x %d pixels, on %s.", config.base, how, trained, *size, device)
+    buckets = {stable.size_for(own) for own in data.sizes}
+    if len(buckets) > 1:
+        log.info("The pictures train in %d buckets of about that area, by their proportions.", len(buckets))
     return stable
 
 

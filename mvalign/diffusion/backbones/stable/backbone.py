@@ -22,7 +22,6 @@ from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Tree, each, sent, to_tensor
 
-
 LEAST_TWIN_LR = 3e-4
 """The twin's layers start from nothing, and would hardly move at a fine-tune's learning rate."""
 
@@ -113,4 +112,4 @@ class Stable(Backbone):
 
 def _weighted_sum(weights: Sequence[float], tensor: Tensor) -> Tensor:
     """Over the first axis."""
-    return (tensor * tensor.new_tensor(weights).view(-1, *[1] * (tensor.ndim - 1))).sum(0)
+    return (tensor * sent(torch.tensor(weights), tensor.device).view(-1, *[1] * (tensor.ndim - 1))).sum(0)

@@ -49,7 +49,9 @@ class Base:
         elif is_hub_id(name) and path.suffix != ".safetensors":
             folder, called = download_checkpoint(Repository(name, (INDEX, SPEC)), weights=weights), name
         else:
-            raise InputError(f"There is no checkpoint at {name}. Give a folder, a .safetensors file, or a hub id such as owner/name.")
+            raise InputError(
+                f"There is no checkpoint at {name}. Give a folder, a .safetensors file, or a hub id such as owner/name."
+            )
         if (folder / SPEC).exists() and (folder / LORA).exists():
             raise InputError(f"{name} holds a LoRA and no whole checkpoint. Give its base, which {SPEC} names.")
         base = Base(called, folder, Layout.read(inside(folder), name))

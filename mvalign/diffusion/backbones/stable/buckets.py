@@ -16,20 +16,18 @@ STEPS = 16
 
 def training_size(layout: Layout, data: TrainingData, resolution: int | None) -> Size:
     """The model's own. It has the pictures' proportions, or is square where they have several."""
-    if all(same_proportions(size, data.train.size) for size in data.sizes):
-        return layout.size_for(data.native_size or data.train.size, resolution)
+    size = layout.size_for(data.native_size or data.train.size, resolution)
+    if len(data.sizes) == 1 or all(bucket(own, size, layout.factor) == size for own in data.sizes):
+        return size
     return layout.size_for((1, 1), resolution)
 
 
 def bucket(picture: Size, model: Size, factor: int) -> Size:
     """About the model's area in about the picture's proportions. Stretching makes up the rest, so nothing is cut."""
-    if same_proportions(picture, model):
+    scale = max(model) / max(picture)
+    if all(abs(scale * own - side) <= max(factor / 2, SAME * side) for own, side in zip(picture, model, strict=True)):
         return model
     ratio, area = min(max(picture[0] / picture[1], 1 / LONGEST), LONGEST), math.prod(model)
     step = factor * max(1, max(model) // (factor * STEPS))
     width, height = (step * max(1, round(math.sqrt(area * share) / step)) for share in (ratio, 1 / ratio))
     return width, height
-
-
-def same_proportions(first: Size, second: Size) -> bool:
-    return abs(math.log(first[0] * second[1] / (first[1] * second[0]))) < SAME

@@ -106,15 +106,15 @@ class Layout:
         if not all(isinstance(part.get("block_out_channels"), list) for part in (unet, self.vae)):
             raise InputError(f"{name} is damaged: the configs of its unet and vae need block_out_channels.")
         if unet.get("in_channels", 4) != self.vae.get("latent_channels", 4) * (1 + self.twin):
-            raise unsupported(
-                name, f"an inpainting or image-conditioned model ({unet.get('in_channels')} channels in)"
-            )
+            raise unsupported(name, f"an inpainting or image-conditioned model ({unet.get('in_channels')} channels in)")
         if self.xl and unet.get("addition_embed_type") != "text_time":
             raise InputError(f"{name} has the two text encoders of SDXL, and a UNet that is not SDXL's.")
         for key in OTHER_INPUTS:
             if unet.get(key) and not (self.xl and key == "addition_embed_type"):
                 raise unsupported(name, f"a model whose UNet needs more than a caption ({key})")
-        if unet.get("cross_attention_dim") != sum(getattr(self, part).get("hidden_size", 512) for part in self.encoders):
+        if unet.get("cross_attention_dim") != sum(
+            getattr(self, part).get("hidden_size", 512) for part in self.encoders
+        ):
             raise InputError(f"The text encoder of {name} does not fit its UNet: their widths differ.")
         if prediction not in PREDICTIONS:
             raise unsupported(name, f"a model that predicts {prediction!r}, not noise or v")

@@ -82,8 +82,10 @@ def _converted(path: Path, architecture: Architecture) -> dict[str, dict[str, An
 
     tensors = safetensors.torch.load_file(path)
     # Early files lack this level of CLIP's names.
-    tensors = {re.sub(r"^(cond_stage_model\.transformer\.)(?!text_model)", r"\1text_model.", key): tensor
-               for key, tensor in tensors.items()}
+    tensors = {
+        re.sub(r"^(cond_stage_model\.transformer\.)(?!text_model)", r"\1text_model.", key): tensor
+        for key, tensor in tensors.items()
+    }
     try:
         parts = {
             "unet": convert.convert_ldm_unet_checkpoint(tensors, architecture.parts["unet"]),

@@ -10,11 +10,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from mvalign import stored
+from mvalign.diffusion.unfinished import CHECKPOINT_FORMAT as FORMAT
 from mvalign.diffusion.weights import save_tensors
 from mvalign.errors import InputError
 from mvalign.files import check_format
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)

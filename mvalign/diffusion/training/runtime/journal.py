@@ -23,10 +23,17 @@ class Journal:
         self.out, self.tracker, self.every = out, tracker, every
         self.file, self.last_line = out / "log.jsonl", time.monotonic()
 
+    def wants(self, step: int, steps: int | None) -> bool:
+        """Whether it would record or print this step."""
+        return step % self.every == 0 or step == steps or self._line_is_due()
+
+    def _line_is_due(self) -> bool:
+        return not terminal.err.is_terminal and time.monotonic() > self.last_line + QUIET_SECONDS
+
     def step(self, task: str, step: int, steps: int | None, terms: Mapping[str, float], pace: float) -> None:
         if step % self.every == 0 or step == steps:
             self._record(step, {f"{task}/{name}": value for name, value in {**terms, "seconds_a_step": pace}.items()})
-        if steps and not terminal.err.is_terminal and time.monotonic() > self.last_line + QUIET_SECONDS:
+        if steps and self._line_is_due():
             self.last_line, left = time.monotonic(), timedelta(seconds=round((steps - step) * pace))
             log.info("%s: step %d of %d, loss %.4f, %s left", task, step, steps, terms["loss"], left)
 

@@ -14,6 +14,7 @@ from mvalign.diffusion.config import LogConfig
 from mvalign.diffusion.training.runtime import checkpoints
 from mvalign.diffusion.training.runtime.best import Best
 from mvalign.diffusion.training.runtime.checkpoints import Progress
+from mvalign.diffusion.training.runtime.figures import Figures
 from mvalign.diffusion.training.runtime.interrupts import Abandoned, Interrupts
 from mvalign.diffusion.training.runtime.journal import Journal
 from mvalign.errors import InputError
@@ -32,13 +33,15 @@ class Monitor:
 
     steps: int | None
 
-    def watching(self, progress: Progress) -> AbstractContextManager[None]:
+    def watching(self, progress: Progress, figures: Figures) -> AbstractContextManager[None]:
         return nullcontext()
 
     def interruptible(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def after_step(self, figures: dict[str, float]) -> None:
+    def after_step(
+        self,
+    ) -> None:
         pass
 
 
@@ -62,8 +65,8 @@ class RunMonitor(Monitor):
         self.best = Best(self.folder, self.task.name, self.config.review_every) if self.score else None
 
     @contextmanager
-    def watching(self, progress: Progress) -> Iterator[None]:
-        self.progress = progress
+    def watching(self, progress: Progress, figures: Figures) -> Iterator[None]:
+        self.progress, self.figures = progress, figures
         self._resume()
         with self.interrupts:
             try:
@@ -78,13 +81,21 @@ class RunMonitor(Monitor):
         self.started = time.monotonic()
         return self.interrupts.abandoning(self.accelerator.num_processes == 1)
 
-    def after_step(self, figures: dict[str, float]) -> None:
+    def after_step(
+        self,
+    ) -> None:
+        step, config = self.progress.step, self.config
+        recorded = self.journal.wants(step, self.steps) or self._due(config.checkpoint_every)
+        # Several processes wait for one another at each step anyway, and must all meet the same error.
+        if recorded or self._due(config.review_every) or self.steps is None or self.accelerator.num_processes > 1:
+            self.figures.read()
         self.durations.append(time.monotonic() - self.started)
         if self.steps is None:
             self._calibrate()
         if self.accelerator.is_main_process:
             pace = sum(self.durations) / len(self.durations)
-            self.journal.step(self.task.name, self.progress.step, self.steps, figures, pace)
+            if self.figures.step == step:
+                self.journal.step(self.task.name, step, self.steps, self.figures.last, pace)
             tasks = [(self.config.checkpoint_every, self._save), (self.config.review_every, self._review)]
             for every, work in tasks[:: -1 if self.best else 1]:  # A resumed run must not miss a score.
                 if self._due(every):
@@ -148,6 +159,7 @@ class RunMonitor(Monitor):
             self.saved_step = self.progress.step
 
     def _stop(self) -> NoReturn:
+        self.figures.read()
         if self.accelerator.is_main_process:
             log.info("Stopping, once step %d is saved.", self.progress.step)
             self._save()
