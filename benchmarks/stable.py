@@ -21,16 +21,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from diffusers import DDIMInverseScheduler, DDIMScheduler, DDPMScheduler, StableDiffusionPipeline
-from peft import LoraConfig
+from diffusers import DDIMInverseScheduler, DDIMScheduler, StableDiffusionPipeline
 
+from benchmarks.plain_loop import plain_steps
 from benchmarks.stable_full_size import random_checkpoint
 from mvalign import Editor
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
-from mvalign.diffusion.backbones.stable import lora
-from mvalign.diffusion.devices import DTYPES, best_device, precision_on
+from mvalign.diffusion.devices import best_device, precision_on
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.tensors import to_tensor
 from mvalign.diffusion.training.config_file import load_config
@@ -63,35 +62,10 @@ def opened(folder: Path) -> Any:
     return pipeline
 
 
-def plain_steps(base: Path, side: int, rank: int, steps: int) -> list[float]:
-    """The loop of diffusers' text-to-image examples: the frozen parts are cast, and run at every step."""
-    pipeline, dtype = opened(base), DTYPES[PRECISION]
-    unet, scheduler = pipeline.unet.train(), DDPMScheduler.from_config(pipeline.scheduler.config)
-    vae, encoder = (part.requires_grad_(False).to(dtype) for part in (pipeline.vae, pipeline.text_encoder))
-    if rank:
-        unet.requires_grad_(False).to(dtype)
-        unet.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=list(lora.TARGETS)))
-    trained = [parameter for parameter in unet.parameters() if parameter.requires_grad]
-    for parameter in trained:
-        parameter.data = parameter.data.float()
-    optimizer, (pictures, _, prompts, _) = torch.optim.AdamW(trained, 1e-5), unseen(2 * PAIRS)
-    pixels, seconds = to_tensor(fit(pictures, (side, side)), DEVICE).to(dtype), []
+def plain_seconds(base: Path, side: int, rank: int, steps: int) -> list[float]:
+    pictures, _, prompts, _ = unseen(2 * PAIRS)
     texts = [caption(prompt.state) for prompt in prompts]
-    tokens = pipeline.tokenizer(texts, padding="max_length", return_tensors="pt").input_ids.to(DEVICE)
-    for _ in range(steps):
-        start = time.monotonic()
-        latents = vae.encode(pixels).latent_dist.sample() * vae.config.scaling_factor
-        noise, t = torch.randn_like(latents), torch.randint(1000, [len(latents)], device=DEVICE)
-        with torch.autocast(DEVICE.type, torch.bfloat16, PRECISION == "bf16"):
-            predicted = unet(scheduler.add_noise(latents, noise, t), t, encoder(tokens)[0]).sample
-        loss = torch.nn.functional.mse_loss(predicted.float(), noise.float())
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        loss.item()
-        seconds.append(time.monotonic() - start)
-    return seconds
+    return list(itertools.islice(plain_steps(opened(base), fit(pictures, (side, side)), texts, rank, PRECISION), steps))
 
 
 @torch.inference_mode()
@@ -111,7 +85,7 @@ def stock_edit(pipeline: Any, pictures: Pixels, before: list[str], after: list[s
 def compare_steps(base: Path, scratch: Path, side: int, rank: int, steps: int) -> None:
     ours = our_steps(base, scratch, side, rank, steps)
     gc.collect()
-    plain = plain_steps(base, side, rank, steps - 1)
+    plain = plain_seconds(base, side, rank, steps - 1)
     rows = {"plain loop": plain[1:], "ours, first epoch": ours[1:2], "ours, later epochs": ours[2:]}
     print(f"Training in {PRECISION}, {2 * PAIRS} pictures of {side} pixels a step")
     for name, seconds in rows.items():

@@ -1,4 +1,4 @@
-"""The pictures of a folder at the sizes that a network takes, decoded once: an Arrow file with a row for each contrast, memory-mapped."""
+"""A folder's pictures at a network's sizes, decoded once: a memory-mapped Arrow file with a row a contrast."""
 
 import hashlib
 import itertools

@@ -22,7 +22,7 @@ from tests.support.miniature_world import contrast
 from tests.support.training import UNET, contrasts, distance, run, stable, weights
 
 INDEX, SCHEDULER = "model_index.json", "scheduler/scheduler_config.json"
-XL = {"_class_name": "StableDiffusionXLPipeline", "text_encoder_2": ["transformers", "CLIPTextModelWithProjection"]}
+XL = {"_class_name": "StableDiffusionXLImg2ImgPipeline", "text_encoder": [None, None]}
 
 
 def drawn(model):
@@ -32,7 +32,7 @@ def drawn(model):
 @pytest.mark.parametrize(
     ("file", "changes", "message"),
     [
-        (INDEX, XL, "is SDXL"),
+        (INDEX, XL, "is SDXL's refiner"),
         (INDEX, {"_class_name": "FluxPipeline", "unet": None}, "is Flux"),
         (INDEX, {"unet": ["my_module", "MyUNet"]}, "does not support"),
         ("unet/config.json", {"in_channels": 9}, "inpainting"),
@@ -87,8 +87,8 @@ def test_the_schedule_is_the_checkpoints_and_everything_computes_in_fp32():
     assert len(backbone.text.tokenizer) == 49_408 and backbone.text.model.dtype == torch.float32
 
 
-def test_a_checkpoint_in_the_spelling_of_2023_draws_the_same_and_exports(tmp_path):
-    """The published ones have `text_model.`, `position_ids`, old names in the VAE, and a safety checker."""
+def test_a_checkpoint_in_the_spelling_of_2022_draws_the_same_and_exports(tmp_path):
+    """The published ones have `text_model.`, `position_ids`, old names in the VAE, no scale, and a safety checker."""
     from diffusers import StableDiffusionPipeline
 
     base = write_checkpoint(tmp_path / "base", vae=VAE | {"mid_block_add_attention": True})
@@ -101,6 +101,9 @@ def test_a_checkpoint_in_the_spelling_of_2023_draws_the_same_and_exports(tmp_pat
     for file, tensors in {"text_encoder/model": text, "vae/diffusion_pytorch_model": vae}.items():
         (base / f"{file}.safetensors").unlink()
         save_file(tensors, base / f"{file}.fp16.safetensors", {"format": "pt"})
+    config = json.loads((base / "vae/config.json").read_text())
+    assert config.pop("scaling_factor") == 0.18215
+    write_json(base / "vae/config.json", config)
     checker = {"safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]}
     write_json(base / INDEX, json.loads((base / INDEX).read_text()) | checker)
     assert (drawn(base) == expected).all()
@@ -150,7 +153,7 @@ def test_an_unreachable_model_is_explained(failure, message, hub, cli, tmp_path)
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("changes", "message"), [(XL, "is SDXL"), ({}, "loss.text=0")])
+@pytest.mark.parametrize(("changes", "message"), [(XL, "is SDXL's refiner"), ({}, "loss.text=0")])
 def test_no_weights_are_fetched_for_a_run_that_cannot_start(changes, message, hub, cli, tmp_path):
     hub.folders[OPENJOURNEY] = changed_checkpoint(tmp_path / "base", INDEX, **changes)
     result = cli("train", "--config", "paper-full", "--out", tmp_path / "out")

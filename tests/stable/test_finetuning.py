@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,11 +11,13 @@ import torch
 from PIL import Image
 
 from mvalign import Editor
+from mvalign.contrasts.pictures import save_picture
 from mvalign.diffusion.backbones.stable.cache import Cache
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training import run as training
+from mvalign.evaluation.truth import score
 from tests.support.miniature import changed_checkpoint, miniature_checkpoint, miniature_clip
-from tests.support.miniature_world import RECIPE, contrast, unseen, write_base, write_contrasts
+from tests.support.miniature_world import RECIPE, contrast, taught_base, unseen, write_contrasts
 from tests.support.stoves import write_stoves
 from tests.support.training import distance, finished, launch, logged, pocket, run, stable, weights
 
@@ -22,7 +25,7 @@ SCHEDULER = "scheduler/scheduler_config.json"
 
 
 def test_the_miniature_learns_to_edit_through_accelerate_launch(tmp_path):
-    base, data = write_base(tmp_path / "base"), write_contrasts(tmp_path / "data", 200)
+    base, data = taught_base(), write_contrasts(tmp_path / "data", 200)
     output = finished(launch(["--base", base, "--data", data, *RECIPE], tmp_path))
     assert "mvalign edit --model runs/default" in output
     editor, (factual, truth, before, after) = Editor.load(tmp_path / "runs" / "default"), unseen(16)
@@ -34,6 +37,32 @@ def test_the_miniature_learns_to_edit_through_accelerate_launch(tmp_path):
         settings = editor.settings(method, 6, raw=True)
         edited, unchanged = (editor.draw(factual, before, target, settings).pictures for target in (after, before))
         assert error(edited) < 0.5 * min(error(factual), error(unchanged))
+
+
+def test_a_twin_learns_an_instruction_whose_result_depends_on_the_picture(cli, tmp_path):
+    """Red becomes blue and blue becomes red, under one caption. The base predicts noise, as OpenJourney does."""
+    base = shutil.copytree(taught_base(), tmp_path / "base")
+    shutil.copy(miniature_checkpoint() / SCHEDULER, base / SCHEDULER)
+    for number in range(0, 240, 2):
+        for side, world in zip("ab", contrast(number).worlds, strict=True):
+            save_picture(world.picture, tmp_path / side / f"{number}.png")
+    folders = "--before", tmp_path / "a", "--after", tmp_path / "b"
+    assert cli("import", *folders, "--instruction", "swap the colour", "--out", tmp_path / "data").code == 0
+    trained = cli("train", "--base", base, "--data", tmp_path / "data", "--out", tmp_path / "model", *RECIPE)
+    line = shlex.split(trained.out.splitlines()[-1])[1:]
+    assert line[-2:] == ["--prompt", "swap the colour"] and "--source-prompt" not in line
+    assert "method twin" in cli(*line).out
+
+    editor, pairs = Editor.load(tmp_path / "model"), [contrast(number).worlds for number in range(1000, 1032, 2)]
+    assert {factual.state["box"] for factual, _ in pairs} == {"red", "blue"}
+    edits = [np.asarray(editor.edit_prompt(factual.picture, None, "swap the colour").image) for factual, _ in pairs]
+    scores = [score(factual.picture, edit, truth.picture) for (factual, truth), edit in zip(pairs, edits, strict=True)]
+    assert sum(one.landed for one in scores) >= 14
+    assert np.mean([one.kept for one in scores]) > 0.9
+
+    large = np.asarray(Image.fromarray(pairs[0][0].picture).resize((100, 100), Image.Resampling.BICUBIC))
+    edit = editor.edit_prompt(large, None, "swap the colour")
+    assert 0.05 < edit.mask.mean() < 0.5 and (np.asarray(edit.image) == large)[~edit.mask].all()
 
 
 def stock_sample(pipeline, caption, shape):

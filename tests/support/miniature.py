@@ -1,14 +1,13 @@
 """Miniatures of Stable Diffusion and of CLIP, with random weights, in the real layouts and with the real vocabulary."""
 
-import gzip
-import importlib.util
 import json
 import shutil
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import torch
 
+from mvalign.diffusion.backbones.stable.architectures import SD1, SDXL, write_tokenizer
 from mvalign.files import cache_folder
 
 UNET = {
@@ -54,24 +53,39 @@ INDEX = {
     "feature_extractor": [None, None],
     "requires_safety_checker": False,
 }
+MINIATURE_SD1 = replace(
+    SD1,
+    parts={
+        "unet": SD1.parts["unet"] | UNET,
+        "vae": SD1.parts["vae"] | VAE | {"mid_block_add_attention": True},
+        "text_encoder": SD1.parts["text_encoder"] | TEXT,
+    },
+)
+MINIATURE_XL = replace(
+    SDXL,
+    parts={
+        "unet": SDXL.parts["unet"]
+        | UNET
+        | {
+            "down_block_types": ("DownBlock2D", "CrossAttnDownBlock2D"),
+            "up_block_types": ("CrossAttnUpBlock2D", "UpBlock2D"),
+            "transformer_layers_per_block": (1, 2),
+            "cross_attention_dim": 48,
+            "addition_time_embed_dim": 4,
+            "projection_class_embeddings_input_dim": 6 * 4 + 16,
+        },
+        "vae": SDXL.parts["vae"] | VAE | {"mid_block_add_attention": True},
+        "text_encoder": SDXL.parts["text_encoder"] | TEXT | {"num_hidden_layers": 2},
+        "text_encoder_2": SDXL.parts["text_encoder_2"]
+        | TEXT
+        | {"num_hidden_layers": 2, "hidden_size": 16, "projection_dim": 16},
+    },
+)
 
 
 def write_json(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(data), encoding="utf-8")
-
-
-def write_tokenizer(folder):
-    """CLIP's 49,408 tokens, from the merges that ship inside open_clip."""
-    packed = Path(importlib.util.find_spec("open_clip").origin).with_name("bpe_simple_vocab_16e6.txt.gz")
-    merges = gzip.decompress(packed.read_bytes()).decode().split("\n")[1:48895]
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    letters = [*map(chr, printable), *map(chr, range(256, 512 - len(printable)))]
-    tokens = [*letters, *(f"{letter}</w>" for letter in letters), *(merge.replace(" ", "") for merge in merges)]
-    tokens += ["<|startoftext|>", "<|endoftext|>"]
-    write_json(folder / "vocab.json", {token: code for code, token in enumerate(tokens)})
-    write_json(folder / "tokenizer_config.json", {"model_max_length": 77, "tokenizer_class": "CLIPTokenizer"})
-    (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *merges, ""]), encoding="utf-8")
 
 
 def write_checkpoint(folder, unet=UNET, vae=VAE, text=TEXT):
@@ -94,6 +108,15 @@ def write_checkpoint(folder, unet=UNET, vae=VAE, text=TEXT):
 def miniature_checkpoint():
     """A checkpoint for 32 x 32 pictures, built once. Change only a copy of it."""
     return write_checkpoint(cache_folder("miniature", "checkpoint"))
+
+
+@cache
+def miniature_xl():
+    """Likewise, of SDXL."""
+    from benchmarks.random_checkpoint import write_random
+
+    with torch.random.fork_rng(devices=[]):
+        return write_random(MINIATURE_XL, cache_folder("miniature", "xl"), torch.device("cpu"), torch.float32)
 
 
 def changed_checkpoint(folder, file=None, **changes):

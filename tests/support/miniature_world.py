@@ -1,5 +1,7 @@
 """A world so plain that the miniature learns it in seconds: a box of some colour, anywhere, under a lamp or none."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
@@ -8,6 +10,7 @@ from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.writer import FolderWriter, save_contrast
 from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.tensors import to_tensor
+from mvalign.files import cache_folder
 from tests.support.miniature import changed_checkpoint
 
 COLOURS = {"red": (220, 50, 40), "blue": (40, 90, 230)}
@@ -46,6 +49,12 @@ def write_contrasts(folder, count, change=lambda row: row):
         for number in range(count):
             writer.add(map(change, save_contrast(folder, number, contrast(number))))
     return folder
+
+
+@cache
+def taught_base():
+    """`write_base`, once. Change only a copy of it."""
+    return write_base(cache_folder("miniature") / "taught")
 
 
 def write_base(folder, vae_steps=150):

@@ -26,7 +26,7 @@ _HOPELESS = 100
 
 @dataclass
 class Imported:
-    """`cropped` counts the pictures that were brought to a size that was asked for; `skipped` says what was left out."""
+    """`cropped` counts the pictures that were brought to the size asked for; `skipped` says what was left out."""
 
     size: Size | None = None
     """The commonest."""

@@ -60,8 +60,8 @@ class Loop:
                     shares = self._gradients()
                 totals = self.accelerator.reduce(torch.stack([*shares.values()]), "sum")
                 norm = self.accelerator.clip_grad_norm_(progress.weights.values(), self.task.settings.clip)
-                self._update()
-                self.figures.add(progress.step, list(shares), totals, norm, progress.optimizer.param_groups[0]["lr"])
+                lr = self._update()
+                self.figures.add(progress.step, list(shares), totals, norm, lr)
                 monitor.after_step()
                 loss = f" {self.figures.last['loss']:.4f}" if self.figures.last else ""
                 bar.update(job, total=monitor.steps, completed=progress.step, description=name + loss)
@@ -87,7 +87,8 @@ class Loop:
                 shares[name] += value.detach()
         return shares
 
-    def _update(self) -> None:
+    def _update(self) -> float:
+        """Returns `optimizer.lr` as the schedule has it. Any other rate is scaled alike."""
         progress = self.progress
         factor = rate(progress.step, self.monitor.steps, self.task.settings)
         for group, full in zip(progress.optimizer.param_groups, self.rates, strict=True):
@@ -99,6 +100,7 @@ class Loop:
         decay = min(self.task.settings.ema, progress.step / (progress.step + 9))
         for name, value in progress.average.items():
             value.lerp_(progress.weights[name].detach(), 1 - decay)
+        return self.task.settings.lr * factor
 
     @torch.no_grad()
     def _finish(self) -> None:
