@@ -1,1 +1,1 @@
-"""The stable backbone: a Stable Diffusion 1.x checkpoint, conditioned on captions."""
+"""The stable backbone: a checkpoint of Stable Diffusion 1.x or SDXL, conditioned on captions."""
