@@ -46,7 +46,7 @@ class Batch:
     changed: Tensor
     """(pair, 1, y, x): 1 at the cells whose pixels differ between the worlds."""
     parallel: Tensor
-    """False for two lone pictures, which teach denoising alone."""
+    """False for two lone pictures, which teach denoising alone. It stays on the CPU, where L1 chooses by it."""
     twin: Tensor
     """Whether each world is shown the other."""
     shown: Tensor
@@ -80,6 +80,11 @@ def each(function: Callable[[Tensor], Tensor], tree: Tree) -> Tree:
     return tree_map_only(Tensor, function, tree)
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """On the device. A plain copy to CUDA would wait for all the work that is queued there."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def flat(tree: Tree) -> Tree:
     """(pair, world, ...) as (pair x world, ...), which a network takes."""
     return each(lambda tensor: tensor.flatten(0, 1), tree)
@@ -97,7 +102,7 @@ def after_one(first: Tree, batch: Tree) -> Tree:
 
 def to_tensor(pictures: Pixels, device: torch.device | str = "cpu") -> Tensor:
     """(..., height, width, 3) bytes as (..., 3, height, width) in [-1, 1]."""
-    return torch.from_numpy(np.array(pictures)).to(device).movedim(-1, -3) / 127.5 - 1
+    return sent(torch.from_numpy(np.array(pictures)), torch.device(device)).movedim(-1, -3) / 127.5 - 1
 
 
 def to_pixels(pictures: Tensor) -> Pixels:
