@@ -88,7 +88,8 @@ def test_the_commands_speak_of_numbers(run, folder, cli, tmp_path):
     assert cli("graphs", "--causal", folder / "model", "--set", "power=2.5", "--out", tmp_path / "g").code == 0
     assert "heat_{power=2.5}" in (tmp_path / "g" / "counterfactual.json").read_text()
     checked = json.loads(cli("check", folder / "data", "--json", "--sheet", tmp_path / "c.png").out)
-    assert {problem["kind"] for problem in checked["problems"]} == {"duplicate contrast"}  # Brands look alike.
+    kinds = {problem["kind"] for problem in checked["problems"]}
+    assert kinds == {"duplicate contrast", "duplicate picture"}  # Brands look alike, and so do numbers that are close.
 
 
 def test_a_sweep_is_a_strip_or_a_gif_of_the_single_edits(run, stoves, folder, tmp_path):

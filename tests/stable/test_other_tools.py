@@ -1,6 +1,7 @@
 """Twins, SDXL, single files and kohya's format: stock diffusers opens what we write, and draws what we draw."""
 
 import re
+import shutil
 from functools import cache
 
 import numpy as np
@@ -53,12 +54,23 @@ def opened(folder):
     return pipeline
 
 
+def with_a_louder_picture(model, copy):
+    """A random VAE tells pictures apart so faintly that wrong input channels would draw the same."""
+    shutil.copytree(model, copy)
+    kernels = {"twin.safetensors": "factual.weight", "unet/diffusion_pytorch_model.safetensors": "conv_in.weight"}
+    for name, key in kernels.items():
+        tensors = load_file(model / name)
+        tensors[key][:, -4:] *= 300
+        save_file(tensors, copy / name, {"format": "pt"})
+    return copy
+
+
 @pytest.mark.parametrize("family", BASES)
-def test_instruct_pix2pix_opens_a_whole_twin(family):
+def test_instruct_pix2pix_opens_a_whole_twin(family, tmp_path):
     import diffusers
 
     kind = {"sd": "StableDiffusionInstructPix2PixPipeline", "xl": "StableDiffusionXLInstructPix2PixPipeline"}[family]
-    model = trained(family, 0, 1)
+    model = with_a_louder_picture(trained(family, 0, 1), tmp_path / "twin")
     pipeline, editor = getattr(diffusers, kind).from_pretrained(model), Editor.load(model, "cpu")
 
     def drawn(picture, steps, latents):
@@ -68,7 +80,7 @@ def test_instruct_pix2pix_opens_a_whole_twin(family):
     for steps, latents in (1, 0 * noise()), (2, noise()):
         edit = np.asarray(editor.edit_prompt(PICTURE, None, "box blue", editor.settings("twin", steps, raw=True)).image)
         assert np.abs(drawn(PICTURE, steps, latents) - edit).max() <= 1
-        assert np.abs(drawn(255 - PICTURE, steps, latents) - edit).max() > 2
+        assert np.abs(drawn(255 - PICTURE, steps, latents) - edit).max() > 10
 
 
 def test_a_new_twin_denoises_as_its_base_does(tmp_path):

@@ -19,6 +19,9 @@ from mvalign.diffusion.samplers import DDIM, Denoiser, Solver
 from mvalign.diffusion.tensors import Output, Tree, to_pixels
 from mvalign.diffusion.twin import pixel_mask, shown_to_all
 
+SPILL = 2
+"""A VAE also keeps a changed cell's pixels in the cells around it, so this many past a twin's mask are edited too."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -114,19 +117,21 @@ def replay(query: Query) -> Answer:
 
 
 def twin(query: Query) -> Answer:
-    schedule, masks = query.backbone.schedule, []
+    schedule, passes = query.backbone.schedule, []
 
     def clean_latent(noisy: Tensor, t: int) -> Tensor:
         output = query.with_twin(noisy, t)
         assert output.mask is not None
-        masks.append(output.mask)
         clean, _ = schedule.split(output.value, noisy, t)
+        passes.append((clean, output.mask))
         if query.settings.raw:
             return clean
         return torch.where(output.mask > 0, clean, query.latent)
 
     edited = samplers.sample(clean_latent, replace(schedule, prediction="clean"), query.noise()(), query.settings.steps)
-    return Answer(edited, lambda: pixel_mask(masks[-1], query.size))
+    clean, logits = passes[-1]
+    beside = (F.max_pool2d(logits, 2 * SPILL + 1, 1, SPILL) > 0) & (logits <= 0)
+    return Answer(torch.where(beside, clean, edited), lambda: pixel_mask(logits, query.size))
 
 
 METHODS = {"twin": twin, "replay": replay, "ddim": ddim, "offset": offset}
