@@ -200,7 +200,8 @@ def _variables(metrics: Metrics) -> Iterator[Block]:
 def _instructions(metrics: Metrics) -> Iterator[Block]:
     listed = [tables.by_instruction(metrics, name) for name in metrics["by_instruction"] if name != COPY]
     if any(table.rows for table in listed):
-        yield from (Heading("By instruction"), *listed)
+        yield Heading("By instruction")
+        yield from listed
 
 
 def _rest(metrics: Metrics) -> Iterator[Block]:

@@ -76,10 +76,13 @@ class PocketBuilder(Builder):
         size = data.size_within(config.data.resolution or SMALL_SIDE)
         twins = data.paired and config.draw.twin > 0 and config.loss.twin > 0
         architecture, start = options.architecture or Architecture(patch_for(size)), self._start(data, size)
-        layers = {"architecture": architecture, "harmonics": options.harmonics}
-        if start:
-            layers = {"architecture": start.spec.architecture, "harmonics": start.spec.harmonics}
-        spec = PocketSpec(**layers, size=size, twins=twins, preconditioned=options.preconditioned)
+        spec = PocketSpec(
+            architecture=start.spec.architecture if start else architecture,
+            harmonics=start.spec.harmonics if start else options.harmonics,
+            size=size,
+            twins=twins,
+            preconditioned=options.preconditioned,
+        )
         palette, colours = None, ""
         if twins and options.palette:
             found = palette_of(data.survey(size), options.palette)
