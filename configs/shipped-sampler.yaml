@@ -1,13 +1,17 @@
-# The shipped model's second denoiser, for every method but twin: mvalign train --config shipped-sampler --out runs/sampler
-steps: 24000
+# The shipped model's second denoiser, for every method but twin. It goes on from shipped-sampler-start:
+# mvalign train --config shipped-sampler --out runs/sampler
+steps: 3600
 batch: 20
+seed: 1
 data:
   changes: 3
 pocket:
-  start: shipped
+  start: runs/sampler-start
   half: true
 loss:
   structure: 0
+  unrolled: 1
+  unrolled_pairs: 6
 draw:
   twin: 0
   cross_world: 0.8
@@ -16,12 +20,14 @@ draw:
   unconditional: 0.02
   log_noise: [-0.4, 1.3]
 optimizer:
-  matrix_lr: 0.01
-  lr: 0.0015
+  matrix_lr: 0.002
+  lr: 0.0003
   weight_decay: 0.03
   schedule: linear
 reader:
   steps: 0
+edit:
+  least_noise: 0.025
 log:
   wandb: "off"
-  review_every: 2000
+  review_every: 500

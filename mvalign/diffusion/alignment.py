@@ -4,7 +4,7 @@ Tensors are (pair, world, channel, y, x), and each term gives one value a pair.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -14,8 +14,7 @@ from mvalign.diffusion.backbones.protocol import Backbone
 from mvalign.diffusion.clip import Clip
 from mvalign.diffusion.config import LossConfig
 from mvalign.diffusion.cross_world import cross_world, root_mean
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.samplers import DDIM, Denoiser, Solver, bind, invert
+from mvalign.diffusion.samplers import DDIM, Denoiser, Solver, bind, counterfactual, invert
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired, sent
 
@@ -41,8 +40,8 @@ class Alignment:
     def terms(self, network: Network, batch: Batch, done: Pass, places: Sequence[int]) -> dict[str, Term]:
         """Eq. 12 beside the denoising loss: L = L_denoising + λ1 L1 + λ2 L2 + λ3 L_text + λ4 L_subspace.
 
-        Without denoising, a network that ignores its input would satisfy L1 and L2. Cross-world denoising is ours.
-        A term of weight 0 is left out.
+        Without denoising, a network that ignores its input would satisfy L1 and L2. Cross-world denoising and the
+        unrolled term are ours. A term of weight 0 is left out.
         """
         loss, schedule, terms = self.loss, self.backbone.schedule, {}
         ordinary = ~batch.twin & ~batch.crossed
@@ -68,6 +67,9 @@ class Alignment:
             terms["cross_world"] = Term(loss.cross_world, errors * batch.crossed, self.pairs)
         if loss.seed:  # L1
             terms["seed"] = Term(loss.seed, self._first_seeds(network, batch, places), min(loss.seed_pairs, self.pairs))
+        if loss.unrolled:
+            errors = self._first_edits(network, batch, places)
+            terms["unrolled"] = Term(loss.unrolled, errors, min(loss.unrolled_pairs, self.pairs))
         return terms
 
     def text_consistency(self, predicted: Tensor, batch: Batch) -> Tensor:
@@ -83,17 +85,31 @@ class Alignment:
 
     def _first_seeds(self, network: Network, batch: Batch, places: Sequence[int]) -> Tensor:
         """L1 needs passes of its own, so only the first pairs of a step have it (I.10.4)."""
-        chosen: list[int] = []
-        prompts: list[Prompt] = []
-        for index, place in enumerate(places):
-            if place < self.loss.seed_pairs and batch.parallel[index]:
-                chosen.append(index)
-                prompts.extend(batch.whole_prompts[index])
+        chosen = _first_parallel(batch, places, self.loss.seed_pairs)
         if not chosen:
             return batch.clean.new_zeros(0)
+        prompts = [prompt for index in chosen for prompt in batch.whole_prompts[index]]
         denoiser = bind(network, self.backbone.condition(prompts))
         clean = batch.clean[sent(torch.tensor(chosen), batch.clean.device)]
         return seed_consistency(denoiser, self.backbone.schedule, clean, self.loss.seed_steps, self.solver)
+
+    def _first_edits(self, network: Network, batch: Batch, places: Sequence[int]) -> Tensor:
+        """The unrolled term: Algorithm 2 edits the first world into the second, and is scored as a crossed pair is."""
+        backbone, chosen = self.backbone, _first_parallel(batch, places, self.loss.unrolled_pairs)
+        if not chosen:
+            return batch.clean.new_zeros(0)
+        worlds = zip(*(batch.whole_prompts[index] for index in chosen), strict=True)
+        factual, target = (bind(network, backbone.condition(prompts)) for prompts in worlds)
+        rows = sent(torch.tensor(chosen), batch.clean.device)
+        # A network that is small enough to work in pixels has room for the activations of every pass.
+        clean, solver = batch.clean[rows], replace(self.solver, recompute=not backbone.in_pixels)
+        _, edited = counterfactual(factual, target, backbone.schedule, clean[:, 0], self.loss.unrolled_steps, solver)
+        return cross_world(edited[:, None], clean[:, 1:], batch.changed[rows])
+
+
+def _first_parallel(batch: Batch, places: Sequence[int], count: int) -> list[int]:
+    """The batch's parallel pairs that are among the first `count` of the step."""
+    return [index for index, place in enumerate(places) if place < count and batch.parallel[index]]
 
 
 def denoising(
@@ -122,14 +138,14 @@ def seed_consistency(
 ) -> Tensor:
     """L1 (Eq. 5): parallel worlds should invert to the same seed. The denoiser takes (pair x world, ...)."""
     steps = min(steps + solver.order - 1, len(schedule))  # The second-order inversion makes no pass at its last rung.
-    factual, counterfactual = paired(invert(denoiser, schedule, flat(clean), steps, solver)).unbind(1)
-    return _mean((factual - counterfactual) ** 2)
+    first, second = paired(invert(denoiser, schedule, flat(clean), steps, solver)).unbind(1)
+    return _mean((first - second) ** 2)
 
 
 def structure_alignment(predicted_noise: Tensor, weight: Tensor, region: Tensor | float = 1.0) -> Tensor:
     """L2: from the same noise, both worlds should predict the same noise. `region` is (pair, 1, y, x)."""
-    factual, counterfactual = predicted_noise.unbind(1)
-    return weight * _mean(region * (factual - counterfactual) ** 2)
+    first, second = predicted_noise.unbind(1)
+    return weight * _mean(region * (first - second) ** 2)
 
 
 def structure_weights(schedule: Schedule, config: LossConfig) -> Tensor:

@@ -129,6 +129,10 @@ class LossConfig(Section):
     subspace: NonNegativeFloat = 0.0
     subspace_layers: tuple[str, ...] = ("middle.0",)
     cross_world: NonNegativeFloat = 0.0
+    unrolled: NonNegativeFloat = 0.0
+    """The error of Algorithm 2's edit against the other world, through all of its passes."""
+    unrolled_steps: int = Field(default=8, ge=1, le=1000)
+    unrolled_pairs: PositiveInt = 1
     twin: NonNegativeFloat = 1.0
     """The picture, its mask and its colours, where the factual picture is shown."""
     twin_area: float = share(0.7)
@@ -170,6 +174,8 @@ class OptimizerConfig(Section):
     """The largest norm of a gradient."""
     warmup: NonNegativeInt = 40
     schedule: Literal["linear", "plateau", "cosine", "constant"] = "linear"
+    final: float = share(0.0)
+    """The share of the rate that the schedule falls to."""
     ema: float = Field(default=0.0, ge=0, lt=1)
     """Decay of the moving average of the weights that is saved as the model; 0 keeps none."""
 

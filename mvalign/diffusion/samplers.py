@@ -24,6 +24,8 @@ class Solver:
     """1 is DDIM as diffusers has it. 2 is DPM-Solver++(2M), which asks the network at the latent's own level."""
     least_noise: float = 0.03
     """Order 2 takes a clean latent to have this much noise to its signal."""
+    recompute: bool = True
+    """With gradients, keep one pass's activations at a time, and run each again in the backward pass."""
 
 
 DDIM = Solver()
@@ -41,18 +43,19 @@ def counterfactual(
 def sample(denoiser: Denoiser, schedule: Schedule, seed: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
     """From a seed to its clean latent, with no further noise."""
     if solver.order == 2:
-        return _multistep(denoiser, schedule, seed, [*reversed(schedule.ladder(steps, solver.least_noise)), CLEAN])
+        ladder = schedule.ladder(steps, solver.least_noise)
+        return _multistep(denoiser, schedule, seed, [*reversed(ladder), CLEAN], solver)
     latent = seed
     for low, high in reversed(_strides(schedule, steps)):
-        latent = schedule.mix(*schedule.split(denoiser(latent, high), latent, high), low)
+        latent = schedule.mix(*schedule.split(_run(solver, denoiser, latent, high), latent, high), low)
     return latent
 
 
 def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
-    """The seed of a clean latent. It is differentiable, and keeps one step's activations at a time."""
+    """The seed of a clean latent. It is differentiable, as `sample` is."""
     if solver.order == 2:
         ladder = schedule.ladder(steps, solver.least_noise)
-        return _multistep(denoiser, schedule, schedule.mix(latent, torch.zeros_like(latent), ladder[0]), ladder)
+        return _multistep(denoiser, schedule, schedule.mix(latent, torch.zeros_like(latent), ladder[0]), ladder, solver)
 
     def rise(latent: Tensor, low: int, high: int) -> Tensor:
         output = denoiser(latent, high)
@@ -61,7 +64,7 @@ def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int, s
         return schedule.mix(*schedule.split(output, latent, low), high)
 
     for low, high in _strides(schedule, steps):
-        latent = _recomputed(rise, latent, low, high)
+        latent = _run(solver, rise, latent, low, high)
     return latent
 
 
@@ -127,12 +130,12 @@ def bind(network: Network, condition: Tree, guidance: float = 1.0, empty: Tree =
     return plain if guidance == 1 else guided
 
 
-def _multistep(denoiser: Denoiser, schedule: Schedule, latent: Tensor, timesteps: list[int]) -> Tensor:
+def _multistep(denoiser: Denoiser, schedule: Schedule, latent: Tensor, timesteps: list[int], solver: Solver) -> Tensor:
     """Up or down these timesteps. Each step is DDIM's, towards a clean latent extrapolated to the step's middle."""
     levels = [*schedule.log_noise().tolist(), -math.inf]
     last_clean, last_stride = latent, math.inf
     for here, there in itertools.pairwise(timesteps):
-        clean, _ = schedule.split(_recomputed(denoiser, latent, here), latent, here)
+        clean, _ = schedule.split(_run(solver, denoiser, latent, here), latent, here)
         stride, aim = levels[there] - levels[here], clean
         if math.isfinite(stride) and math.isfinite(last_stride):
             aim = clean + (clean - last_clean) * (stride / (2 * last_stride))
@@ -142,8 +145,8 @@ def _multistep(denoiser: Denoiser, schedule: Schedule, latent: Tensor, timesteps
     return latent
 
 
-def _recomputed(step: Callable[..., Tensor], *arguments: object) -> Tensor:
-    if torch.is_grad_enabled():
+def _run(solver: Solver, step: Callable[..., Tensor], *arguments: object) -> Tensor:
+    if solver.recompute and torch.is_grad_enabled():
         return checkpoint(step, *arguments, use_reentrant=False)
     return step(*arguments)
 

@@ -116,7 +116,10 @@ def rate(step: int, steps: int | None, config: OptimizerConfig) -> float:
     """The learning rate's factor. Warm-up does not depend on the length, so it can time the machine."""
     if step < config.warmup or steps is None:
         return min(1, (step + 1) / max(config.warmup, 1))
-    done = (step - config.warmup) / (steps - config.warmup)
+    return config.final + (1 - config.final) * _fall((step - config.warmup) / (steps - config.warmup), config)
+
+
+def _fall(done: float, config: OptimizerConfig) -> float:
     if config.schedule == "linear":
         return 1 - done
     if config.schedule == "cosine":

@@ -79,13 +79,14 @@ class DenoiserTask:
 
     @torch.no_grad()
     def review(self) -> dict[str, Any]:
-        """The loss but for L1, on held-out pairs under fixed noise; and a sheet of edits."""
+        """The loss but for the terms that invert, on held-out pairs under fixed noise; and a sheet of edits."""
         source = self.data.validation
         if not len(source):
             return {"preview": preview(self.backbone, self.data.train, self.config, self.own_pictures)}
         count = min(len(source), VALIDATION_PAIRS)
         examples = replace(self.examples, pairs=Pairs(source, 0, count))
-        alignment = replace(self.alignment, loss=self.config.loss.model_copy(update={"seed": 0}), pairs=count)
+        one_pass = self.config.loss.model_copy(update={"seed": 0, "unrolled": 0})
+        alignment = replace(self.alignment, loss=one_pass, pairs=count)
         totals: Counter[str] = Counter(loss=0)
         for start in range(0, count, self.batch):
             places = range(start, min(start + self.batch, count))
@@ -98,7 +99,7 @@ class DenoiserTask:
 
 def _check_loss(loss: LossConfig, backbone: Backbone, processes: int) -> None:
     on_output = loss.denoising or loss.structure or loss.text or loss.cross_world or (loss.twin and backbone.twins)
-    if not (on_output or loss.seed or loss.subspace):
+    if not (on_output or loss.seed or loss.subspace or loss.unrolled):
         raise InputError("Every term of the loss has weight 0. Give loss.denoising one.")
     if processes > 1 and not on_output:
         raise InputError("Several processes need a term that reaches every weight, such as loss.denoising.")
