@@ -25,7 +25,7 @@ from mvalign.game import GameContrasts
 
 L1, L2, SUBSPACE = {"loss.seed": 0.2}, {"loss.structure": 1.0}, {"loss.subspace": 0.1}
 """The weights that the paper recommends (I.9)."""
-CROSS_WORLD = {"loss.cross_world": 1.0}
+CROSS_WORLD, UNROLLED = {"loss.cross_world": 1.0}, {"loss.unrolled": 1.0}
 ARMS = {
     "denoising": {},
     "with L1": L1,
@@ -33,8 +33,8 @@ ARMS = {
     "with both": L1 | L2,
     "with both and subspace": L1 | L2 | SUBSPACE,
     "with cross-world": CROSS_WORLD,
-    "with L2 at 16": {"loss.structure": 16.0},
     "with cross-world and L2": CROSS_WORLD | L2,
+    "with cross-world and unrolled": CROSS_WORLD | UNROLLED,
 }
 SHARED = {
     **dict.fromkeys(L1 | L2 | SUBSPACE | CROSS_WORLD, 0),

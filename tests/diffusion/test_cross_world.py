@@ -94,6 +94,7 @@ def test_pairs_that_the_condition_cannot_tell_apart_are_never_crossed():
 def test_the_papers_presets_have_nothing_of_ours(name):
     config = load_config(name)
     assert (config.loss.cross_world, config.loss.root, config.draw.log_noise, config.edit.order) == (0, False, None, 1)
+    assert config.loss.unrolled == 0
 
 
 @pytest.mark.parametrize("schedule", [Schedule.geometric(0.01, 60), Schedule.of(SD, "v"), Schedule.rectified_flow()])

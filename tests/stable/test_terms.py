@@ -120,10 +120,11 @@ class Peak(TorchDispatchMode):
         return result
 
 
-def test_the_memory_of_l1_does_not_grow_with_its_steps(lora, monkeypatch):
+@pytest.mark.parametrize("term", ["seed", "unrolled"])
+def test_the_memory_of_a_term_that_inverts_does_not_grow_with_its_steps(term, lora, monkeypatch):
     def peak(steps):
         with Peak() as found:
-            lora.gradient(seed=1, seed_steps=steps)
+            lora.gradient(**{term: 1, f"{term}_steps": steps})
         return found.peak
 
     few = peak(2)

@@ -137,6 +137,11 @@ def test_the_rate_warms_up_and_then_falls_towards_nothing(schedule):
     assert rates[9:] == sorted(rates[9:], reverse=True) and 0 < rates[-1] < 0.02
 
 
+def test_a_rate_that_falls_halfway_is_the_first_half_of_one_that_falls_to_nothing():
+    half, whole = OptimizerConfig(warmup=10, final=0.5), OptimizerConfig(warmup=10)
+    assert [rate(step, 60, half) for step in range(60)] == pytest.approx([rate(step, 110, whole) for step in range(60)])
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

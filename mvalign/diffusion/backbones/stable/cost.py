@@ -82,6 +82,7 @@ class Cost:
         elif self.options.lora_rank:
             computing = 4 * self.unet
         inverted = min(loss.seed_pairs, config.batch) if loss.seed else 0
+        inverted = max(inverted, min(loss.unrolled_pairs, config.batch) * bool(loss.unrolled))
         each = KEPT_CHECKPOINTED + RECOMPUTED if checkpointing else KEPT
         activations = 2 * (config.batch + inverted) * each * (0.6 if self.half else 1)
         activations += (DECODING + DECODING_KEPT * config.batch) * bool(loss.text)
@@ -99,6 +100,7 @@ class Cost:
         config, loss = self.config, self.config.loss
         pairs, passes = config.batch * config.accumulation, (2.1 if self.options.lora_rank else 3) + checkpointing
         inversions = min(loss.seed_pairs, pairs) * loss.seed_steps * bool(loss.seed)
+        inversions += min(loss.unrolled_pairs, pairs) * loss.unrolled_steps * bool(loss.unrolled)
         unet = 2 * UNET_TFLOP * (pairs * passes + inversions * (passes + 1))
         return (unet + 3 * DECODER_TFLOP * pairs * bool(loss.text)) * self._area * self._width**2
 
