@@ -1,5 +1,5 @@
 # The first stage of shipped-sampler: mvalign train --config shipped-sampler-start --out runs/sampler-start
-steps: 14416
+steps: 14400
 batch: 20
 data:
   changes: 3

@@ -1,6 +1,6 @@
 # The shipped model's second denoiser, for every method but twin. It goes on from shipped-sampler-start:
 # mvalign train --config shipped-sampler --out runs/sampler
-steps: 3600
+steps: 2400
 batch: 20
 seed: 1
 data:
