@@ -116,6 +116,7 @@ def pretrained(frozen: Path, out: Path, steps: int, count: int) -> Path:
     """Its UNet learns to predict noise by the ordinary loss alone, as Stable Diffusion's did."""
     if not (out / "mvalign.json").exists():
         words = ["batch=8", "lr=1e-3", "optimizer.warmup=100", "optimizer.ema=0.995", "loss.structure=0"]
+        words += ["loss.cross_world=0"]
         words += [f"data.contrasts={count}", "reader.steps=0", "log.checkpoint_every=200", "log.review_every=2000"]
         config = load_config(None, [*words, "wandb=off"], {"base": str(frozen), "steps": steps})
         train(config, out, TrainingData(frames(count), frames(min(count, 64), "validation"), paired=False))

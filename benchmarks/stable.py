@@ -46,7 +46,7 @@ def our_steps(base: Path, scratch: Path, side: int, rank: int, steps: int) -> li
     """Seconds of each step. An epoch is two steps, so from the third on the encoders' outputs are in the cache."""
     words = [f"batch={PAIRS}", f"data.resolution={side}", f"stable.lora_rank={rank}", f"precision={PRECISION}"]
     words += ["loss.structure=0", "draw.unconditional=0", "stable.checkpointing=false", "reader.steps=0"]
-    words += ["log.every=1", "log.review_every=0", "wandb=off"]
+    words += ["loss.cross_world=0", "log.every=1", "log.review_every=0", "wandb=off"]
     data = write_contrasts(
         scratch / "few", 2 * PAIRS + 1, lambda row: row | {"split": "validation" if row["contrast"] == "0" else "train"}
     )

@@ -66,6 +66,7 @@ def main() -> None:
         base = random_checkpoint(arguments.architecture, arguments.scratch or Path(name))
         words = ["--config", "lora", "--base", base, "--out", out, "--steps", 1, "batch=1", "accumulation=1"]
         words += ["stable.checkpointing=true", "loss.structure_noisiest=1", "draw.unconditional=0", "data.contrasts=8"]
+        words += ["loss.seed=0.2", "loss.cross_world=0"]
         words += [f"data.resolution={arguments.resolution}", "reader.steps=0", "log.review_every=0", "wandb=off"]
         output, training = measured("train", *words)
         terms = json.loads((out / "log.jsonl").read_text(encoding="utf-8"))

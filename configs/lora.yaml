@@ -8,9 +8,9 @@ data:
 stable:
   lora_rank: 32  # ours
 loss:
-  seed: 0.2  # paper (I.10)
-  seed_steps: 4  # ours
+  seed: 0  # ours: L1 lengthens every step, and edits land without it
   structure: 1.0  # paper (I.10)
+  cross_world: 1.0  # ours: the term that makes them land
 optimizer:
   lr: 1.0e-4  # ours: the paper gives none
   warmup: 200  # ours

@@ -47,7 +47,7 @@ for name, words in json.loads(sys.argv[2]).items():
 """
 TINY = "pocket.architecture={patch: 4, channels: [8, 8], blocks: [1, 1, 1], context: 8, detail: 2}"
 READER = "reader={batch: 2, architecture: {patch: 4, channels: [8, 8], blocks: [1, 1]}}"
-RUNS = ("pocket", "pocket without a twin", "stable", "lora")
+RUNS = ("pocket", "pocket without a twin", "stable", "lora", "the lora preset")
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,7 @@ def released(tmp_path_factory):
         "pocket without a twin": [*game, TINY, "reader.steps=0", "draw.twin=0", "loss={seed: 1, seed_steps: 2}"],
         "stable": [*folder, *base],
         "lora": [*game, *base, "stable={lora_rank: 2, captions: key_value}"],
+        "the lora preset": ["--config", "lora", *game, *base, "stable.lora_rank=2"],
     }
     runs = {name: [*QUIET, *words] for name, words in runs.items()}
     run_released(WRITE, root, json.dumps(runs))

@@ -107,7 +107,7 @@ def test_a_checkpoint_in_the_spelling_of_2022_draws_the_same_and_exports(tmp_pat
     checker = {"safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]}
     write_json(base / INDEX, json.loads((base / INDEX).read_text()) | checker)
     assert (drawn(base) == expected).all()
-    run(stable(tmp_path / "out", "--base", base, "--steps", 1, "lr=1e-20"))
+    run(stable(tmp_path / "out", "--base", base, "--steps", 1, "lr=1e-20", "edit.guidance=3"))
     assert (drawn(tmp_path / "out") == expected).all()
     pipeline = StableDiffusionPipeline.from_pretrained(tmp_path / "out")
     assert pipeline.safety_checker is None and pipeline.text_encoder.dtype == torch.float32

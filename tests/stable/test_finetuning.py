@@ -102,7 +102,7 @@ def test_all_terms_are_logged_in_bf16_and_a_review_leaves_the_weights_alone(rank
     found = weights(tmp_path / "out")
     assert {value.dtype for value in found.values()} == {torch.float32}
     assert distance(found, weights(tmp_path / "plain")) == 0
-    weighed = {"denoising": 1, "seed": 0.2, "structure": 1, "text": 0.5, "subspace": 0.1}
+    weighed = {"denoising": 1, "seed": 0.2, "structure": 1, "text": 0.5, "subspace": 0.1, "cross_world": 1}
     terms = [weight * logged(tmp_path / "out", f"denoiser/{name}")[1] for name, weight in weighed.items()]
     assert min(terms) > 0 and sum(terms) == pytest.approx(logged(tmp_path / "out", "denoiser/loss")[1])
     assert len(list((tmp_path / "out" / "previews").iterdir())) == 2

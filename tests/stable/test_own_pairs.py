@@ -5,6 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from mvalign import Editor, InputError
@@ -156,3 +157,12 @@ def test_what_a_model_cannot_do_is_explained(editor):
     for message, ask in refusals.items():
         with pytest.raises(InputError, match=message):
             ask()
+
+
+@pytest.mark.parametrize(
+    ("words", "guidance"),
+    [((), 1), (("loss.cross_world=0",), 3), (("edit.guidance=2",), 2), (("--config", "paper"), 7.5)],
+)
+def test_a_model_that_trains_across_worlds_edits_without_guidance(words, guidance, pairs, cli):
+    result = cli("train", "--base", miniature_checkpoint(), "--data", pairs, "--dry-run", *words)
+    assert yaml.safe_load(result.out)["edit"]["guidance"] == guidance

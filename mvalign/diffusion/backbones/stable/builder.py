@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mvalign.causal import CausalModel
 from mvalign.diffusion.backbones.builder import Builder
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 class StableBuilder(Builder):
     Options = StableConfig
     how_to_choose = f"Give --base, such as {OPENJOURNEY}."
+    # The first release's `openjourney` and `lora` had L1, which their runs keep.
+    newer_defaults: ClassVar[dict[str, dict[str, Any]]] = {"loss": {"cross_world": 1.0, "seed": 0.0}}
     stock_marker = layout.INDEX
     formats = ("kohya",)
     options: StableConfig
@@ -101,8 +103,11 @@ class StableBuilder(Builder):
         return defaults
 
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
-        """An instruction says what to do and not what to draw, which means something only beside the picture."""
-        return {"draw": {"twin": 1.0}} if data.instructed else {}
+        """An instruction means something only beside the picture. After cross-world denoising, guidance overshoots."""
+        defaults: dict[str, Any] = {"draw": {"twin": 1.0}} if data.instructed else {}
+        if data.paired and self.config.loss.cross_world:
+            defaults["edit"] = {"guidance": 1.0}
+        return defaults
 
     def check_config(self) -> None:
         if not self.config.base:
