@@ -1,6 +1,7 @@
 # The first stage of shipped-sampler: mvalign train --config shipped-sampler-start --out runs/sampler-start
 steps: 14400
 batch: 20
+compile: true
 data:
   changes: 3
 pocket:
@@ -24,4 +25,5 @@ reader:
   steps: 0
 log:
   wandb: "off"
+  every: 200
   review_every: 2000

@@ -3,6 +3,7 @@
 steps: 2400
 batch: 20
 seed: 1
+compile: true
 data:
   changes: 3
 pocket:
@@ -30,4 +31,5 @@ edit:
   least_noise: 0.025
 log:
   wandb: "off"
+  every: 50
   review_every: 500
