@@ -22,6 +22,13 @@ def normalise(x: Tensor) -> Tensor:
     return F.layer_norm(x.movedim(1, -1), x.shape[1:2]).movedim(-1, 1)
 
 
+def silu(x: Tensor) -> Tensor:
+    """Zero where SiLU is within 5e-8 of it. Further down it gives subnormal numbers, which Intel's processors
+    multiply many times as slowly, and a trained network goes there often. It overwrites `x`.
+    """
+    return F.silu(F.threshold(x, -20, 0, inplace=True))
+
+
 def pad_to(x: Tensor, multiple: int) -> Tensor:
     height, width = x.shape[-2:]
     if height % multiple or width % multiple:
@@ -59,7 +66,7 @@ class Block(nn.Module):
         if self.modulation:
             scale, shift = self.modulation(context)[..., None, None].chunk(2, 1)
             inner = torch.addcmul(shift, inner, scale + 1)
-        return torch.add(x, self.second(F.silu(inner)), alpha=BRANCH)
+        return torch.add(x, self.second(silu(inner)), alpha=BRANCH)
 
 
 def blocks(count: int, channels: int, context: int = 0) -> nn.ModuleList:
