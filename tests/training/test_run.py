@@ -14,6 +14,7 @@ from mvalign.diffusion import alignment
 from mvalign.diffusion.training.config import OptimizerConfig
 from mvalign.diffusion.training.loop import rate
 from mvalign.diffusion.training.runtime import workspace
+from mvalign.diffusion.training.runtime.monitor import RunMonitor
 from tests.support.miniature_world import write_contrasts
 from tests.support.training import UNET, checkpoints, contrasts, distance, logged, pocket, run, weights
 from tests.support.wandb_log import read_run
@@ -165,6 +166,19 @@ def test_wandb_gets_the_config_each_term_and_a_preview_that_is_not_black(cli, tm
         assert found.values(key) == pytest.approx(list(logged(tmp_path, key).values())) != []
     preview = np.asarray(Image.open(found.file(found.values("preview")[0])))
     assert preview.std() > 10 and (preview == np.asarray(Image.open(tmp_path / "previews/step-000002.png"))).all()
+
+
+def test_a_slow_first_step_does_not_count_in_the_pace(cli, tmp_path, monkeypatch):
+    after_step = RunMonitor.after_step
+
+    def compiling(monitor):
+        monitor.started -= 1000 * (monitor.progress.step == 1)
+        after_step(monitor)
+
+    monkeypatch.setattr(RunMonitor, "after_step", compiling)
+    cli(*pocket(tmp_path, "--steps", 2, "reader.steps=0", "log.every=1"))
+    first, second = logged(tmp_path, "denoiser/seconds_a_step").values()
+    assert first > 1000 > 100 > second
 
 
 def test_without_a_terminal_the_time_left_is_printed(cli, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING, NoReturn
 
 import torch
@@ -93,9 +94,8 @@ class RunMonitor(Monitor):
         if self.steps is None:
             self._calibrate()
         if self.accelerator.is_main_process:
-            pace = sum(self.durations) / len(self.durations)
             if self.figures.step == step:
-                self.journal.step(self.task.name, step, self.steps, self.figures.last, pace)
+                self.journal.step(self.task.name, step, self.steps, self.figures.last, self._pace())
             tasks = [(self.config.checkpoint_every, self._save), (self.config.review_every, self._review)]
             for every, work in tasks[:: -1 if self.best else 1]:  # A resumed run must not miss a score.
                 if self._due(every):
@@ -122,13 +122,16 @@ class RunMonitor(Monitor):
             last = self._summed(self.best.last_step(self.progress.step) * self.accelerator.is_main_process)
             self.steps = max(min(self.steps, last or self.steps), self.progress.step)
 
+    def _pace(self) -> float:
+        """Seconds a step. The first, which fills caches and may compile, does not count."""
+        return fmean(list(self.durations)[1:] or self.durations)
+
     def _calibrate(self) -> None:
-        """Fix the number of steps once the pace is known. The first step, which fills caches, does not count."""
-        left, durations = self.deadline - time.monotonic(), list(self.durations)
-        paces = durations[1:] or durations
+        """Fix the number of steps once the pace is known."""
+        left, durations = self.deadline - time.monotonic(), self.durations
         ready = len(durations) >= max(self.task.settings.warmup, 3) or sum(durations) > left / 8
         # Reviews and checkpoints take their share too.
-        steps = self.progress.step + max(1, int(0.94 * left * len(paces) / sum(paces)))
+        steps = self.progress.step + max(1, int(0.94 * left / self._pace()))
         agreed = self._summed(steps * (ready and self.accelerator.is_main_process))
         if agreed:
             self.steps = agreed
