@@ -1,4 +1,4 @@
-"""Each edit method's quality, latency and throughput beside 50-step DDIM; cold start; and training's throughput."""
+"""Each edit method's quality, latency and throughput; cold start; and training's throughput."""
 
 import argparse
 import statistics
@@ -25,7 +25,9 @@ from mvalign.evaluation.truth import score, summary
 from mvalign.examples.battle_data import training_data
 from mvalign.game import GameContrasts
 
-WAYS = ("twin", 1, False), ("twin", 4, False), ("replay", 12, False), ("ddim", 50, False), ("ddim", 50, True)
+WAYS = [("twin", None, False), ("twin", 4, False), ("offset", None, False), ("replay", None, False)]
+WAYS += [("ddim", None, False), ("ddim", None, True), ("ddim", 50, True)]
+"""The method, its steps if not the model's, and whether it is unmasked."""
 BATCH, SINGLES = 16, 9
 
 
@@ -41,7 +43,6 @@ def methods(editor: Editor, contrasts: list[Contrast]) -> None:
     copy = summary(score(factual.picture, factual.picture, truth.picture) for factual, truth in pairs)
     print(f"| Method | PSNR | landed | clean | kept | ms an edit | edits a second, {BATCH} at a time |")
     print("|---" * 7 + f"|\n| copy | {copy['psnr']:.1f} | 0% | {copy['clean']:.0%} | 100% | | |")
-    latencies = {}
     for method, steps, raw in WAYS:
         settings, scores, start = editor.settings(method, steps, raw=raw), [], time.perf_counter()
         for batch in (pairs[at : at + BATCH] for at in range(0, len(pairs), BATCH)):
@@ -51,11 +52,10 @@ def methods(editor: Editor, contrasts: list[Contrast]) -> None:
         rate, found = len(pairs) / (time.perf_counter() - start), summary(scores)
         asked = [(f.picture, {name: t.state[name] for name in t.intervened}) for f, t in pairs[:SINGLES]]
         latency = statistics.median(seconds(editor.edit, *one, method=method, steps=steps, raw=raw) for one in asked)
-        latencies[method, steps, raw] = latency
         shares = f"{found['landed']:.0%} | {found['clean']:.0%} | {found['kept']:.2%}"
-        name = f"`{method}`, {steps} step{'s' * (steps > 1)}{', raw' * raw}"
+        name = f"`{method}`, {settings.steps} step{'s' * (settings.steps > 1)}{', raw' * raw}"
         print(f"| {name} | {found['psnr']:.1f} | {shares} | {1000 * latency:.1f} | {rate:.1f} |", flush=True)
-    print(f"\nThe default edit is {latencies['ddim', 50, False] / latencies[WAYS[0]]:.0f} times as fast as ddim.")
+    print()
 
 
 def cold_start(model: str | None) -> None:

@@ -34,7 +34,7 @@ def test_the_readmes_first_lines_run_as_printed(tmp_path):
     assert "opponent_has_shield: 0 -> 1" in printed
     before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
     assert 0 < (before != after).any(-1).mean() < 0.2
-    assert (tmp_path / "demo" / "demo.png").exists()
+    assert (tmp_path / "demo" / "demo.png").exists() and (tmp_path / "demo" / "shield.png").exists()
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

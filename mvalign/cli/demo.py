@@ -23,13 +23,18 @@ def command(
     from mvalign.examples.demo import run
 
     demo = run(Editor.load(None, device, precision), out)
-    titles = "PSNR", "copying", "landed", "clean", "kept"
+    titles = "copying", "twin", "landed", "kept", "ddim", "landed"
     table = Table("What if", *(Column(title, justify="right") for title in titles), box=None)
-    rows = {one.what_if: [one] for one in demo.shown} | {f"{len(demo.others)} other what-ifs": demo.others}
-    for name, edits in rows.items():
-        found, copy = summary(one.score for one in edits), summary(one.copy for one in edits)
-        shares = f"{found['landed']:.0%}", f"{found['clean']:.1%}", f"{found['kept']:.2%}"
-        table.add_row(name, f"{found['psnr']:.1f} dB", f"{copy['psnr']:.1f} dB", *shares)
+    rows = {one.what_if: slice(index, index + 1) for index, one in enumerate(demo.shown)}
+    rows[f"{len(demo.others)} other what-ifs"] = slice(len(demo.shown), None)
+    for name, part in rows.items():
+        edits = (demo.shown + demo.others)[part]
+        copy, twin = summary(one.copy for one in edits), summary(one.score for one in edits)
+        ddim = summary(one.score for one in demo.by_ddim[part])
+        ours = f"{twin['psnr']:.1f}", f"{twin['landed']:.0%}", f"{twin['kept']:.2%}"
+        table.add_row(name, f"{copy['psnr']:.1f}", *ours, f"{ddim['psnr']:.1f}", f"{ddim['landed']:.0%}")
     terminal.out.print(table)
-    terminal.out.print(f"\nOpen {demo.sheet} to see each edit beside the true counterfactual. Then try your own:")
+    terminal.out.print("\nPSNR against the truth, in dB. twin is the default; ddim is the paper's method, unmasked.")
+    terminal.out.print(f"Open {demo.sheet} to see the edits, and {demo.mechanic} for the shield mechanic.")
+    terminal.out.print("Then try your own:")
     terminal.out.print("  " + command_line(["mvalign", "edit", "--image", str(demo.frame), "--set", "shield=1"]))

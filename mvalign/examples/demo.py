@@ -1,18 +1,20 @@
-"""The demo: frames that the model never trained on, each with its edit, the true counterfactual and the scores."""
+"""The demo: frames that the model never trained on, each with its edits, the true counterfactual and the scores."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mvalign.causal.statements import occurs
-from mvalign.contrasts.contrast import Contrast, Pixels
+from mvalign.contrasts.contrast import Contrast, Pixels, World
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import fit, save_picture
 from mvalign.diffusion.editing.editor import Editor
+from mvalign.diffusion.prompt import Prompt
 from mvalign.evaluation.truth import Score, score
-from mvalign.game import GameContrasts
+from mvalign.game import GameContrasts, render
 
 WHAT_IFS = (
     ("opponent_has_shield", "1"),
@@ -30,6 +32,11 @@ SHIELDLESS = {
     "opponent_weapon_class": ("light",),
     "opponent_is_hurt": ("1",),
 }
+FIGURE_4 = {
+    "a shield": {"opponent_has_shield": "1", "opponent_does_block": "0"},
+    "a shield and a block": {"opponent_has_shield": "1", "opponent_does_block": "1"},
+}
+AT_ONCE = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Shown:
     truth: Pixels
     score: Score
     copy: Score
+    prompts: tuple[Prompt, Prompt] | None = None
+    """The state that was read, and its counterfactual."""
 
 
 @dataclass(frozen=True)
@@ -51,30 +60,65 @@ class Demo:
     sheet: Path
     frame: Path
     """A hurt opponent with a free hand and no shield, to edit."""
+    by_ddim: list[Shown] = field(default_factory=list)
+    """`shown` and then `others`, by the paper's method, unmasked."""
+    mechanic: Path | None = None
+    """The paper's Figure 4, of `frame`."""
 
 
 def run(editor: Editor, out: Path) -> Demo:
     sources = [GameContrasts(1, seed, do={name: value}) for seed, (name, value) in enumerate(WHAT_IFS, 1)]
     shown = [edited(editor, source[0]) for source in sources]
-    others = GameContrasts(CONTRASTS)
-    demo = Demo(shown, [edited(editor, others[i]) for i in range(CONTRASTS)], out / "demo.png", out / "x.png")
-    save_sheet(shown, demo.sheet)
+    others = [edited(editor, contrast) for contrast in iter(GameContrasts(CONTRASTS))]
+    by_ddim, mechanic = again_by_ddim(editor, shown + others), out / "shield.png"
+    demo = Demo(shown, others, out / "demo.png", out / "x.png", by_ddim, mechanic)
+    save_sheet(shown, demo.sheet, by_ddim[: len(shown)])
     frames = GameContrasts(10**6, level=1)
     index = next(i for i in itertools.count() if occurs(SHIELDLESS, frames.settings(i)[0].state))
     save_picture(fit(frames[index].worlds[0].picture, (512, 512)), demo.frame)
+    save_mechanic(editor, frames[index].worlds[0], frames.scene_seed(index), mechanic)
     return demo
 
 
 def edited(editor: Editor, contrast: Contrast) -> Shown:
     """The factual state is read from the picture; the target is the true one, which chance has a say in."""
     factual, truth = contrast.worlds
-    edit = np.asarray(editor.edit(factual.picture, set=truth.state).image)
-    scores = (score(factual.picture, picture, truth.picture) for picture in (edit, factual.picture))
+    edit = editor.edit(factual.picture, set=truth.state)
+    image, prompts = np.asarray(edit.image), (Prompt(edit.factual), Prompt(edit.counterfactual))
+    found, copy = (score(factual.picture, picture, truth.picture) for picture in (image, factual.picture))
     what_if = "\n".join(f"{name}={truth.state[name]}" for name in truth.intervened)
-    return Shown(what_if, factual.picture, edit, truth.picture, *scores)
+    return Shown(what_if, factual.picture, image, truth.picture, found, copy, prompts)
 
 
-def save_sheet(shown: list[Shown], path: Path) -> None:
-    grid = list(zip(*((one.factual, one.edit, one.truth) for one in shown), strict=True))
-    below = [f"{s.score.psnr:.1f} dB (copying: {s.copy.psnr:.1f})" if s.score.changed else "no change" for s in shown]
-    save_picture(montage(grid, ("factual", "edit", "truth"), [one.what_if for one in shown], below), path)
+def again_by_ddim(editor: Editor, edits: Sequence[Shown]) -> list[Shown]:
+    """The same pictures between the same states, by abduction, action and prediction."""
+    again, settings = [], editor.settings("ddim", raw=True)
+    for start in range(0, len(edits), AT_ONCE):
+        batch = edits[start : start + AT_ONCE]
+        factual, target = zip(*(one.prompts for one in batch if one.prompts), strict=True)
+        drawn = editor.draw(np.stack([one.factual for one in batch]), factual, target, settings)
+        for one, picture in zip(batch, drawn.pictures, strict=True):
+            again.append(replace(one, edit=picture, score=score(one.factual, picture, one.truth)))
+    return again
+
+
+def save_sheet(shown: list[Shown], path: Path, by_ddim: Sequence[Shown] = ()) -> None:
+    rows = {"factual": [one.factual for one in shown]}
+    below = [f"copying: {one.copy.psnr:.1f} dB" if one.copy.changed else "no change" for one in shown]
+    for method, edits in ("twin", shown), ("ddim", by_ddim):
+        for column, one in enumerate(edits):
+            rows.setdefault(method, []).append(one.edit)
+            below[column] += f"\n{method}: {one.score.psnr:.1f} dB"
+    rows["truth"] = [one.truth for one in shown]
+    save_picture(montage(list(rows.values()), list(rows), [one.what_if for one in shown], below), path)
+
+
+def save_mechanic(editor: Editor, world: World, scene_seed: int, path: Path) -> None:
+    """No shield, a shield, a block. The block's effect on the wound is not asked for: it follows."""
+    rows = {name: [world.picture] for name in ("twin", "ddim", "truth")}
+    for do in FIGURE_4.values():
+        for method in "twin", "ddim":
+            edit = editor.edit(world.picture, set=do, method=method, raw=method == "ddim")
+            rows[method].append(np.asarray(edit.image))
+        rows["truth"].append(render(edit.counterfactual, scene_seed))
+    save_picture(montage(list(rows.values()), list(rows), ["the frame: no shield", *FIGURE_4], side=256), path)

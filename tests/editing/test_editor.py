@@ -38,7 +38,7 @@ def test_each_method_leaves_the_empty_edit_of_a_batch_alone(editor, shieldless, 
         monkeypatch.setitem(methods.METHODS, method, faulty)
 
 
-@pytest.mark.parametrize(("method", "least"), [("twin", 30), ("offset", 60), ("replay", 60), ("ddim", 19)])
+@pytest.mark.parametrize(("method", "least"), [("twin", 30), ("offset", 60), ("replay", 60), ("ddim", 32)])
 def test_an_empty_edit_with_no_mask_gives_the_picture_back(editor, shieldless, method, least):
     """In dB. Every pixel comes from the method, and a real edit is further off."""
     empty, real = (

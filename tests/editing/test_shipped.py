@@ -1,4 +1,4 @@
-"""What the shipped model does on frames that it never saw. benchmarks/quality.py measures it on more."""
+"""What the shipped model does on frames that it never saw. The benchmarks measure it on more."""
 
 import io
 import itertools
@@ -8,9 +8,11 @@ import pytest
 from PIL import Image
 
 from mvalign.diffusion.model_folder import SHIPPED
+from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.training.config_file import load_config
-from mvalign.evaluation.truth import score, summary
+from mvalign.evaluation.truth import psnr, score, summary
 from mvalign.game import BATTLE, GameContrasts, render
+from mvalign.game.turn import shows
 
 
 def frames(source, count, **wanted):
@@ -29,6 +31,39 @@ def test_told_edits_are_near_the_truth(editor):
     assert found["psnr"] >= summary(copies)["psnr"] + 8
     assert found["landed"] >= 0.85
     assert found["kept"] >= 0.99
+
+
+def told(count, **options):
+    """Factual pictures, true counterfactuals, and the prompts of each."""
+    worlds = list(zip(*(contrast.worlds for contrast in iter(GameContrasts(count, seed=1, **options))), strict=True))
+    pictures = (np.stack([world.picture for world in side]) for side in worlds)
+    return *pictures, *([Prompt(world.state) for world in side] for side in worlds)
+
+
+@pytest.mark.parametrize(("mechanic", "landed", "gain"), [("shield", 0.85, 5), (None, 0.65, 4)])
+def test_the_papers_method_lands_with_no_mask_and_no_twin(editor, mechanic, landed, gain, monkeypatch):
+    factual, truth, before, after = told(48, mechanic=mechanic)
+    monkeypatch.setattr(editor.backbone.network, "forward", lambda *_, **__: pytest.fail("The twin was asked."))
+    edits = editor.draw(factual, before, after, editor.settings("ddim", raw=True)).pictures
+    found, copy = (summary(map(score, factual, pictures, truth)) for pictures in (edits, factual))
+    assert found["landed"] >= landed
+    assert found["psnr"] >= copy["psnr"] + gain
+
+
+def test_inversion_finds_a_seed_of_unit_power_that_gives_the_picture_back(editor):
+    pictures, _, prompts, _ = told(16)
+    settings = editor.settings("ddim", raw=True)
+    assert np.mean(list(map(psnr, editor.draw(pictures, prompts, prompts, settings).pictures, pictures))) >= 32
+    assert 0.7 < editor.seeds(pictures, prompts, settings.steps).square().mean() < 1.3
+
+
+def test_pictures_from_pure_noise_show_the_state_that_was_asked(editor):
+    source, right = GameContrasts(16, seed=1, level=1), []
+    for index in range(len(source)):
+        state = source[index].worlds[0].state
+        found = editor.read(editor.sample([Prompt(state)], seed=index)[0]).state
+        right += [found[name] == state[name] for name in state if shows(state, source.scene_seed(index), name)]
+    assert np.mean(right) >= 0.9
 
 
 def test_the_reader_sees_the_shield(editor):
@@ -82,12 +117,13 @@ def test_five_edits_in_a_row_leave_the_far_scenery_alone(editor):
         assert np.array_equal(picture[:8], world.picture[:8])
 
 
-def test_it_was_trained_from_the_committed_config_on_todays_game(editor):
+@pytest.mark.parametrize(("method", "preset"), [("twin", "shipped"), ("ddim", "shipped-sampler")])
+def test_it_was_trained_from_the_committed_config_on_todays_game(editor, method, preset):
     from mvalign.diffusion.training.config import Config
     from mvalign.examples.battle_data import training_data
 
-    config = load_config("shipped")
-    assert Config.stored(editor.model.record.config) == config
-    assert editor.model.record.fingerprint == training_data(config).train.fingerprint
-    assert editor.causal.to_json() == BATTLE.to_json()
+    config, model = load_config(preset), editor.model.for_method(method)
+    assert Config.stored(model.record.config) == config
+    assert model.record.fingerprint == training_data(config).train.fingerprint
+    assert model.causal.to_json() == BATTLE.to_json()
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 12_000_000

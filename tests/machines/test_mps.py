@@ -38,6 +38,7 @@ def test_the_trace_finds_planted_faults(trace):
 
 def test_reading_every_method_and_table_4(trace):
     editor = Editor.load(device="cpu")
+    editor.model.for_method("ddim")  # Networks are built on the processor, and this one only when it is first needed.
     with trace:
         options = {"methods": "all", "steps": 1, "sample": 1, "judge_steps": 0, "clip": "off", "dino": "off"}
         evaluate(editor, GameContrasts(1), **options)
