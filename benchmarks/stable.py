@@ -43,7 +43,7 @@ PRECISION = "bf16" if precision_on(DEVICE, "auto") == "bf16" else "fp32"
 
 
 def our_steps(base: Path, scratch: Path, side: int, rank: int, steps: int) -> list[float]:
-    """Seconds of each step. An epoch is two steps, so from the third on the encoders' outputs are in the cache."""
+    """Seconds of each step but the first. An epoch is two steps, so from the third the encoders' outputs are cached."""
     words = [f"batch={PAIRS}", f"data.resolution={side}", f"stable.lora_rank={rank}", f"precision={PRECISION}"]
     words += ["loss.structure=0", "draw.unconditional=0", "stable.checkpointing=false", "reader.steps=0"]
     words += ["loss.cross_world=0", "log.every=1", "log.review_every=0", "wandb=off"]
@@ -52,7 +52,7 @@ def our_steps(base: Path, scratch: Path, side: int, rank: int, steps: int) -> li
     )
     out = train(load_config(None, words, {"base": str(base), "data": str(data), "steps": steps}), scratch / "timed")
     rows = map(json.loads, (out / "log.jsonl").read_text(encoding="utf-8").splitlines())
-    elapsed = [0, *(row["step"] * row["denoiser/seconds_a_step"] for row in rows)]
+    elapsed = [(row["step"] - 1) * row["denoiser/seconds_a_step"] for row in rows]  # The pace omits the first step.
     return [after - before for before, after in itertools.pairwise(elapsed)]
 
 
@@ -86,7 +86,7 @@ def compare_steps(base: Path, scratch: Path, side: int, rank: int, steps: int) -
     ours = our_steps(base, scratch, side, rank, steps)
     gc.collect()
     plain = plain_seconds(base, side, rank, steps - 1)
-    rows = {"plain loop": plain[1:], "ours, first epoch": ours[1:2], "ours, later epochs": ours[2:]}
+    rows = {"plain loop": plain[1:], "ours, first epoch": ours[:1], "ours, later epochs": ours[1:]}
     print(f"Training in {PRECISION}, {2 * PAIRS} pictures of {side} pixels a step")
     for name, seconds in rows.items():
         each = statistics.median(seconds)

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from mvalign.diffusion.training.runtime.monitor import RunMonitor
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 
 
@@ -22,3 +23,17 @@ def test_the_gpu_benchmark_measures_every_row_at_miniature_size(tmp_path, monkey
     for name, found in rows.items():
         assert found["peak_gib"] > 0 and found["pictures_a_second"] > 0 and gpu.line(name, found) in printed
         assert ("estimate_gib" in found) != name.endswith("plain loop")
+
+
+def test_the_training_benchmark_recovers_each_steps_time_from_the_log(tmp_path, monkeypatch):
+    from benchmarks import stable
+
+    after_step = RunMonitor.after_step
+
+    def slowed(monitor):
+        monitor.started -= {1: 9000, 2: 1000, 3: 3000, 4: 2000}[monitor.progress.step]
+        after_step(monitor)
+
+    monkeypatch.setattr(RunMonitor, "after_step", slowed)
+    seconds = stable.our_steps(miniature_checkpoint(), tmp_path, side=16, rank=0, steps=4)
+    assert seconds == pytest.approx([1000, 3000, 2000], abs=100)
