@@ -23,10 +23,10 @@ def normalise(x: Tensor) -> Tensor:
 
 
 def silu(x: Tensor) -> Tensor:
-    """Zero where SiLU is within 5e-8 of it. Further down it gives subnormal numbers, which Intel's processors
-    multiply many times as slowly, and a trained network goes there often. It overwrites `x`.
+    """In training, zero where SiLU is within 5e-8 of it. Further down it gives subnormal numbers, which make the
+    backward pass many times as slow on Intel's processors, and a trained network goes there often. It overwrites `x`.
     """
-    return F.silu(F.threshold(x, -20, 0, inplace=True))
+    return F.silu(F.threshold(x, -20, 0, inplace=True) if x.requires_grad else x)
 
 
 def pad_to(x: Tensor, multiple: int) -> Tensor:

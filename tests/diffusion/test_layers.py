@@ -12,6 +12,7 @@ def test_silu_has_the_value_and_the_slope_of_torchs():
     ours, theirs = layers.silu(x.clone()), F.silu(x)
     assert (ours - theirs).abs().max() < 5e-8
     assert torch.autograd.grad((ours - theirs).sum(), x)[0].abs().max() < 5e-8
+    assert torch.equal(layers.silu(x.detach().clone()), theirs), "A stored model's edits must not move by a bit."
 
 
 @pytest.mark.parametrize("planted", [False, True])

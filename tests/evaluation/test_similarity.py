@@ -152,10 +152,15 @@ def test_dino_is_the_cosine_of_its_class_tokens_and_never_runs_on_missing_weight
     model.eval().save_pretrained(tmp_path)
     normal = {"image_mean": IMAGENET_DEFAULT_MEAN, "image_std": IMAGENET_DEFAULT_STD}
     processor, source = BitImageProcessor(size={"shortest_edge": 224}, **normal), duel.Duels([2])
-    tokens = model(**processor([world.picture for world in source[0].worlds], return_tensors="pt")).last_hidden_state
+    factual, truth = (world.picture for world in source[0].worlds)
+    tokens = model(**processor([factual, 255 - truth], return_tensors="pt")).last_hidden_state
     expected = torch.cosine_similarity(*tokens[:, 0], dim=0).item()
-    scores = evaluate(duel.perfect, source, dino=str(tmp_path)).metrics["table4"]["scores"]
-    assert 1 - scores["perfect"]["dino_image_image"] == approx(1 - expected, rel=0.05)
+
+    def negative(picture, factual, target):  # Far from the input, or the cosine is 1 to within rounding.
+        return 255 - duel.perfect(picture, factual, target)
+
+    scores = evaluate(negative, source, dino=str(tmp_path)).metrics["table4"]["scores"]
+    assert 1 - scores["negative"]["dino_image_image"] == approx(1 - expected, rel=0.01)
     assert scores["copy"]["dino_image_image"] == approx(1)
 
     config = tmp_path / "config.json"
