@@ -33,11 +33,12 @@ SCRIPT = Path(__file__).parents[1] / "train" / "finetune.py"
 PLAIN = ("stable.captions=terse", "loss.seed=0")
 ARMS = {
     "paper": (),
-    "cross-world": (*PLAIN, "loss.cross_world=1"),
-    "twin": (*PLAIN, "loss.cross_world=1", "draw.twin=0.6"),
+    "no-L1": ("loss.seed=0",),
     "plain": PLAIN,
     "floor": (*PLAIN, "loss.snr_floor=1"),
+    "cross-world": (*PLAIN, "loss.cross_world=1"),
     "cross-world-floor": (*PLAIN, "loss.cross_world=1", "loss.snr_floor=1"),
+    "twin": (*PLAIN, "loss.cross_world=1", "draw.twin=0.6"),
 }
 """Changes to the `paper` preset. `plain` names the outcomes in its captions, and drops L1, which costs most."""
 FOR_ITS_SIZE = (f"data.resolution={SIDE}", "lr=5e-4", "optimizer.warmup=50", "log.checkpoint_every=100")
