@@ -41,7 +41,7 @@ def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeat
     assert json.dumps(run(None), allow_nan=False) == json.dumps(first)
     for batch in 1, 5:
         assert figures(run(batch)) == approx(figures(first), rel=1e-4, abs=1e-6)
-    assert list(first["scores"]) == ["twin", "offset", "replay", "ddim", "copy"]
+    assert list(first["scores"]) == ["twin", "replay", "ddim", "offset", "copy"]
     assert len({scores["psnr"] for scores in first["scores"].values()}) == len(first["scores"]) == 5
     missing = [key for key in METRICS if first["table4"]["scores"][PAPERS_METHOD][key] is None]
     assert missing == ["dino_image_image"]

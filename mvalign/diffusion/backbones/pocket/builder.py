@@ -33,6 +33,8 @@ UNPAIRED: dict[str, Any] = {
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
 RETOUCHED: dict[str, Any] = {"retoucher": {"enabled": True}, "draw": {"twin": 0}}
+UNROLLED: dict[str, Any] = {"edit": {"without_twin": "offset"}}
+"""The unrolled term trains the path that `offset` takes. Without it, `replay` edits as well or better."""
 TINY_SIDE = 40
 TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "channels": [32, 64], "context": 128}}}
 
@@ -44,13 +46,14 @@ class PocketBuilder(Builder):
         "pocket": {"preconditioned": True},
         "loss": {"root": True, "cross_world": 1.0},
         "draw": {"log_noise": [-0.7, 1.3]},
-        "edit": {"without_twin": "offset", "order": 2, "ddim_steps": 8},
+        "edit": {"order": 2, "ddim_steps": 8},
     }
     options: PocketConfig
 
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
         if data.paired:
-            return RETOUCHED if self.config.retoucher.enabled or self._wants_retoucher(data) else {}
+            retouched = self.config.retoucher.enabled or self._wants_retoucher(data)
+            return merged(RETOUCHED if retouched else {}, UNROLLED if self.config.loss.unrolled else {})
         side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
         if side <= TINY_SIDE and not self.options.start:
             return merged(UNPAIRED, TINY)
