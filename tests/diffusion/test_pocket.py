@@ -104,6 +104,9 @@ def test_a_sampler_inside_a_model_serves_every_method_but_twin_with_no_help_from
     ("words", "method"),
     [([], "replay"), (["loss.unrolled=1"], "offset"), (["loss.unrolled=1", "edit.without_twin=ddim"], "ddim")],
 )
-def test_the_default_method_without_a_twin_follows_the_loss(words, method, tmp_path):
-    run(pocket(tmp_path / "out", "--steps", 1, "reader.steps=0", "draw.twin=0", "loss.unrolled_steps=2", *words))
+def test_the_default_method_without_a_twin_follows_the_loss(words, method, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "mvalign.diffusion.training.run.best_method", lambda *_: pytest.fail("It is for unpaired data.")
+    )
+    run(pocket(tmp_path / "out", "--steps", 1, "reader.steps=1", "draw.twin=0", "loss.unrolled_steps=2", *words))
     assert Editor.load(tmp_path / "out").settings().method == method

@@ -93,7 +93,7 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
             trainer.fit(task, config.reader.steps or usual, deadline)
             reader = task.network
         if main:
-            if reader and "without_twin" in run.chosen.get("edit", {}):
+            if reader and not data.paired and "without_twin" in run.chosen.get("edit", {}):
                 method = best_method(denoiser.backbone, reader, denoiser.data, config.edit)
                 config = config.model_copy(update={"edit": config.edit.model_copy(update={"without_twin": method})})
             record = _record(config, run, data, familiarity)
