@@ -28,6 +28,7 @@ optimizer:
 reader:
   steps: 0
 edit:
+  without_twin: offset
   least_noise: 0.025
 log:
   wandb: "off"
