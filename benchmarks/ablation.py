@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from mvalign import Editor, InputError
-from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import train
 from mvalign.evaluation import evaluate
 from mvalign.evaluation.table4 import METRICS, PAPERS_METHOD
 from mvalign.examples.battle_data import training_data
 from mvalign.files import read_json, write_text
 from mvalign.game import GameContrasts
+from mvalign.training.config import Config
+from mvalign.training.config_file import load_config
+from mvalign.training.run import train
 
 L1, L2, SUBSPACE = {"loss.seed": 0.2}, {"loss.structure": 1.0}, {"loss.subspace": 0.1}
 """The weights that the paper recommends (I.9)."""

@@ -9,12 +9,12 @@ import sys
 from dataclasses import asdict
 
 from mvalign import Editor
-from mvalign.diffusion import model_folder
-from mvalign.diffusion.data import SURVEYED_CONTRASTS
-from mvalign.diffusion.training.calibration import calibrate, unshown
-from mvalign.diffusion.training.config import Config
+from mvalign.contrasts.training_data import SURVEYED_CONTRASTS
 from mvalign.examples.battle_data import training_data
 from mvalign.files import read_json
+from mvalign.storage import model_folder
+from mvalign.training.calibration import calibrate, unshown
+from mvalign.training.config import Config
 
 
 def main() -> None:

@@ -14,16 +14,16 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from mvalign import Editor
+from mvalign.backbones import builder_for
 from mvalign.contrasts.contrast import Contrast
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.devices import precision_on
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import denoiser_task
+from mvalign.contrasts.prompt import Prompt
+from mvalign.devices import precision_on
 from mvalign.evaluation.truth import score, summary
 from mvalign.examples.battle_data import training_data
 from mvalign.game import GameContrasts
+from mvalign.training.config_file import load_config
+from mvalign.training.run import denoiser_task
 
 WAYS = [("twin", None, False), ("twin", 4, False), ("offset", None, False), ("replay", None, False)]
 WAYS += [("ddim", None, False), ("ddim", None, True), ("ddim", 50, True)]

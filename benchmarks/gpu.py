@@ -28,25 +28,25 @@ from diffusers import StableDiffusionPipeline
 
 from benchmarks.plain_loop import plain_steps
 from benchmarks.random_checkpoint import write_random, write_random_clip
+from mvalign.backbones import builder_for
+from mvalign.backbones.stable.cost import Cost
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.pictures import fit
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.backbones.stable.architectures import SD1
-from mvalign.diffusion.backbones.stable.base import Base
-from mvalign.diffusion.backbones.stable.cost import Cost
-from mvalign.diffusion.devices import OutOfMemoryError, free_memory, memory_advice, precision_on, training_device
-from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.dry_run import dry_run
-from mvalign.diffusion.training.loop import Loop
-from mvalign.diffusion.training.prefetch import workers_for
-from mvalign.diffusion.training.run import denoiser_task
-from mvalign.diffusion.training.runtime.checkpoints import Progress
-from mvalign.diffusion.training.runtime.figures import Figures
-from mvalign.diffusion.training.runtime.launch import launched
-from mvalign.diffusion.training.runtime.monitor import Monitor
+from mvalign.devices import OutOfMemoryError, free_memory, memory_advice, precision_on, training_device
 from mvalign.examples.battle_data import training_data
 from mvalign.game import GameContrasts
+from mvalign.pretrained.architectures import SD1
+from mvalign.pretrained.base import Base
+from mvalign.training.config import Config
+from mvalign.training.config_file import load_config
+from mvalign.training.dry_run import dry_run
+from mvalign.training.loop import Loop
+from mvalign.training.prefetch import workers_for
+from mvalign.training.run import denoiser_task
+from mvalign.training.runtime.checkpoints import Progress
+from mvalign.training.runtime.figures import Figures
+from mvalign.training.runtime.launch import launched
+from mvalign.training.runtime.monitor import Monitor
 
 DENOISING_ALONE = ("loss.seed=0", "loss.structure=0", "loss.cross_world=0", "draw.twin=0")
 ROWS: dict[str, tuple[str | None, tuple[str, ...]]] = {

@@ -21,8 +21,8 @@ from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.editing.methods import Settings
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing.methods import Settings
 from mvalign.files import read_json, write_text
 
 NAMES = ("thickness", "intensity", "digit")

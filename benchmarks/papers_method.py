@@ -10,8 +10,8 @@ from mvalign import Editor
 from mvalign.contrasts.contrast import Pixels, World
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.editing.methods import Settings
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing.methods import Settings
 from mvalign.evaluation.judge import judge_for
 from mvalign.evaluation.truth import psnr, score, summary
 from mvalign.examples.battle_eval import battle

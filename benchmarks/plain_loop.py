@@ -9,9 +9,9 @@ from diffusers import DDPMScheduler
 from peft import LoraConfig
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.backbones.stable import lora
-from mvalign.diffusion.devices import DTYPES, autocast
+from mvalign.devices import DTYPES, autocast
 from mvalign.diffusion.tensors import to_tensor
+from mvalign.pretrained import lora
 
 
 def plain_steps(pipeline: Any, pictures: Pixels, captions: list[str], rank: int, precision: str) -> Iterator[float]:

@@ -8,9 +8,9 @@ import diffusers
 import torch
 import transformers
 
-from mvalign.diffusion.backbones.stable.architectures import Architecture
-from mvalign.diffusion.backbones.stable.layout import XL_CLASSES
-from mvalign.diffusion.weights import save_tensors
+from mvalign.networks.weights import save_tensors
+from mvalign.pretrained.architectures import Architecture
+from mvalign.pretrained.layout import XL_CLASSES
 
 
 def random_part(part: str, config: dict[str, Any], device: torch.device) -> Any:

@@ -16,13 +16,13 @@ from benchmarks.random_checkpoint import write_random
 from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Contrast
-from mvalign.diffusion.backbones.stable.architectures import SD1
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.devices import autocast, precision_on, training_device
+from mvalign.contrasts.training_data import TrainingData
+from mvalign.devices import autocast, precision_on, training_device
 from mvalign.diffusion.tensors import to_tensor
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import train
 from mvalign.game import GameContrasts
+from mvalign.pretrained.architectures import SD1
+from mvalign.training.config_file import load_config
+from mvalign.training.run import train
 
 SIDE, WIDTH = 32, 96
 SMALL = replace(

@@ -29,12 +29,12 @@ from mvalign import Editor
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
-from mvalign.diffusion.devices import best_device, precision_on
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.devices import best_device, precision_on
 from mvalign.diffusion.tensors import to_tensor
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import train
 from mvalign.evaluation.truth import score, summary
+from mvalign.training.config_file import load_config
+from mvalign.training.run import train
 from tests.support.miniature_world import RECIPE, unseen, write_base, write_contrasts
 
 PAIRS, STOCK_STEPS = 2, 50

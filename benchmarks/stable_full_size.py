@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mvalign.diffusion.backbones.stable.base import Base
+from mvalign.pretrained.base import Base
 
 LIMIT = 14
 PARTS = ("unet", "vae", "text_encoder")

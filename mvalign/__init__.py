@@ -3,20 +3,32 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mvalign import moved
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
-    from mvalign.diffusion.editing.editor import Edit, Editor, Prompt, Settings
+    from mvalign.contrasts.prompt import Prompt
+    from mvalign.contrasts.training_data import TrainingData
+    from mvalign.editing.editor import Edit, Editor
+    from mvalign.editing.methods import Settings
+    from mvalign.training.config_file import load_config
+    from mvalign.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings"]
+__all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings", "TrainingData", "load_config", "train"]
 
-moved.install()
+_MODULES = {
+    "Edit": "editing.editor",
+    "Editor": "editing.editor",
+    "Prompt": "contrasts.prompt",
+    "Settings": "editing.methods",
+    "TrainingData": "contrasts.training_data",
+    "load_config": "training.config_file",
+    "train": "training.run",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # These need torch, which takes seconds to import and which most commands never use.
-    if name in __all__:
-        return getattr(importlib.import_module("mvalign.diffusion.editing.editor"), name)
+    # Most of these need torch, which takes seconds to import and which most commands never use.
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"mvalign.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'mvalign' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 import sys
 
 from mvalign.cli.main import main
-from mvalign.diffusion.training.runtime.detach import detached
+from mvalign.training.runtime.detach import detached
 
 if __name__ == "__main__":
     with detached():

@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
-    from mvalign.diffusion.editing.bulk import destinations, names_one_file
+    from mvalign.editing.bulk import destinations, names_one_file
 
     do, facts, words = assignments("--set", set_), assignments("--given", given), [*image, *(more or ())]
     _check_request(bool(do), bool(facts), source_prompt, prompt, more or [])
@@ -61,7 +61,7 @@ def command(
             raise InputError(f"{mask} is the mask, and inputs are never overwritten. Choose another --out.")
 
     from mvalign import Editor
-    from mvalign.diffusion.editing import sweeps
+    from mvalign.editing import sweeps
 
     editor = Editor.load(model, device, precision, lora_scale=lora_scale)
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)

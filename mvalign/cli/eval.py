@@ -15,7 +15,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation.options import Options
 
 if TYPE_CHECKING:
-    from mvalign.diffusion.editing.editor import Editor
+    from mvalign.editing.editor import Editor
     from mvalign.evaluation import Testbed
     from mvalign.evaluation.tables import Metrics
     from mvalign.reporting.page import Table
@@ -83,7 +83,7 @@ def command(
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         functions = [plugins.load(spec) for spec in editor or ()]
         hooks: dict[str, Any] = {"judge": plugins.load(judge) if judge else None, "on_scores": show_scores}
-        from mvalign.diffusion.editing.editor import Editor
+        from mvalign.editing.editor import Editor
 
         names = model or ([] if edits or functions else ["shipped"])
         folders = [None if name == "shipped" and not Path(name).exists() else name for name in names]

@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Write a LoRA as the file that other tools load."""
     check_out_folder(out.parent)
-    from mvalign.diffusion.model_folder import export
+    from mvalign.storage.model_folder import export
 
     export(model, out, format_)
     terminal.out.print(f"Wrote {out}. At a strength of 1 it is the LoRA as it was trained.")

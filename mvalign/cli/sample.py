@@ -46,7 +46,7 @@ def command(
 
     from mvalign import Editor
     from mvalign.causal.node import spelt
-    from mvalign.diffusion.editing.worlds import parallel_worlds, save_files, save_sheet
+    from mvalign.editing.worlds import parallel_worlds, save_files, save_sheet
 
     editor = Editor.load(model, device, precision)
     with terminal.progress(show=count > 1) as bar:

@@ -12,8 +12,8 @@ from mvalign import terminal
 from mvalign.cli.options import CATEGORIES, NUMBERS, check_out_folder, command_line
 
 if TYPE_CHECKING:
-    from mvalign.diffusion.data import TrainingData
-    from mvalign.diffusion.training.config import Config
+    from mvalign.contrasts.training_data import TrainingData
+    from mvalign.training.config import Config
 
 
 def command(
@@ -47,9 +47,9 @@ def command(
     started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
     if not first:
         logging.getLogger("mvalign").setLevel(logging.ERROR)
+    from mvalign.backbones import builder_for, is_undecided
     from mvalign.contrasts.tables.bins import parse_bins
-    from mvalign.diffusion.backbones import builder_for, is_undecided
-    from mvalign.diffusion.training.config_file import load_config
+    from mvalign.training.config_file import load_config
 
     values: dict[str, object] = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
     values |= {"device": device, "precision": precision}
@@ -57,18 +57,18 @@ def command(
     given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
     chosen = load_config(config, *given)
     if by_memory and not config and is_undecided(chosen):
-        from mvalign.diffusion.training.by_memory import choose_preset
+        from mvalign.training.by_memory import choose_preset
 
         chosen = load_config(choose_preset(out, chosen.device), *given)
     builder = builder_for(chosen)
     if dry_run:
-        from mvalign.diffusion.training.dry_run import dry_run as estimate
+        from mvalign.training.dry_run import dry_run as estimate
 
         if first:
             terminal.out.print(estimate(chosen, _training_data(chosen)))
         return
 
-    from mvalign.diffusion.training.runtime.workspace import Run, check_place
+    from mvalign.training.runtime.workspace import Run, check_place
 
     resumed = check_place(out, chosen)
     if first:
@@ -76,8 +76,8 @@ def command(
     builder.check_sources()
     contrasts = _training_data(resumed)
 
-    from mvalign.diffusion.training.example import leave_example
-    from mvalign.diffusion.training.run import train
+    from mvalign.training.example import leave_example
+    from mvalign.training.run import train
 
     train(chosen, out, contrasts, started)
     if first:
@@ -90,7 +90,7 @@ def command(
 
 def _training_data(config: "Config") -> "TrainingData":
     if config.data.folder:
-        from mvalign.diffusion.data import TrainingData
+        from mvalign.contrasts.training_data import TrainingData
 
         return TrainingData.of(config.data)
     from mvalign.examples.battle_data import training_data

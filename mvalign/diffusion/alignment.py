@@ -10,13 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mvalign.diffusion.backbones.protocol import Backbone
-from mvalign.diffusion.clip import Clip
-from mvalign.diffusion.config import LossConfig
+from mvalign.backbones.backbone import Backbone
+from mvalign.config import LossConfig
 from mvalign.diffusion.cross_world import cross_world, root_mean
 from mvalign.diffusion.samplers import DDIM, Denoiser, Solver, bind, counterfactual, invert
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Batch, Network, Term, flat, paired, sent
+from mvalign.pretrained.clip import Clip
 
 
 class Pass(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
 from mvalign.errors import InputError
 
 Tree = Any

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvalign.config import LossConfig
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.config import LossConfig
 from mvalign.diffusion.tensors import Batch, Output, Term, Tree, each, flat
 
 BACKGROUND = 0.02

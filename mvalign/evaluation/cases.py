@@ -17,11 +17,11 @@ from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures.digests import contrast_digest
 from mvalign.contrasts.pictures.scaling import Size, fit, size_of
+from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
-from mvalign.diffusion.data import LOSSY_TOLERANCE
-from mvalign.diffusion.editing.editor import Editor
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.training_data import LOSSY_TOLERANCE
+from mvalign.editing.editor import Editor
 from mvalign.errors import InputError, counted
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options

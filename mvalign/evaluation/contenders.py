@@ -16,10 +16,10 @@ from mvalign.causal import State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, paste, size_of
-from mvalign.diffusion.editing.editor import Editor
-from mvalign.diffusion.editing.methods import Settings
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion.tensors import to_pixels
+from mvalign.editing.editor import Editor
+from mvalign.editing.methods import Settings
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, spelt
 from mvalign.evaluation.caveats import Caveats

@@ -9,10 +9,10 @@ import numpy as np
 from mvalign.causal import CausalModel, State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import Size, fit
-from mvalign.diffusion.editing.reading import NEAR
 from mvalign.evaluation.cases import Case
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.judge import AnyJudge
+from mvalign.reading.interpretation import NEAR
 
 AT_ONCE = 16
 SEVERAL = "(several)"

@@ -13,18 +13,18 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from mvalign.causal import State
+from mvalign.config import SMALL_SIDE, ReaderConfig
 from mvalign.contrasts.contrast import ContrastSource, Pixels
 from mvalign.contrasts.pictures.scaling import Size, fit
-from mvalign.diffusion.config import SMALL_SIDE, ReaderConfig
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.editing.reader import Reader
-from mvalign.diffusion.editing.reading import Impressions
-from mvalign.diffusion.training.loop import Loop
-from mvalign.diffusion.training.reader_objective import ReaderTask
-from mvalign.diffusion.training.runtime.monitor import Monitor
-from mvalign.diffusion.training.runtime.one_process import OneProcess
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
 from mvalign.files import cache_folder
+from mvalign.reading.interpretation import Impressions
+from mvalign.reading.reader import Reader
+from mvalign.training.loop import Loop
+from mvalign.training.reader_objective import ReaderTask
+from mvalign.training.runtime.monitor import Monitor
+from mvalign.training.runtime.one_process import OneProcess
 
 log = logging.getLogger(__name__)
 

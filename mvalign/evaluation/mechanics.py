@@ -11,7 +11,7 @@ import numpy as np
 from mvalign.causal import CausalModel, State, Statement, counterfactuals
 from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
 from mvalign.errors import InputError
 from mvalign.evaluation import estimates
 from mvalign.evaluation.cases import Case

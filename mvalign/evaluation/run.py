@@ -16,8 +16,8 @@ from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.simulation import Simulator, names_a_function
-from mvalign.diffusion.devices import choose_device, memory_advice
-from mvalign.diffusion.editing.editor import Editor
+from mvalign.devices import choose_device, memory_advice
+from mvalign.editing.editor import Editor
 from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows

@@ -9,8 +9,8 @@ import numpy as np
 from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
-from mvalign.diffusion.editing.editor import Editor
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing.editor import Editor
 from mvalign.evaluation import similarity, truth
 from mvalign.evaluation.baselines import Baselines
 from mvalign.evaluation.cases import Case, Cases, Testbed, spelt

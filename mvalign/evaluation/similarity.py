@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.diffusion.hub import Repository, is_hub_id
 from mvalign.errors import InputError, require
 from mvalign.evaluation.truth import psnr as psnr
+from mvalign.pretrained.hub import Repository, is_hub_id
 
 WINDOW = 11
 DINO, DINO_SIDE = "facebook/dinov2-small", 224

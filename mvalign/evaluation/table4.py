@@ -11,12 +11,11 @@ from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
+from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
-from mvalign.diffusion.clip import load_clip
-from mvalign.diffusion.editing.editor import Editor
-from mvalign.diffusion.editing.methods import Settings, guided
-from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.tensors import to_pixels
+from mvalign.editing.editor import Editor
+from mvalign.editing.methods import Settings, guided
 from mvalign.errors import InputError
 from mvalign.evaluation import similarity
 from mvalign.evaluation.cases import Case
@@ -25,6 +24,7 @@ from mvalign.evaluation.contenders import Contender, Request, prompt_for
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.similarity import Embeddings, clip_score, cosine
+from mvalign.pretrained.clip import load_clip
 
 T = TypeVar("T")
 CLIP, DINO = "CLIP", "DINOv2"

@@ -1,10 +1,10 @@
 """What the scores come to, in plain words."""
 
-from mvalign.diffusion.editing.reading import NEAR
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH
 from mvalign.evaluation.judge import FULL_STEPS
 from mvalign.evaluation.scoring import END_TO_END
 from mvalign.evaluation.tables import Metrics, rounded
+from mvalign.reading.interpretation import NEAR
 
 FEWEST_TO_COMPARE = 5
 """Visible edits. Resampling fewer gives intervals that mean little."""

@@ -1,8 +1,8 @@
 """The game as training data."""
 
-from mvalign.diffusion.data import ENDLESS, TrainingData
-from mvalign.diffusion.training.config import Config
+from mvalign.contrasts.training_data import ENDLESS, TrainingData
 from mvalign.game import GameContrasts
+from mvalign.training.config import Config
 
 VALIDATION_CONTRASTS = 256
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures.scaling import fit
-from mvalign.diffusion.data import ENDLESS
+from mvalign.contrasts.training_data import ENDLESS
 from mvalign.evaluation.cases import Testbed
 from mvalign.game import BATTLE, GameContrasts, render
 

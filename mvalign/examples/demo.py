@@ -11,8 +11,8 @@ from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Contrast, Pixels, World
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import fit, save_picture
-from mvalign.diffusion.editing.editor import Editor
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing.editor import Editor
 from mvalign.evaluation.truth import Score, score
 from mvalign.game import GameContrasts, render
 

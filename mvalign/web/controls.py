@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from mvalign.causal.node import spelt
-from mvalign.diffusion.editing.editor import Editor
+from mvalign.editing.editor import Editor
 from mvalign.web.story import worded
 
 MAX_BUTTONS = 6

@@ -19,7 +19,7 @@ from PIL import Image
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import open_picture, read_picture
-from mvalign.diffusion.editing.editor import Edit, Editor
+from mvalign.editing.editor import Edit, Editor
 from mvalign.errors import InputError
 from mvalign.web import story
 from mvalign.web.controls import control_for

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from mvalign.diffusion.editing.editor import Edit, Editor
+from mvalign.editing.editor import Edit, Editor
 
 Value = str | float
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import torch
 
+from mvalign.backbones import builder_for
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion import cross_world
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output, flat
-from mvalign.diffusion.training.batches import encode, timestep_chances
-from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.objective import DenoiserTask
+from mvalign.training.batches import encode, timestep_chances
+from mvalign.training.config import Config
+from mvalign.training.config_file import load_config
+from mvalign.training.objective import DenoiserTask
 from tests.support import duel
 from tests.support.gaussian import SD
 

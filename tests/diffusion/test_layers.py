@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from mvalign.diffusion import layers
+from mvalign.networks import layers
 
 
 def test_silu_has_the_value_and_the_slope_of_torchs():

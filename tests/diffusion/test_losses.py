@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 import torch
 
+from mvalign.backbones.pocket_backbone import Pocket
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion import alignment
-from mvalign.diffusion.backbones.pocket.backbone import Pocket
-from mvalign.diffusion.backbones.pocket.config import Architecture, PocketSpec
-from mvalign.diffusion.backbones.pocket.palette import colour_error, palette_of
-from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.samplers import bind, invert
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output
-from mvalign.diffusion.training.batches import Pairs, encode
-from mvalign.diffusion.training.config import Config, LossConfig
-from mvalign.diffusion.training.objective import DenoiserTask
 from mvalign.game import GameContrasts
+from mvalign.networks.pocket.config import Architecture, PocketSpec
+from mvalign.networks.pocket.palette import colour_error, palette_of
+from mvalign.training.batches import Pairs, encode
+from mvalign.training.config import Config, LossConfig
+from mvalign.training.objective import DenoiserTask
 from tests.support.gaussian import SD, gaussian
 
 SOURCE = GameContrasts(12, size=16, do={"player_form": "golem"})

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from mvalign.diffusion.backbones.pocket.config import PainterRules
-from mvalign.diffusion.backbones.pocket.painter import colour_chances, pooled_odds
-from mvalign.diffusion.backbones.pocket.pointer import Pointer
 from mvalign.diffusion.tensors import to_tensor
+from mvalign.networks.pocket.config import PainterRules
+from mvalign.networks.pocket.painter import colour_chances, pooled_odds
+from mvalign.networks.pocket.pointer import Pointer
 
 PALETTE = torch.tensor([[0, 0, 0], [0, 0, 1], [30, 200, 90], [255, 255, 255]], dtype=torch.uint8)
 PLACES = np.random.default_rng(0).integers(4, size=(2, 5, 7))

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from mvalign import Editor, InputError, Prompt
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.training.config import Config
+from mvalign.backbones import builder_for
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion.twin import Twin
+from mvalign.training.config import Config
 from tests.support import duel
 from tests.support.miniature_world import contrast
 from tests.support.training import UNET, distance, pocket, quick_collections, run, weights  # noqa: F401
@@ -105,8 +105,6 @@ def test_a_sampler_inside_a_model_serves_every_method_but_twin_with_no_help_from
     [([], "replay"), (["loss.unrolled=1"], "offset"), (["loss.unrolled=1", "edit.without_twin=ddim"], "ddim")],
 )
 def test_the_default_method_without_a_twin_follows_the_loss(words, method, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "mvalign.diffusion.training.run.best_method", lambda *_: pytest.fail("It is for unpaired data.")
-    )
+    monkeypatch.setattr("mvalign.training.run.best_method", lambda *_: pytest.fail("It is for unpaired data."))
     run(pocket(tmp_path / "out", "--steps", 1, "reader.steps=1", "draw.twin=0", "loss.unrolled_steps=2", *words))
     assert Editor.load(tmp_path / "out").settings().method == method

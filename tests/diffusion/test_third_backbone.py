@@ -10,14 +10,14 @@ from torch import nn
 from torch.nn import functional as F
 
 from mvalign import Editor
-from mvalign.diffusion.backbones import BACKBONES
-from mvalign.diffusion.backbones.builder import Builder
-from mvalign.diffusion.backbones.protocol import Backbone
-from mvalign.diffusion.config import Section
+from mvalign.backbones import BACKBONES
+from mvalign.backbones.backbone import Backbone
+from mvalign.backbones.builder import Builder
+from mvalign.config import Section
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output, to_tensor
-from mvalign.diffusion.weights import save_network, stored_network
 from mvalign.evaluation import Testbed, evaluate
+from mvalign.networks.weights import save_network, stored_network
 from tests.support import duel
 from tests.support.training import logged
 

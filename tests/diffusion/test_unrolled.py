@@ -1,16 +1,16 @@
 import pytest
 import torch
 
+from mvalign.backbones import builder_for
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion import cross_world
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
 from mvalign.diffusion.samplers import Solver, bind, counterfactual
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Output
-from mvalign.diffusion.training.batches import encode
-from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.objective import DenoiserTask
 from mvalign.game import GameContrasts
+from mvalign.training.batches import encode
+from mvalign.training.config import Config
+from mvalign.training.objective import DenoiserTask
 from tests.support.gaussian import SD, gaussian
 
 SOURCE = GameContrasts(8, size=16, do={"player_form": "golem"})

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mvalign.diffusion.model_folder import SHIPPED
-from mvalign.diffusion.weights import WEIGHTS
+from mvalign.networks.weights import WEIGHTS
+from mvalign.storage.model_folder import SHIPPED
 
 
 def test_an_edit_tells_what_it_read_what_changed_and_why(cli, frame):

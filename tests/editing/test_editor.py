@@ -7,8 +7,8 @@ from PIL import Image, PngImagePlugin
 
 from mvalign import InputError
 from mvalign.causal import counterfactuals
-from mvalign.diffusion.editing import methods
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing import methods
 from mvalign.evaluation.truth import psnr
 from mvalign.game import GameContrasts
 

@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
-from mvalign.diffusion import model_folder
-from mvalign.diffusion.model_folder import SHIPPED
-from mvalign.diffusion.weights import WEIGHTS
+from mvalign.networks.weights import WEIGHTS
+from mvalign.storage import model_folder
+from mvalign.storage.model_folder import SHIPPED
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from PIL import Image, ImageSequence
 
 from mvalign import Editor, InputError, Prompt
 from mvalign.causal import CausalModel, Number
-from mvalign.diffusion.editing.correction import corrected
-from mvalign.diffusion.editing.methods import Drawn
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import train
+from mvalign.editing.correction import corrected
+from mvalign.editing.methods import Drawn
 from mvalign.evaluation import evaluate
+from mvalign.training.config_file import load_config
+from mvalign.training.run import train
 from tests.editing.test_own_pictures import SMALL
 from tests.support.browser import visit
 from tests.support.stoves import paint, read, state_of, write_stoves
@@ -161,7 +161,7 @@ def test_the_playground_has_a_slider(stoves, folder):
 
 
 def test_a_text_encoder_gets_a_blend_of_round_numbers():
-    from mvalign.diffusion.backbones.stable.anchors import blend
+    from mvalign.backbones.stable.anchors import blend
 
     causal, random = CausalModel([Number("tilt", (-60, 60)), Number("dose", (0.1, 0.9))]), np.random.default_rng(0)
     for tilt, dose in zip(random.uniform(-70, 70, 50), random.uniform(0, 1, 50), strict=True):

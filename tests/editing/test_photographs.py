@@ -9,19 +9,19 @@ import torch
 from PIL import Image
 
 from mvalign import Editor, Prompt
+from mvalign.backbones import builder_for
+from mvalign.backbones.retouching.examples import example
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.simulation import Simulator
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.retouching.examples import example
-from mvalign.diffusion.retouching.network import SCALE, Retoucher, _sampled
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.retoucher_objective import RetoucherTask
-from mvalign.diffusion.training.run import train
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.evaluation import evaluate
 from mvalign.evaluation.similarity import detail
 from mvalign.evaluation.truth import score
 from mvalign.evaluation.verdict import verdicts
+from mvalign.networks.retoucher import SCALE, Retoucher, _sampled
+from mvalign.training.config_file import load_config
+from mvalign.training.retoucher_objective import RetoucherTask
+from mvalign.training.run import train
 from tests.support.lamps import draw, lamps
 
 SMALL = [

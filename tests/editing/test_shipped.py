@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mvalign.diffusion.model_folder import SHIPPED
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training.config_file import load_config
+from mvalign.contrasts.prompt import Prompt
 from mvalign.evaluation.truth import psnr, score, summary
 from mvalign.game import BATTLE, GameContrasts, render
 from mvalign.game.turn import shows
+from mvalign.storage.model_folder import SHIPPED
+from mvalign.training.config_file import load_config
 
 
 def frames(source, count, **wanted):
@@ -119,8 +119,8 @@ def test_five_edits_in_a_row_leave_the_far_scenery_alone(editor):
 
 @pytest.mark.parametrize(("method", "preset"), [("twin", "shipped"), ("ddim", "shipped-sampler")])
 def test_it_was_trained_from_the_committed_config_on_todays_game(editor, method, preset):
-    from mvalign.diffusion.training.config import Config
     from mvalign.examples.battle_data import training_data
+    from mvalign.training.config import Config
 
     config, model = load_config(preset), editor.model.for_method(method)
     assert Config.stored(model.record.config) == config

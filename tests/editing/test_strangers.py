@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from mvalign import Editor
-from mvalign.diffusion.editing import framing
-from mvalign.diffusion.editing.sight import see
+from mvalign.editing import framing
+from mvalign.editing.sight import see
 from mvalign.game import GameContrasts
 from tests.support import strangers
 

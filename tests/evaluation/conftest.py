@@ -5,9 +5,9 @@ import pytest
 
 from mvalign import Editor
 from mvalign.contrasts.contrast import World
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.run import train
 from mvalign.evaluation import Testbed
+from mvalign.training.config_file import load_config
+from mvalign.training.run import train
 from tests.support import duel
 
 

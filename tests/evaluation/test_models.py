@@ -10,7 +10,7 @@ from pytest import approx
 
 from mvalign import Editor, InputError
 from mvalign.contrasts.contrast import Contrast
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
 from mvalign.evaluation import Testbed, evaluate, truth
 from mvalign.evaluation.judge import judge_for
 from mvalign.evaluation.table4 import METRICS, PAPERS_METHOD

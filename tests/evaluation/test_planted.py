@@ -8,10 +8,10 @@ import pytest
 from pytest import approx
 
 from mvalign import Editor
-from mvalign.diffusion.editing.methods import Drawn
-from mvalign.diffusion.editing.reader import Reading
+from mvalign.editing.methods import Drawn
 from mvalign.evaluation import evaluate
 from mvalign.evaluation.mechanics import FULL, PARTIAL, smoothed_kl
+from mvalign.reading.reader import Reading
 from tests.support import duel
 
 PLANTED = [duel.copies, duel.perfect, duel.noisy, duel.wrong_variable, duel.ignores_effects]

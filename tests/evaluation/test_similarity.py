@@ -16,9 +16,9 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign import InputError
 from mvalign.contrasts.captions import caption
-from mvalign.diffusion.clip import WEIGHTS
 from mvalign.evaluation import estimates, evaluate, similarity, truth
 from mvalign.game import GameContrasts
+from mvalign.pretrained.clip import WEIGHTS
 from tests.support import duel
 from tests.support.miniature import miniature_clip, write_tokenizer
 

@@ -4,18 +4,18 @@ import pytest
 import torch
 
 from mvalign import Editor
+from mvalign.backbones import builder_for
+from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.simulation import Simulator
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training.config_file import load_config
-from mvalign.diffusion.training.loop import Loop
-from mvalign.diffusion.training.retoucher_objective import RetoucherTask
-from mvalign.diffusion.training.run import denoiser_task
-from mvalign.diffusion.training.runtime.monitor import Monitor
-from mvalign.diffusion.training.runtime.one_process import OneProcess
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.evaluation import evaluate
 from mvalign.game import GameContrasts
+from mvalign.training.config_file import load_config
+from mvalign.training.loop import Loop
+from mvalign.training.retoucher_objective import RetoucherTask
+from mvalign.training.run import denoiser_task
+from mvalign.training.runtime.monitor import Monitor
+from mvalign.training.runtime.one_process import OneProcess
 from tests.support import duel, mps
 from tests.support.lamps import lamps
 from tests.support.miniature import miniature_checkpoint

@@ -57,7 +57,7 @@ def hub(tmp_path, monkeypatch):
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
         monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(**vars(time) | {"sleep": bool}))
-        monkeypatch.setattr("mvalign.diffusion.hub.sleep", bool)
+        monkeypatch.setattr("mvalign.pretrained.hub.sleep", bool)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("MVALIGN_CLIP", raising=False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

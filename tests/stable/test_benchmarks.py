@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from mvalign.diffusion.training.runtime.monitor import RunMonitor
+from mvalign.training.runtime.monitor import RunMonitor
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 
 

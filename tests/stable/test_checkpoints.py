@@ -12,10 +12,10 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
-from mvalign.diffusion.backbones.stable.base import Base
-from mvalign.diffusion.hub import Repository
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training.config import OPENJOURNEY
+from mvalign.contrasts.prompt import Prompt
+from mvalign.pretrained.base import Base
+from mvalign.pretrained.hub import Repository
+from mvalign.training.config import OPENJOURNEY
 from tests.support.gaussian import SD
 from tests.support.miniature import VAE, changed_checkpoint, miniature_checkpoint, write_checkpoint, write_json
 from tests.support.miniature_world import contrast

@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 
 from mvalign import Editor
+from mvalign.backbones.stable.cache import Cache
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.backbones.stable.cache import Cache
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training import run as training
+from mvalign.contrasts.prompt import Prompt
 from mvalign.evaluation.truth import score
+from mvalign.training import run as training
 from tests.support.miniature import changed_checkpoint, miniature_checkpoint, miniature_clip
 from tests.support.miniature_world import RECIPE, contrast, taught_base, unseen, write_contrasts
 from tests.support.stoves import write_stoves

@@ -11,10 +11,10 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
-from mvalign.diffusion.backbones.stable import architectures
-from mvalign.diffusion.backbones.stable.base import Base
-from mvalign.diffusion.prompt import Prompt
+from mvalign.contrasts.prompt import Prompt
 from mvalign.files import cache_folder
+from mvalign.pretrained import architectures
+from mvalign.pretrained.base import Base
 from tests.support.miniature import MINIATURE_SD1, MINIATURE_XL, miniature_checkpoint, miniature_xl
 from tests.support.miniature_world import contrast
 from tests.support.single_file import write_single_file

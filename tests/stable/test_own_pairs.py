@@ -9,12 +9,12 @@ import yaml
 from PIL import Image
 
 from mvalign import Editor, InputError
+from mvalign.backbones.stable.backbone import Stable
+from mvalign.backbones.stable.buckets import bucket
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures import save_picture
-from mvalign.diffusion.backbones.stable.backbone import Stable
-from mvalign.diffusion.backbones.stable.buckets import bucket
-from mvalign.diffusion.training.batches import Pairs
-from mvalign.diffusion.training.order import Buckets, epoch_order
+from mvalign.training.batches import Pairs
+from mvalign.training.order import Buckets, epoch_order
 from tests.support.miniature import miniature_checkpoint
 from tests.support.miniature_world import contrast
 from tests.support.training import distance, run, stable, weights

@@ -11,13 +11,14 @@ from safetensors.torch import save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mvalign import InputError
-from mvalign.diffusion import clip, samplers
-from mvalign.diffusion.backbones import builder_for
-from mvalign.diffusion.data import TrainingData
-from mvalign.diffusion.prompt import Prompt
-from mvalign.diffusion.training.batches import encode
-from mvalign.diffusion.training.config import Config, LossConfig
-from mvalign.diffusion.training.objective import DenoiserTask
+from mvalign.backbones import builder_for
+from mvalign.contrasts.prompt import Prompt
+from mvalign.contrasts.training_data import TrainingData
+from mvalign.diffusion import samplers
+from mvalign.pretrained import clip
+from mvalign.training.batches import encode
+from mvalign.training.config import Config, LossConfig
+from mvalign.training.objective import DenoiserTask
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 from tests.support.training import contrasts
 

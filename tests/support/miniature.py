@@ -7,8 +7,8 @@ from functools import cache
 
 import torch
 
-from mvalign.diffusion.backbones.stable.architectures import SD1, SDXL, write_tokenizer
 from mvalign.files import cache_folder
+from mvalign.pretrained.architectures import SD1, SDXL, write_tokenizer
 
 UNET = {
     "sample_size": 8,

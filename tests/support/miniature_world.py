@@ -7,8 +7,8 @@ import torch
 
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Contrast, World
+from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.writer import FolderWriter, save_contrast
-from mvalign.diffusion.prompt import Prompt
 from mvalign.diffusion.tensors import to_tensor
 from mvalign.files import cache_folder
 from tests.support.miniature import changed_checkpoint

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from mvalign import InputError
-from mvalign.diffusion.training.by_memory import by_memory
-from mvalign.diffusion.training.config import Config
-from mvalign.diffusion.training.config_file import flattened, load_config, presets
+from mvalign.training.by_memory import by_memory
+from mvalign.training.config import Config
+from mvalign.training.config_file import flattened, load_config, presets
 from tests.support.training import ROOT, pocket
 
 PLAIN = "steps: 5\noptimizer:\n  lr: 1e-5\nlog:\n  wandb: off\n"

@@ -10,17 +10,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from mvalign.config import DataConfig
+from mvalign.contrasts.training_data import Fitted
 from mvalign.diffusion import alignment
-from mvalign.diffusion.config import DataConfig
-from mvalign.diffusion.data import Fitted
-from mvalign.diffusion.training.loop import rate
-from mvalign.diffusion.training.prefetch import Prefetch, workers_for
-from mvalign.diffusion.training.runtime.figures import Figures
-from mvalign.diffusion.training.runtime.workspace import Run
+from mvalign.training.loop import rate
+from mvalign.training.prefetch import Prefetch, workers_for
+from mvalign.training.runtime.figures import Figures
+from mvalign.training.runtime.workspace import Run
 from tests.support.training import ROOT, checkpoints, distance, logged, pocket, run, weights
 
 SCRIPT = """
-from mvalign.diffusion.training.prefetch import Prefetch
+from mvalign.training.prefetch import Prefetch
 import os
 
 print("started")
@@ -58,7 +58,7 @@ def test_a_source_that_cannot_be_sent_to_a_worker_trains_without_one(caplog):
 
 
 def test_only_a_gpu_gets_workers_by_default_and_a_simulator_never(monkeypatch):
-    monkeypatch.setattr("mvalign.diffusion.training.prefetch.cores", lambda: 12)
+    monkeypatch.setattr("mvalign.training.prefetch.cores", lambda: 12)
     folder, simulator = SimpleNamespace(), Fitted(SimpleNamespace(has_workers=True), (8, 8))
     cpu, gpu = torch.device("cpu"), torch.device("cuda")
     assert [workers_for(DataConfig(), folder, *place) for place in ([cpu], [gpu], [gpu, 3])] == [0, 4, 2]
@@ -73,7 +73,7 @@ def test_the_loss_is_read_only_for_the_log_and_for_checkpoints_and_the_log_has_t
         read(self)
 
     monkeypatch.setattr(Figures, "read", noting)
-    monkeypatch.setattr("mvalign.diffusion.training.runtime.journal.QUIET_SECONDS", 10**6)
+    monkeypatch.setattr("mvalign.training.runtime.journal.QUIET_SECONDS", 10**6)
     run(pocket(tmp_path, "--steps", 9, "reader.steps=0", "log.every=4", "log.checkpoint_every=6"))
     assert reads == [4, 6, 8, 9]
     settings = Run.read(tmp_path).settings(tmp_path).optimizer

@@ -29,7 +29,7 @@ pytestmark = linux
 SLOW_TO_SAVE = """
 import pathlib, signal, sys, time
 from filelock import FileLock
-from mvalign.diffusion.training.runtime.detach import detached
+from mvalign.training.runtime.detach import detached
 
 with detached(), FileLock("lock"):
     asked = []

@@ -11,10 +11,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from mvalign.diffusion import alignment
-from mvalign.diffusion.training.config import OptimizerConfig
-from mvalign.diffusion.training.loop import rate
-from mvalign.diffusion.training.runtime import workspace
-from mvalign.diffusion.training.runtime.monitor import RunMonitor
+from mvalign.training.config import OptimizerConfig
+from mvalign.training.loop import rate
+from mvalign.training.runtime import workspace
+from mvalign.training.runtime.monitor import RunMonitor
 from tests.support.miniature_world import write_contrasts
 from tests.support.training import UNET, checkpoints, contrasts, distance, logged, pocket, run, weights
 from tests.support.wandb_log import read_run
@@ -182,6 +182,6 @@ def test_a_slow_first_step_does_not_count_in_the_pace(cli, tmp_path, monkeypatch
 
 
 def test_without_a_terminal_the_time_left_is_printed(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("mvalign.diffusion.training.runtime.journal.QUIET_SECONDS", -1)
+    monkeypatch.setattr("mvalign.training.runtime.journal.QUIET_SECONDS", -1)
     lines = cli(*pocket(tmp_path, "--steps", 2, "reader.steps=0")).err.splitlines()
     assert any(line.startswith("denoiser: step 1 of 2") and line.endswith(" left") for line in lines)

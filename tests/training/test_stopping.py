@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mvalign.diffusion.training.loop import Loop
+from mvalign.training.loop import Loop
 from tests.support.training import checkpoints, distance, forked, forks, logged, pocket, run, stable, weights
 
 pytestmark = forks

@@ -8,7 +8,7 @@ import pytest
 from safetensors.torch import load_file
 
 from mvalign import Editor, InputError
-from mvalign.diffusion.training.loop import Loop
+from mvalign.training.loop import Loop
 from tests.support.miniature_world import contrast
 from tests.support.training import contrasts, pocket, run, stable
 

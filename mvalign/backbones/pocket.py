@@ -1,0 +1,147 @@
+"""Making a pocket backbone that suits the data."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from mvalign.backbones.builder import Builder
+from mvalign.causal import CausalModel
+from mvalign.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
+from mvalign.contrasts.pictures.scaling import fit, is_flat
+from mvalign.contrasts.training_data import TrainingData
+from mvalign.errors import InputError
+from mvalign.networks.pocket.config import Architecture, PocketConfig, PocketSpec
+from mvalign.pretrained.hub import SHIPPED, WEIGHTS
+
+if TYPE_CHECKING:
+    import torch
+
+    from mvalign.backbones.pocket_backbone import Pocket
+
+log = logging.getLogger(__name__)
+
+UNPAIRED: dict[str, Any] = {
+    "batch": 16,
+    "loss": {"structure": 0, "cross_world": 0},
+    "pocket": {"harmonics": False},
+    "draw": {"withheld": 0.15, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
+    "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "departure": 0.02},
+}
+"""With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
+RETOUCHED: dict[str, Any] = {"retoucher": {"enabled": True}, "draw": {"twin": 0}}
+UNROLLED: dict[str, Any] = {"edit": {"without_twin": "offset"}}
+"""The unrolled term trains the path that `offset` takes. Without it, `replay` edits as well or better."""
+TINY_SIDE = 40
+TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "channels": [32, 64], "context": 128}}}
+
+
+class PocketBuilder(Builder):
+    Options = PocketConfig
+    how_to_choose = "Drop them, or --base."
+    newer_defaults: ClassVar[dict[str, dict[str, Any]]] = {
+        "pocket": {"preconditioned": True},
+        "loss": {"root": True, "cross_world": 1.0},
+        "draw": {"log_noise": [-0.7, 1.3]},
+        "edit": {"order": 2, "ddim_steps": 8},
+    }
+    options: PocketConfig
+
+    def defaults_for(self, data: TrainingData) -> dict[str, Any]:
+        if data.paired:
+            retouched = self.config.retoucher.enabled or self._wants_retoucher(data)
+            return merged(RETOUCHED if retouched else {}, UNROLLED if self.config.loss.unrolled else {})
+        side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
+        if side <= TINY_SIDE and not self.options.start:
+            return merged(UNPAIRED, TINY)
+        return UNPAIRED
+
+    def _wants_retoucher(self, data: TrainingData) -> bool:
+        """For pictures that the denoiser would have to shrink, unless they are pixel art or the user chose."""
+        config, options, size = self.config, self.options, data.size_within(MAX_SIDE)
+        chosen = (
+            config.data.resolution or options.architecture or options.start or config.is_given("retoucher", "enabled")
+        )
+        if chosen or not (config.draw.twin and config.loss.twin) or max(size) <= SMALL_SIDE:
+            return False
+        return not _is_pixel_art(data, size, options.palette)
+
+    def create(self, data: TrainingData, device: "torch.device") -> "Pocket":
+        import torch
+
+        from mvalign.backbones.pocket_backbone import Pocket
+        from mvalign.networks.pocket.palette import palette_of
+
+        config, options = self.config, self.options
+        size = data.size_within(config.data.resolution or SMALL_SIDE)
+        twins = data.paired and config.draw.twin > 0 and config.loss.twin > 0
+        architecture, start = options.architecture or Architecture(patch_for(size)), self._start(data, size)
+        spec = PocketSpec(
+            architecture=start.spec.architecture if start else architecture,
+            harmonics=start.spec.harmonics if start else options.harmonics,
+            size=size,
+            twins=twins,
+            preconditioned=options.preconditioned,
+        )
+        palette, colours = None, ""
+        if twins and options.palette:
+            found = palette_of(data.survey(size), options.palette)
+            if found is not None:
+                palette, colours = torch.from_numpy(found), f", {len(found)} colours"
+        pocket = Pocket(spec, data.train.causal, palette)
+        pocket.half = options.half
+        if start:
+            pocket.start_from(start)
+        pocket.network.to(device)
+        count = sum(parameter.numel() for parameter in pocket.network.parameters()) / 1e6
+        log.info("The pocket backbone: %.1f million weights, %d x %d pixels%s, on %s.", count, *size, colours, device)
+        return pocket
+
+    @staticmethod
+    def load(folder: Path, causal: CausalModel, device: "torch.device", *, stock: bool) -> "Pocket":
+        from mvalign.backbones.pocket_backbone import Pocket
+
+        return Pocket.load(folder, causal, device)
+
+    def check_sources(self) -> None:
+        folder = self.local_base()
+        if folder and not (folder / "causal.json").is_file():
+            raise InputError(f"pocket.start={self.options.start} is not a model folder. Give one, or `shipped`.")
+
+    def local_base(self) -> Path | None:
+        if not self.options.start:
+            return None
+        return SHIPPED if self.options.start == "shipped" else Path(self.options.start).expanduser()
+
+    def base_fingerprint(self) -> str:
+        self.check_sources()
+        folder = self.local_base()
+        if not folder:
+            return ""
+        return hashlib.sha256((folder / "unet" / WEIGHTS).read_bytes()).hexdigest()[:32]
+
+    def _start(self, data: TrainingData, size: tuple[int, int]) -> "Pocket | None":
+        import torch
+
+        folder = self.local_base()
+        if not folder:
+            return None
+        causal, name = CausalModel.load(folder / "causal.json"), f"pocket.start={self.options.start}"
+        if causal.vocabulary != data.train.causal.vocabulary:
+            raise InputError(f"{name} has other variables or values than the data. Train without it.")
+        start = self.load(folder, causal, torch.device("cpu"), stock=False)
+        if start.size != size:
+            raise InputError(f"{name} has {start.size[0]} x {start.size[1]} pixels, not {size[0]} x {size[1]}.")
+        if self.options.architecture not in (None, start.spec.architecture):
+            raise InputError(f"{name} brings its own architecture. Drop pocket.architecture.")
+        return start
+
+
+def _is_pixel_art(data: TrainingData, size: tuple[int, int], colours: int) -> bool:
+    """In flat colours, and so few that a palette holds them."""
+    source = data.surveyed
+    pictures = [fit(source[index].worlds[0].picture, size) for index in range(min(len(source), 8))]
+    return all(map(is_flat, pictures)) and Image.fromarray(np.concatenate(pictures)).getcolors(colours) is not None

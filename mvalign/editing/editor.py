@@ -1,0 +1,343 @@
+"""Picture -> its state -> the counterfactual state -> the counterfactual picture."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from mvalign import devices
+from mvalign.backbones.retouching.applying import retouched_all
+from mvalign.causal import State, counterfactuals
+from mvalign.causal.changes import Change, changes, oddities
+from mvalign.contrasts.contrast import UNEDITED, Pixels
+from mvalign.contrasts.pictures import Picture, fit, open_picture
+from mvalign.contrasts.pictures.scaling import Mask
+from mvalign.contrasts.prompt import Prompt
+from mvalign.diffusion import samplers
+from mvalign.diffusion.tensors import to_pixels
+from mvalign.editing import framing, methods, ranges, user_mask
+from mvalign.editing.correction import corrected
+from mvalign.editing.methods import Drawn, Settings
+from mvalign.editing.sight import Sight, see
+from mvalign.errors import InputError, unknown
+from mvalign.reading.interpretation import Reading, interpret
+from mvalign.storage import model_folder
+from mvalign.storage.model_folder import Model
+
+log = logging.getLogger(__name__)
+
+Source = Image.Image | Path | str | Pixels
+SWEPT_PIXELS = 2**28
+SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
+
+
+@dataclass(frozen=True)
+class Edit:
+    image: Image.Image
+    mask: NDArray[np.bool_]
+    """(height, width): outside it, `image` has the input's pixels."""
+    factual: State = field(default_factory=dict)
+    counterfactual: State = field(default_factory=dict)
+    probability: float = 1.0
+    """That the factual categories were read rightly, and that this is their counterfactual."""
+    changes: tuple[Change, ...] = ()
+    """Causes before their effects."""
+    inferred: tuple[str, ...] = ()
+    """Factual variables that the picture did not settle."""
+    notes: tuple[str, ...] = ()
+    familiar: bool = True
+    """False for a picture that is unlike the training data. The factual state is then a guess."""
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of each factual number that was read. Nine in ten hold the truth."""
+
+
+class Editor:
+    """Answers "what would this picture look like if...?"."""
+
+    def __init__(self, model: Model, name: str = "") -> None:
+        self.model, self.name = model, name or str(model.folder)
+        self.backbone, self.causal, self.size = model.backbone, model.causal, model.backbone.size
+        self.methods = methods.supported(model.backbone, model.edit, retouches=bool(model.retoucher))
+        self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
+
+    @staticmethod
+    def load(
+        model: str | Path | None = None,
+        device: str | None = None,
+        precision: str = "auto",
+        *,
+        lora_scale: float | None = None,
+    ) -> "Editor":
+        """The shipped model, a model folder, a Stable Diffusion checkpoint, or the hub id of either.
+
+        An unfinished run opens at its last checkpoint, and any other by its path. By default it runs on the best
+        device that has room for it. `lora_scale` is the strength of a LoRA, which trained at 1.
+        """
+        if lora_scale is not None and not math.isfinite(lora_scale):
+            raise InputError(f"--lora-scale takes a number, such as 0.8, not {lora_scale}.")
+        name, chosen = "battle (shipped)" if model is None else str(model), devices.choose_device(device)
+        devices.check_precision(chosen, precision)
+        try:
+            with devices.memory_advice(SHORT_OF_MEMORY):
+                loaded = model_folder.load(model, chosen, precision)
+                if lora_scale is not None:
+                    loaded.backbone.scale_lora(lora_scale)
+                return Editor(loaded, name)
+        except devices.OutOfMemoryError:
+            if chosen.type == "cpu" or device not in (None, "auto"):
+                raise
+        log.warning("%s has no room for %s, so it runs on the processor.", chosen, name)
+        return Editor.load(model, "cpu", precision, lora_scale=lora_scale)
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def edit(
+        self,
+        image: Source,
+        set: Mapping[str, object],
+        given: Mapping[str, object] | None = None,
+        method: str | None = None,
+        steps: int | None = None,
+        *,
+        guidance: float | None = None,
+        raw: bool = False,
+        seed: int = 0,
+        mask: Source | None = None,
+        negative_prompt: str | None = None,
+    ) -> Edit:
+        """The picture in the likeliest world where `set` held. `given` states facts; the rest is read.
+
+        Only the pixels that are white in `mask` may change.
+        """
+        settings = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
+        return self.sweep(image, [self.resolve(set)], given, settings, mask=mask)[0]
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def sweep(
+        self,
+        image: Source,
+        sets: Iterable[Mapping[str, object]],
+        given: Mapping[str, object] | None = None,
+        settings: Settings | None = None,
+        *,
+        mask: Source | None = None,
+    ) -> list[Edit]:
+        """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
+        asked, picture = [self.resolve(do) for do in sets], open_picture(image)
+        most = max(1, SWEPT_PIXELS // math.prod(picture.size))
+        if len(asked) > most:
+            raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
+        allowed, sight = user_mask.opened(mask, picture), see(self.model, picture.pixels)
+        reading = self._read(sight, self.resolve(given))
+        return [self._answer(picture, sight, reading, do, settings or self.settings(), allowed) for do in asked]
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def edit_prompt(
+        self,
+        image: Source,
+        source_prompt: str | None,
+        prompt: str,
+        settings: Settings | None = None,
+        *,
+        mask: Source | None = None,
+    ) -> Edit:
+        """Edit by captions, with a Stable Diffusion model. A twin sees the picture, and needs no `source_prompt`."""
+        settings = settings or self.settings()
+        self.check_prompts(source_prompt, settings)
+        if source_prompt is None:
+            source_prompt = UNEDITED
+        picture, prompts = open_picture(image), (Prompt(caption=source_prompt), Prompt(caption=prompt))
+        allowed = user_mask.opened(mask, picture)
+        return self._edit(picture, see(self.model, picture.pixels), *prompts, settings, allowed)
+
+    def check_prompts(self, source_prompt: str | None, settings: Settings) -> None:
+        self.check_takes_prompts()
+        if source_prompt is None and settings.method != "twin":
+            raise InputError(
+                f"With {settings.method}, --source-prompt and --prompt go together: what the picture shows, and what "
+                "it should show. Only a twin takes --prompt alone."
+            )
+
+    def check_takes_prompts(self) -> None:
+        if not self.backbone.captions:
+            raise InputError(f"{self.name} takes variables, not prompts. Use --set, or a Stable Diffusion --model.")
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
+        """The state that a picture shows."""
+        return self._read(see(self.model, open_picture(image).pixels), self.resolve(given))
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
+        """Edit a batch from prompt to prompt, with no causal reasoning. It has a size that `size_for` gives."""
+        backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
+
+        def towards(prompts: Sequence[Prompt]) -> Drawn:
+            if self.model.retoucher and settings.method == "twin":
+                return Drawn(*retouched_all(self.model.retoucher, pictures, factual, prompts, raw=settings.raw))
+            return methods.draw(backbone, pictures, factual, prompts, settings)
+
+        if settings.corrections and reader and self.ranges:
+            return corrected(towards, reader, pictures, factual, target, settings.corrections)
+        return towards(target)
+
+    def size_for(self, picture: tuple[int, int], settings: Settings) -> tuple[int, int]:
+        """The width and height at which `draw` takes a picture of this size."""
+        return picture if self.any_size(settings) else self.backbone.size_for(picture)
+
+    def any_size(self, settings: Settings) -> bool:
+        """Whether `draw` takes pictures of any size, and keeps their detail."""
+        return bool(self.model.retoucher) and settings.method == "twin"
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    @torch.inference_mode()
+    def seeds(self, pictures: Pixels, prompts: Sequence[Prompt], steps: int) -> Tensor:
+        """Abduction: the noise from which DDIM would draw each picture."""
+        backbone, solver = self.model.for_method("ddim").backbone, self.settings("ddim").solver
+        denoiser = samplers.bind(backbone.network, backbone.condition(prompts))
+        return samplers.invert(denoiser, backbone.schedule, backbone.encode(pictures), steps, solver)
+
+    @devices.memory_advice(SHORT_OF_MEMORY)
+    @torch.inference_mode()
+    def sample(
+        self, prompts: Sequence[Prompt], seed: int = 0, steps: int | None = None, guidance: float | None = None
+    ) -> Pixels:
+        """Parallel worlds with no input picture: each prompt, drawn from the same noise."""
+        backbone = self.model.for_method("ddim").backbone
+        settings = self.settings("ddim", steps, guidance=guidance, seed=seed)
+        generator = torch.Generator().manual_seed(seed)
+        noise = torch.randn(1, *backbone.latent_shape, generator=generator).to(backbone.device)
+        denoiser = methods.guided(backbone, backbone.condition(prompts), settings.guidance)
+        seeds = noise.repeat(len(prompts), 1, 1, 1)
+        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps, settings.solver)
+        return to_pixels(backbone.decode(latents))
+
+    def settings(
+        self,
+        method: str | None = None,
+        steps: int | None = None,
+        *,
+        guidance: float | None = None,
+        raw: bool = False,
+        seed: int = 0,
+        negative_prompt: str | None = None,
+    ) -> Settings:
+        """These choices, checked, with the model's own defaults for the rest."""
+        method = method or self.model.edit.method or self.methods[0]
+        if method not in methods.METHODS:
+            raise unknown("method", method, methods.METHODS)
+        if method not in self.methods:
+            raise InputError(f"{self.name} was not trained for {method}. Use {' or '.join(self.methods)}.")
+        if method == "twin" and guidance not in (None, 1):
+            raise InputError("twin takes no guidance. Use it with another --method.")
+        model = self.model.for_method(method)
+        defaults = methods.default_settings(model.backbone, model.edit, method)
+        if guidance is None:
+            guidance = defaults.guidance
+        if not (math.isfinite(guidance) and guidance >= 0 and 0 <= seed < 2**63):
+            raise InputError(f"Guidance and seed must be numbers from 0 up, not {guidance} and {seed}.")
+        if steps is None:
+            steps = defaults.steps
+        model.backbone.schedule.timesteps(steps)
+        if negative_prompt:
+            self.check_takes_prompts()
+            if guidance == 1:
+                advice = "Use another --method." if method == "twin" else "Give a --guidance over 1."
+                raise InputError(f"--negative-prompt works through guidance, and this edit has none. {advice}")
+        return replace(defaults, steps=steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
+
+    def resolve(self, settings: Mapping[str, object] | None) -> State:
+        """Users' names and values in the model's spelling. A value that it never trained on is refused."""
+        if settings and not self.causal.names:
+            raise InputError(f"{self.name} has no variables to set. Edit with --source-prompt and --prompt.")
+        resolved = self.causal.resolve(settings)
+        ranges.refuse_far(self.ranges, resolved, self.name)
+        for name, value in resolved.items():
+            known = self.values(name)
+            if name not in self.ranges and value not in known:
+                raise InputError(f"{self.name} never trained on {name}={value}. It knows {', '.join(known)}.")
+        return resolved
+
+    def values(self, name: str) -> tuple[str, ...]:
+        """The values of a variable that the model trained on. A number has none, and is in `ranges`."""
+        variable = self.causal[name]
+        return tuple(self.model.record.values.get(variable.name, variable.values))
+
+    def describe(self) -> dict[str, Any]:
+        """What can be asked of this model, as plain data."""
+        variables: dict[str, dict[str, Any]] = {}
+        for name, variable in self.causal.variables.items():
+            variables[name] = {
+                "values": self.values(name),
+                "causes": variable.parents,
+                "aliases": [alias for alias, meant in self.causal.aliases.items() if meant == name],
+                "value_aliases": dict(variable.aliases),
+            }
+            if name in self.ranges:
+                variables[name]["range"] = self.ranges[name]
+        return {
+            "model": self.name,
+            "backbone": self.model.record.backbone,
+            "size": self.size,
+            "methods": self.methods,
+            "any_size": bool(self.model.retoucher),
+            "variables": variables,
+        }
+
+    def _read(self, sight: Sight, given: State) -> Reading:
+        missing = [name for name in self.causal.names if name not in given]
+        if missing and not sight.impression:
+            raise InputError(f"{self.name} has no reader. State {', '.join(missing)} with --given.")
+        return replace(
+            interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar
+        )
+
+    def _answer(
+        self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings, allowed: Mask | None
+    ) -> Edit:
+        factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
+        edit = self._edit(
+            picture, sight, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings, allowed
+        )
+        odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
+        return replace(
+            edit,
+            factual=factual,
+            counterfactual=best.state,
+            probability=reading.probability * best.probability,
+            changes=changes(self.causal, factual, best.state, do),
+            inferred=reading.inferred,
+            notes=(*edit.notes, *reading.notes, *odd),
+            intervals=reading.intervals,
+        )
+
+    def _edit(
+        self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings, allowed: Mask | None
+    ) -> Edit:
+        if not sight.familiar:
+            log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
+        notes: tuple[str, ...] = ()
+        if sight.box != framing.whole(picture.pixels) and not self.any_size(settings):
+            (width, height), (left, top) = sight.box.size, sight.box[:2]
+            notes = (f"The frame was found at ({left}, {top}), {width} x {height} pixels large, and edited in place.",)
+        if factual == target and not (settings.raw or settings.negative_prompt):
+            image, mask = picture.image.copy(), np.zeros(picture.size[::-1], bool)
+        elif self.any_size(settings):
+            drawn = self.draw(picture.pixels[None], [factual], [target], settings)
+            image, mask = picture.restored(drawn.pictures[0], drawn.masks[0])
+        else:
+            pixels, size = sight.pixels, self.size_for(sight.box.size, settings)
+            if size != self.size:
+                pixels = fit(framing.cut(picture.pixels, sight.box), size)
+            drawn = self.draw(pixels[None], [factual], [target], settings)
+            image, mask = framing.restored(picture, sight.box, drawn.pictures[0], drawn.masks[0])
+        if allowed is not None:
+            image, mask = user_mask.confined(picture, image, allowed), mask & allowed
+        return Edit(image, mask, notes=notes, familiar=sight.familiar)

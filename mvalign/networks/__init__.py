@@ -1,0 +1,1 @@
+"""The networks, as torch modules, and their weights on disk."""

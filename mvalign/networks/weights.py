@@ -1,0 +1,64 @@
+"""Networks of our own on disk: `config.json` beside safetensors, as diffusers lays a component out."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from mvalign import stored
+from mvalign.errors import InputError
+from mvalign.files import atomic, read_json, write_text
+from mvalign.pretrained.hub import WEIGHTS
+
+Spec = TypeVar("Spec", bound=BaseModel)
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    """Whole or not at all."""
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic(path, durable=True) as scratch:
+        try:
+            safetensors.torch.save_file(plain, scratch, metadata)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from None
+        scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors writes for the owner alone.
+
+
+def restore(network: nn.Module, trained: Mapping[str, Tensor], outline: Path) -> None:
+    """Put the weights of a training checkpoint into a network. It holds only those that train."""
+    try:
+        if network.load_state_dict(trained, strict=False).unexpected_keys:
+            raise RuntimeError
+    except RuntimeError:
+        raise InputError(f"The checkpoint does not fit the model in {outline}. Is it from another run?") from None
+
+
+def save_network(folder: Path, network: nn.Module, spec: BaseModel, half: bool) -> None:
+    tensors = network.state_dict()
+    for name, tensor in tensors.items():
+        if half and tensor.dtype == torch.float32:
+            tensors[name] = tensor.half()
+    save_tensors(folder / WEIGHTS, tensors)
+    write_text(folder / "config.json", json.dumps(spec.model_dump(mode="json"), indent=2) + "\n")
+
+
+@contextmanager
+def stored_network(folder: Path, kind: type[Spec]) -> Iterator[tuple[Spec, dict[str, Tensor]]]:
+    """The config and the weights, to build a network from. Weights that do not fit are reported by folder."""
+    spec = stored.parse(kind, read_json(folder / "config.json"), folder / "config.json")
+    try:
+        weights = safetensors.torch.load_file(folder / WEIGHTS)
+        for name, tensor in weights.items():
+            if not tensor.isfinite().all():
+                raise ValueError(f"{name} is not finite")
+        yield spec, weights
+    except (OSError, SafetensorError, RuntimeError, KeyError, TypeError, ValueError, IndexError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The weights in {folder} are damaged or do not fit their config.json ({reason}).") from None

@@ -1,0 +1,1 @@
+"""Other people's checkpoints: finding, checking, adapting and exporting them."""

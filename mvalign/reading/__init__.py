@@ -1,0 +1,1 @@
+"""From a picture to the state that it shows, and whether it is familiar."""

@@ -1,0 +1,64 @@
+"""Measuring what a trained reader makes of its own data, so that it can tell other pictures from it."""
+
+from collections import Counter
+
+import numpy as np
+
+from mvalign.contrasts.contrast import ContrastSource, Pixels
+from mvalign.contrasts.training_data import TrainingData
+from mvalign.reading.familiarity import Calibration
+from mvalign.reading.interpretation import COVERED
+from mvalign.reading.reader import Reader
+from mvalign.training.degradation import degraded
+
+FITTED, HELD_OUT = 128, 256
+"""Contrasts. Each gives two pictures."""
+FEWEST_FOR_INTERVALS, FEWEST_UNSHOWN = 10, 3
+
+
+def calibrate(reader: Reader, data: TrainingData) -> Calibration:
+    """Fitted on the training set, with limits from the validation set. The training set makes up for a small one."""
+    data, random = data.at(reader.size), np.random.default_rng(0)
+    fitted = _pictures(data.surveyed, FITTED, random)
+    held_out = _pictures(data.validation, HELD_OUT, random)
+    held_out += _pictures(data.surveyed, HELD_OUT - len(held_out) // 2, random)
+    return Calibration.of(reader.look(np.stack(fitted)), reader.look(np.stack(held_out)))
+
+
+def widening(reader: Reader, data: TrainingData) -> dict[str, float]:
+    """The factor on each number's intervals with which they hold as often as they claim, on the validation set."""
+    source = data.at(reader.size).validation
+    worlds = [world for index in range(min(len(source), HELD_OUT)) for world in source[index].worlds]
+    if len(worlds) < FEWEST_FOR_INTERVALS or not reader.causal.numbers:
+        return {}
+    factors, level = {}, min(1, COVERED * (1 + 1 / len(worlds)))
+    for name, found in reader.look(np.stack([world.picture for world in worlds])).numbers.items():
+        errors = np.abs(found.values - [world.state[name] for world in worlds])
+        factors[name] = round(float(np.quantile(errors / found.reach, level, method="higher")), 3) + 0.001
+    return factors
+
+
+def unshown(data: TrainingData, most: int) -> list[str]:
+    """The variables that left the picture as it was, in each of several pairs that differ in nothing else."""
+    source, hidden, shown = data.surveyed, Counter[str](), set()
+    count = min(len(source), most) * data.paired
+    for index in range(count):
+        first, *others = source[index * len(source) // count].worlds
+        for other in others:
+            names = [name for name, value in first.state.items() if other.state[name] != value]
+            if len(names) != 1:
+                continue
+            if np.abs(first.picture.astype(np.int16) - other.picture).max() > data.tolerance:
+                shown.add(names[0])
+            else:
+                hidden[names[0]] += 1
+    return [name for name in source.causal.names if hidden[name] >= FEWEST_UNSHOWN and name not in shown]
+
+
+def _pictures(source: ContrastSource, most: int, random: np.random.Generator) -> list[Pixels]:
+    """From all over the source: one world of a contrast as it is, and another rescaled or recompressed."""
+    count, pictures = min(len(source), most), []
+    for index in range(count):
+        worlds = source[index * len(source) // count].worlds
+        pictures += [worlds[0].picture, degraded(worlds[-1].picture, random)]
+    return pictures

@@ -1,0 +1,74 @@
+"""A sheet that shows how training is going."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mvalign.backbones.backbone import Backbone
+from mvalign.config import LogConfig, SharedConfig
+from mvalign.contrasts.contrast import ContrastSource, Pixels, World
+from mvalign.contrasts.montage import PAPER, montage
+from mvalign.contrasts.pictures import fit, open_picture
+from mvalign.contrasts.prompt import Prompt
+from mvalign.editing.bulk import find_pictures
+from mvalign.editing.methods import default_settings, draw
+from mvalign.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MOST_OWN = 8
+
+
+def own_pictures(config: LogConfig, backbone: Backbone) -> list[Pixels]:
+    """Those of `log.pictures`, at the sizes that the backbone takes."""
+    if not config.pictures:
+        if config.prompt is not None or config.source_prompt is not None:
+            raise InputError("log.prompt and log.source_prompt are for previews of your own. Give log.pictures.")
+        return []
+    if not backbone.captions:
+        raise InputError(
+            "log.pictures are edited by prompts, so they need Stable Diffusion. Give --base, or drop them."
+        )
+    paths = find_pictures([config.pictures])
+    if len(paths) > MOST_OWN:
+        log.warning("Previews show the first %d of the %d pictures in log.pictures.", MOST_OWN, len(paths))
+    pictures = map(open_picture, paths[:MOST_OWN])
+    return [fit(picture.pixels, backbone.size_for(picture.size)) for picture in pictures]
+
+
+def preview(
+    backbone: Backbone, source: ContrastSource, config: SharedConfig, own: Sequence[Pixels] = ()
+) -> Image.Image:
+    """Factual, edit and truth; then the user's `own` pictures, which have no truth."""
+    method = config.edit.without_twin if config.edit.method == "twin" and not backbone.twins else None
+    settings, count = default_settings(backbone, config.edit, method), 8 if backbone.twins else 4
+
+    def edited(picture: Pixels, factual: Prompt, target: Prompt) -> Pixels:
+        return draw(backbone, picture[None], [factual], [target], settings).pictures[0]
+
+    columns, pairs = [], [_pair(source, index) for index in range(min(len(source), count))]
+    for factual, truth in pairs:
+        columns.append((factual.picture, edited(factual.picture, *Prompt.of_edit(factual, truth)), truth.picture))
+    before, after = Prompt.of_edit(*pairs[0])
+    if config.log.source_prompt is not None:
+        before = Prompt(caption=config.log.source_prompt)
+    if config.log.prompt is not None:
+        after = Prompt(caption=config.log.prompt)
+    for picture in own:
+        blank = np.asarray(Image.new("RGB", picture.shape[1::-1], PAPER))
+        columns.append((picture, edited(picture, before, after), blank))
+    height, width = np.max([column[0].shape[:2] for column in columns], 0).tolist()
+    rows = [[_padded(picture, (width, height)) for picture in row] for row in zip(*columns, strict=True)]
+    return montage(rows, rows=("factual", "edit", "truth"))
+
+
+def _pair(source: ContrastSource, index: int) -> tuple[World, World]:
+    """A lone picture is edited towards the state of the next, which stands for the truth."""
+    factual, truth = (*source[index].worlds, source[(index + 1) % len(source)].worlds[0])[:2]
+    return factual, truth
+
+
+def _padded(picture: Pixels, size: tuple[int, int]) -> Pixels:
+    return np.asarray(ImageOps.pad(Image.fromarray(picture), size, Image.Resampling.NEAREST, PAPER))
