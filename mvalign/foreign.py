@@ -1,8 +1,9 @@
 """Running a user's code: what it raises becomes a message that says whose error it is, and where."""
 
+import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from mvalign.errors import InputError
@@ -10,7 +11,7 @@ from mvalign.errors import InputError
 _PACKAGE = Path(__file__).parent
 
 
-def failure(who: str, error: Exception) -> InputError:
+def failure(who: str, error: BaseException) -> InputError:
     """The error for an exception in a user's code. Raise it `from error`, which keeps the traceback for Python."""
     frames = traceback.extract_tb(error.__traceback__)
     foreign = [frame for frame in frames if _PACKAGE not in Path(frame.filename).parents and frame.filename[0] != "<"]
@@ -27,5 +28,15 @@ def users_code(who: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise failure(who, error) from error
+
+
+@contextmanager
+def hosting() -> Iterator[None]:
+    """Around a command that calls users' code, which may neither print among its results nor end it as a success."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except SystemExit as error:
+        raise failure("Your code", error) from error

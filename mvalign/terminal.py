@@ -4,8 +4,10 @@ Markup is off and control characters are spelt out, so that users' text stays te
 """
 
 import logging
+import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -49,6 +51,22 @@ def hours(seconds: float) -> str:
         if seconds >= least:
             return f"{seconds / 3600:,.{digits}f} hours"
     return f"{seconds / 3600:.2f} hours"
+
+
+def command_line(words: Iterable[str], *, windows: bool = os.name == "nt") -> str:
+    """A command for the user to paste into this system's shell."""
+    if windows:
+        return " ".join(map(_quoted_for_windows, words))
+    return shlex.join(words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """For cmd and PowerShell alike. They share no way to quote some characters, so a word with one is left out."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    if re.search(r'["$`%!\x00-\x1f\u201c-\u201e]|\\$', word):
+        return '"..."'
+    return f'"{word}"'
 
 
 class LogHandler(logging.Handler):

@@ -1,4 +1,4 @@
-"""Worker processes that leave Ctrl-C to their parent, and die with it."""
+"""Worker processes that leave Ctrl-C and standard output to their parent, and die with it."""
 
 import multiprocessing
 import os
@@ -26,5 +26,6 @@ def _follow_the_parent() -> None:
             parent.join()
             os._exit(1)
 
+    os.dup2(2, 1)  # Standard output is for the parent's results, whatever a user's code or its C libraries print.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -13,6 +13,7 @@ from mvalign.causal.model import CausalModel
 from mvalign.causal.node import State, spelt
 from mvalign.errors import InputError
 from mvalign.files import write_text
+from mvalign.outputs import replacing
 
 MAX_VARIABLES = 200
 
@@ -27,11 +28,12 @@ def write_graphs(
     *,
     keep: Collection[str] = (),
     do: Mapping[str, object] | None = None,
+    force: bool = False,
 ) -> list[Path]:
     """Write the DAG, and the graphs of every mechanic or of one. Return the files.
 
     `keep` and `do` ask, in place of the mechanics, for the mDAG over these variables and the graphs of this
-    intervention. An earlier graph of the same name is replaced, and any other file is left alone.
+    intervention. An earlier graph of the same name is replaced, and any other file only with `force`.
     """
     if len(model.names) > MAX_VARIABLES:
         raise InputError(
@@ -50,11 +52,9 @@ def write_graphs(
     for stem, title, graph in found:
         texts[Path(out, f"{stem}.json")] = json.dumps(graphs.node_link(graph), indent=1) + "\n"
         texts[Path(out, f"{stem}.svg")] = svg(graph, title)
-    for path in texts:
-        if path.exists() and not (path.is_file() and _is_a_graph(path)):
-            raise InputError(f"{path} is in the way, and is not a graph that mvalign wrote. Choose another folder.")
-    for path, text in texts.items():
-        write_text(path, text)
+    with replacing(texts, force=force):
+        for path, text in texts.items():
+            write_text(path, text)
     return list(texts)
 
 
@@ -89,8 +89,3 @@ def _file_name(words: str, taken: set[str]) -> str:
         name += "_"
     taken.add(name.lower())
     return name
-
-
-def _is_a_graph(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(64).startswith((b'{\n "nodes": [', b'<svg xmlns="http://www.w3.org/2000/svg" width='))

@@ -1,18 +1,16 @@
 """`mvalign audit`: does the agent act for the wrong reason?"""
 
-import contextlib
 import dataclasses
 import importlib
 import inspect
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import files, plugins, terminal
-from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
+from mvalign import files, foreign, outputs, plugins, terminal
+from mvalign.cli.options import AS_JSON, FORCE, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -40,6 +38,7 @@ def command(
     wandb: WANDB = "auto",
     as_json: AS_JSON = False,
     horizon: Annotated[int | None, typer.Option(min=1, help="Steps over which returns are compared.")] = None,
+    force: FORCE = False,
 ) -> None:
     """Find the critical states where an agent leans on a spurious feature, name the feature, and check the fix."""
     if (function is None) == (example is None):
@@ -49,6 +48,9 @@ def command(
 
     check_mode(wandb)
     check_out_folder(out)
+    record = out / "audit.json"
+    path = out / "report.html"
+    outputs.check_replaceable([record, path], force=force)
     changes: dict[str, Any] = {
         "learner": learner,
         "train_steps": train_steps,
@@ -58,15 +60,16 @@ def command(
     changes = {name: value for name, value in changes.items() if value is not None}
     if max_hidden:
         changes["subsets"] = None
-    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+    with foreign.hosting():
         case = (
             _own(function, seed, unconfounded) if function is not None else _example(str(example), seed, unconfounded)
         )
         result = audit(dataclasses.replace(case, **changes), seed=seed)
         data = result.to_dict()
-        files.write_text(out / "audit.json", json.dumps(data) + "\n")
         page = report(result)
-        path = page.write(out / "report.html")
+        with outputs.replacing([record, path], force=force):
+            files.write_text(record, json.dumps(data) + "\n")
+            page.write(path)
     if as_json:
         print(json.dumps({**data, "report": str(path)}))
     else:
@@ -84,12 +87,11 @@ def _example(name: str, seed: int, unconfounded: bool) -> "Case":
 
 def _own(function: str, seed: int, unconfounded: bool) -> "Case":
     from mvalign.diagnostics.audit import Case
-    from mvalign.foreign import users_code
 
     if unconfounded:
         raise InputError("--unconfounded is for the examples. Your function brings its own agent.")
     build = plugins.load(function)
-    with users_code(function):
+    with foreign.users_code(function):
         case = build(seed=seed) if "seed" in inspect.signature(build).parameters else build()
     if isinstance(case, tuple) and len(case) == 2:
         return Case(*case, name=function)

@@ -1,17 +1,15 @@
 """`mvalign blame`: which of a world model's mistakes cost the return?"""
 
-import contextlib
 import importlib
 import inspect
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import files, plugins, terminal
-from mvalign.cli.options import AS_JSON, WANDB, check_out_folder
+from mvalign import files, foreign, outputs, plugins, terminal
+from mvalign.cli.options import AS_JSON, FORCE, WANDB, check_out_folder
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -46,6 +44,7 @@ def command(
     as_json: AS_JSON = False,
     episodes: Annotated[int | None, typer.Option(help="Pool blame over so many episodes, by region.")] = None,
     draws: Annotated[int | None, typer.Option(help="Of a random model's noise, for each expected return.")] = None,
+    force: FORCE = False,
 ) -> None:
     """Name the steps whose modelling errors explain the gap between a world model's return and the real one."""
     if (function is None) == (example is None):
@@ -59,9 +58,12 @@ def command(
         raise InputError("--method is for one episode. With --episodes, blame is shared in one way only.")
     check_mode(wandb)
     check_out_folder(out)
+    record = out / "blame.json"
+    path = out / "report.html"
+    outputs.check_replaceable([record, path], force=force)
     sizes = {name: size for name, size in {"steps": steps, "faults": faults}.items() if size is not None}
     options: dict[str, Any] = {"method": method, "budget": budget, "tolerance": tolerance, "seed": seed}
-    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+    with foreign.hosting():
         world, about = _example(example, seed, sizes) if example is not None else (_own(str(function), sizes), "")
         hybrid = world if isinstance(world, blame.Hybrid) else None
         result: Attribution | Pooled
@@ -73,9 +75,10 @@ def command(
             result = hybrid.attribute(draws=draws, **options)
         else:
             result = blame.pool(hybrid, episodes, draws=draws, budget=budget, tolerance=tolerance)
-        files.write_text(out / "blame.json", json.dumps(result.to_dict(), indent=2) + "\n")
         page = blame.report(result, hybrid, about=about)
-        path = page.write(out / "report.html")
+        with outputs.replacing([record, path], force=force):
+            files.write_text(record, json.dumps(result.to_dict(), indent=2) + "\n")
+            page.write(path)
     if as_json:
         print(json.dumps({**result.to_dict(), "report": str(path)}))
     elif isinstance(result, blame.Pooled):

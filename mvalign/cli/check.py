@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mvalign import files, terminal
-from mvalign.cli.options import AS_JSON, CATEGORIES, NUMBERS
+from mvalign import files, outputs, terminal
+from mvalign.cli.options import AS_JSON, CATEGORIES, FORCE, NUMBERS
 from mvalign.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def command(
     as_json: AS_JSON = False,
     numbers: NUMBERS = None,
     categories: CATEGORIES = None,
+    force: FORCE = False,
 ) -> None:
     """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
     from mvalign.contrasts.checking.check import check
@@ -42,12 +43,13 @@ def command(
         check_picture_path(sheet)
         if sheet.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{sheet} is inside {folder}, among the data. Write the sheet elsewhere.")
+        outputs.check_replaceable([sheet], force=force)
     if names_a_function(folder):
         simulator = Simulator(str(folder))
         terminal.err.print(f"{simulator.name} repeats for a seed, and its worlds are parallel. This is its survey:")
         folder = simulator.survey()
     report = check(folder, parse_bins(bins), numbers=numbers or (), categories=categories or ())
-    sheet = _write_sheet(report, sheet)
+    sheet = _write_sheet(report, sheet, force)
     if as_json:
         print(json.dumps(report.to_json() | {"sheet": sheet and str(sheet)}))
     else:
@@ -59,19 +61,21 @@ def command(
     _conclude(report, quiet=as_json)
 
 
-def _write_sheet(report: "Report", asked: Path | None) -> Path | None:
+def _write_sheet(report: "Report", asked: Path | None, force: bool) -> Path | None:
     from mvalign.contrasts.checking.contact_sheet import contact_sheet
     from mvalign.contrasts.pictures import save_picture
 
     image = contact_sheet(report)
     if image is None:
         return None
+    if asked:
+        with outputs.replacing([asked], force=force):
+            save_picture(image, asked)
+        return asked
     try:
-        path = asked or files.cache_folder("sheets") / f"{report.path.resolve().name or 'sheet'}.png"
+        path = files.cache_folder("sheets") / f"{report.path.resolve().name or 'sheet'}.png"
         save_picture(image, path)
     except InputError as error:
-        if asked:
-            raise
         logger.warning("No contact sheet was drawn. %s", error)
         return None
     return path

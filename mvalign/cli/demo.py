@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from mvalign import terminal
-from mvalign.cli.options import DEVICE, PRECISION, check_out_folder, command_line
+from mvalign import outputs, terminal
+from mvalign.cli.options import DEVICE, FORCE, PRECISION, check_out_folder
 
 
 def command(
     out: Annotated[Path, typer.Option(help="Where the pictures go.")] = Path("demo"),
     device: DEVICE = "auto",
     precision: PRECISION = "auto",
+    force: FORCE = False,
 ) -> None:
     """Edit frames that the shipped model never saw, and score them against the truth."""
     check_out_folder(out)
@@ -20,9 +21,10 @@ def command(
 
     from mvalign import Editor
     from mvalign.evaluation.truth import summary
-    from mvalign.examples.demo import run
+    from mvalign.examples.demo import FILES, run
 
-    demo = run(Editor.load(None, device, precision), out)
+    with outputs.replacing([out / name for name in FILES], force=force):
+        demo = run(Editor.load(None, device, precision), out)
     titles = "copying", "twin", "landed", "kept", "ddim", "landed"
     table = Table("What if", *(Column(title, justify="right") for title in titles), box=None)
     rows = {one.what_if: slice(index, index + 1) for index, one in enumerate(demo.shown)}
@@ -37,4 +39,6 @@ def command(
     terminal.out.print("\nPSNR against the truth, in dB. twin is the default; ddim is the paper's method, unmasked.")
     terminal.out.print(f"Open {demo.sheet} to see the edits, and {demo.mechanic} for the shield mechanic.")
     terminal.out.print("Then try your own:")
-    terminal.out.print("  " + command_line(["mvalign", "edit", "--image", str(demo.frame), "--set", "shield=1"]))
+    terminal.out.print(
+        "  " + terminal.command_line(["mvalign", "edit", "--image", str(demo.frame), "--set", "shield=1"])
+    )

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import terminal
-from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments, check_out_folder
+from mvalign import outputs, terminal
+from mvalign.cli.options import AS_JSON, DEVICE, FORCE, MODEL, PRECISION, assignments, check_out_folder
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,9 +40,10 @@ def command(
     as_json: AS_JSON = False,
     device: DEVICE = "auto",
     precision: PRECISION = "auto",
-    mask: Annotated[Path | None, typer.Option(help="A picture that is white where the edit may reach.")] = None,
+    mask: Annotated[Path | None, typer.Option(help="Where the edit may reach: white, painted or erased.")] = None,
     negative_prompt: Annotated[str | None, typer.Option(help="What guidance leads away from.")] = None,
     lora_scale: Annotated[float | None, typer.Option(help="The strength of a LoRA, which trained at 1.")] = None,
+    force: FORCE = False,
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
     from mvalign.contrasts.pictures import open_picture, save_picture
@@ -59,6 +60,7 @@ def command(
         open_picture(mask)
         if any(output.exists() and output.samefile(mask) for output in jobs.values()):
             raise InputError(f"{mask} is the mask, and inputs are never overwritten. Choose another --out.")
+    outputs.check_replaceable(jobs.values(), force=force)
 
     from mvalign import Editor
     from mvalign.editing import sweeps
@@ -77,10 +79,11 @@ def command(
                     edits = editor.sweep(source, sets, facts, settings, mask=mask)
                 else:
                     edits = [editor.edit_prompt(source, source_prompt, prompt, settings, mask=mask)]
-                if swept:
-                    sweeps.save_sweep(edits, swept, output)
-                else:
-                    save_picture(edits[0].image, output)
+                with outputs.replacing([output], force=force):
+                    if swept:
+                        sweeps.save_sweep(edits, swept, output)
+                    else:
+                        save_picture(edits[0].image, output)
             except InputError as error:
                 if single:
                     raise
@@ -91,6 +94,8 @@ def command(
             done.append({"input": str(source), "output": str(output), "model": editor.name, **described})
             if single and not as_json:
                 (_tell_sweep if swept else _tell)(edits, facts, output)
+            elif not as_json:
+                _tell_notes(edits, f"Note on {source}")
     if as_json:
         print(json.dumps(done[0] if single else {"edits": done, "failed": failed}))
     elif done and not single:
@@ -133,6 +138,11 @@ def _described_sweep(edits: list["Edit"]) -> dict[str, Any]:
     return {"sweep": [_described(edit) for edit in edits], "changed_pixels": int(changed.sum())}
 
 
+def _tell_notes(edits: list["Edit"], title: str = "Note") -> None:
+    for note in dict.fromkeys(note for edit in edits for note in edit.notes):
+        terminal.out.print(f"{title}: {note}", style="yellow")
+
+
 def _tell_sweep(edits: list["Edit"], facts: dict[str, str], output: Path) -> None:
     from mvalign.causal.node import spelt
     from mvalign.cli.states import print_reading
@@ -142,8 +152,7 @@ def _tell_sweep(edits: list["Edit"], facts: dict[str, str], output: Path) -> Non
     say("Steps:", style="bold")
     for name in dict.fromkeys(change.variable for edit in edits for change in edit.changes):
         say(f"  {name}: {', '.join(spelt(edit.counterfactual[name]) for edit in edits)}")
-    for note in dict.fromkeys(note for edit in edits for note in edit.notes):
-        say(f"Note: {note}", style="yellow")
+    _tell_notes(edits)
     say(f"Wrote {output}: {len(edits)} edits.")
 
 
@@ -164,8 +173,7 @@ def _tell(edits: list["Edit"], facts: dict[str, str], output: Path) -> None:
             say("This counterfactual rests on a guess. --given states what the picture shows.")
     elif edit.factual:
         say("Nothing had to change: that already holds" + ("." if edit.familiar else ", if the state above is right."))
-    for note in edit.notes:
-        say(f"Note: {note}", style="yellow")
+    _tell_notes(edits)
     say(
         f"Wrote {output}: "
         + (f"{edit.mask.mean():.1%} of the pixels changed." if edit.mask.any() else "no pixel changed.")

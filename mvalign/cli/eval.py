@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import plugins, terminal
-from mvalign.cli.options import DEVICE, PRECISION, WANDB, check_out_folder
+from mvalign import foreign, outputs, plugins, terminal
+from mvalign.cli.options import DEVICE, FORCE, PRECISION, WANDB, check_out_folder
 from mvalign.errors import InputError
-from mvalign.evaluation.options import Options
+from mvalign.evaluation.options import FILES, Options
 
 if TYPE_CHECKING:
     from mvalign.editing.editor import Editor
@@ -65,6 +65,7 @@ def command(
     judge: Annotated[
         str | None, typer.Option(help="Your own module:function(picture), which returns the values that it shows.")
     ] = None,
+    force: FORCE = False,
 ) -> None:
     """Score edits against the true counterfactual, and write a report."""
     from mvalign.reporting.tracking import check_mode
@@ -74,13 +75,14 @@ def command(
     )
     check_mode(wandb)
     _check_places(data, edits or [], out)
+    outputs.check_replaceable([out / name for name in FILES], force=force)
     results = sys.stderr if as_json else sys.stdout
 
     def show_scores(metrics: "Metrics") -> None:
         with contextlib.redirect_stdout(results):
             _print_scores(metrics)
 
-    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+    with foreign.hosting():
         functions = [plugins.load(spec) for spec in editor or ()]
         hooks: dict[str, Any] = {"judge": plugins.load(judge) if judge else None, "on_scores": show_scores}
         from mvalign.editing.editor import Editor
@@ -93,7 +95,7 @@ def command(
         from mvalign.evaluation import evaluate
 
         result = evaluate([*models, *functions, *(edits or ())], testbed, **hooks, **asdict(options))
-        report = result.write(out, paper=paper, wandb=wandb)
+        report = result.write(out, paper=paper, wandb=wandb, force=force)
     if as_json:
         print(json.dumps({**result.metrics, "report": str(report)}))
     else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import assignments, check_out_folder
+from mvalign.cli.options import FORCE, assignments, check_out_folder
 
 if TYPE_CHECKING:
     from mvalign.causal import CausalModel
@@ -22,13 +22,14 @@ def command(
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="K=V", help="Graph this intervention. Repeats.")
     ] = None,
+    force: FORCE = False,
 ) -> None:
     """Write the causal, marginalised, parallel-world and counterfactual graphs, as JSON and SVG."""
     from mvalign.causal.graphs_folder import write_graphs
 
     check_out_folder(out)
     model = _model(causal)
-    written = write_graphs(model, out, mechanic, keep=keep or (), do=assignments("--set", set_))
+    written = write_graphs(model, out, mechanic, keep=keep or (), do=assignments("--set", set_), force=force)
     count = len(written) // 2
     terminal.out.print(f"Wrote {count} graph{'s' * (count != 1)} to {out}, as JSON and SVG.")
     if not (model.mechanics or keep or set_):

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import check_out_folder, command_line
+from mvalign.cli.options import check_out_folder
 from mvalign.errors import InputError
 
 
 def command(
-    out: Annotated[Path, typer.Option(help="The new contrast folder.")],
+    out: Annotated[Path, typer.Option(help="The contrast folder to write.")],
     source: Annotated[
         Path | None, typer.Argument(help="A parquet file, a folder of them, or a folder of captioned pictures.")
     ] = None,
@@ -43,7 +43,8 @@ def command(
         terminal.out.print(f"Scaled and cropped: {done.cropped:,} pictures. --size chooses another size.")
     if done.skipped:
         terminal.out.print(f"Skipped, for a broken or missing picture, caption or contrast: {len(done.skipped):,}.")
-    terminal.out.print(f"Next: mvalign train --base prompthero/openjourney-v4 --data {command_line([str(out)])}")
+    train = ["mvalign", "train", "--base", "prompthero/openjourney-v4", "--data", str(out)]
+    terminal.out.print(f"Next: {terminal.command_line(train)}")
 
 
 def _size(text: str | None) -> tuple[int, int] | None:

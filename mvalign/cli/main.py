@@ -5,9 +5,10 @@ import keyword
 import logging
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import mvalign
 from mvalign import terminal
@@ -18,6 +19,18 @@ PANELS = {
     "The game": ("generate", "graphs", "play"),
     "Diagnose": ("blame", "audit"),
 }
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one. Click would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and given.count(option) > 1:
+                raise mvalign.InputError(f"{option.opts[0]} is given twice, and takes one value. Keep one.")
+        return super().parse_args(ctx, args)
 
 
 def _show_version(asked: bool) -> None:
@@ -39,7 +52,7 @@ def _application(first_word: str) -> typer.Typer:
     commands = {name: panel for panel, names in PANELS.items() for name in names}
     for name in [first_word] if first_word in commands else commands:
         module = importlib.import_module(f"mvalign.cli.{name}{'_' * keyword.iskeyword(name)}")
-        application.command(name, rich_help_panel=commands[name])(module.command)
+        application.command(name, cls=_Command, rich_help_panel=commands[name])(module.command)
     return application
 
 

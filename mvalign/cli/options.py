@@ -1,8 +1,6 @@
 """Options, and their checks, that several commands share."""
 
 import os
-import re
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +13,9 @@ from mvalign.files import PARTIAL
 MODEL = Annotated[
     str | None, typer.Option(help="A model folder, a run's checkpoint or a hub id. By default the shipped model.")
 ]
-WANDB = Annotated[str, typer.Option(help="auto, online, offline or off.")]
+WANDB_HELP = "online uploads to wandb, and off logs nothing. By default the run is kept on disk."
+WANDB = Annotated[str, typer.Option(help=WANDB_HELP, show_default=False)]
+FORCE = Annotated[bool, typer.Option("--force", help="Also replace files that mvalign did not write.")]
 DEVICE = Annotated[str, typer.Option(help="cpu, cuda, cuda:N or mps. By default the best that works.")]
 PRECISION = Annotated[str, typer.Option(help="Of the denoiser: fp32, bf16 or fp16. By default the device decides.")]
 NUMBERS = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A number, though it has few values.")]
@@ -33,22 +33,6 @@ def check_out_folder(out: Path) -> None:
         probe.rmdir()
     except OSError as error:
         raise InputError(f"Cannot write in {nearest}: {error.strerror}. Give an --out that you can write to.") from None
-
-
-def command_line(words: Iterable[str], *, windows: bool = os.name == "nt") -> str:
-    """A command for the user to paste into this system's shell."""
-    if windows:
-        return " ".join(map(_quoted_for_windows, words))
-    return shlex.join(words)
-
-
-def _quoted_for_windows(word: str) -> str:
-    """For cmd and PowerShell alike. They share no way to quote some characters, so a word with one is left out."""
-    if re.fullmatch(r"[\w+=:./\\-]+", word):
-        return word
-    if re.search(r'["$`%!\x00-\x1f\u201c-\u201e]|\\$', word):
-        return '"..."'
-    return f'"{word}"'
 
 
 def assignments(flag: str, words: Iterable[str] | None) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from mvalign import terminal
-from mvalign.cli.options import DEVICE, MODEL, PRECISION, assignments, check_out_folder
+from mvalign import outputs, terminal
+from mvalign.cli.options import DEVICE, FORCE, MODEL, PRECISION, assignments, check_out_folder
 from mvalign.errors import InputError
 
 
@@ -30,29 +30,39 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     device: DEVICE = "auto",
     precision: PRECISION = "auto",
+    force: FORCE = False,
 ) -> None:
     """Draw parallel worlds from one seed, with no input picture."""
     from mvalign.contrasts.pictures import check_picture_path
+    from mvalign.contrasts.writer import FolderWriter, save_contrast
 
     do, facts, captions = assignments("--set", set_), assignments("--given", given), prompt or []
     if captions and (do or facts):
         raise InputError("Describe the worlds by variables (--set, --given) or by --prompt, not both.")
     sheet = bool(out.suffix) and not out.is_dir()
+    writer = FolderWriter(out, command=repr(("sample", do, facts, captions, model, count, seed, steps, guidance)))
     if sheet:
         check_picture_path(out)
-    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not an empty folder. Give a new one, or a picture such as worlds.png.")
+        outputs.check_replaceable([out], force=force)
+    else:
+        writer.check_place()
     check_out_folder(out.parent if sheet else out)
 
     from mvalign import Editor
     from mvalign.causal.node import spelt
-    from mvalign.editing.worlds import parallel_worlds, save_files, save_sheet
+    from mvalign.editing.worlds import parallel_worlds, save_sheet
 
     editor = Editor.load(model, device, precision)
     with terminal.progress(show=count > 1) as bar:
         seeds = bar.track(range(seed, seed + count), description="Drawing")
         drawn = [parallel_worlds(editor, each, do, facts, captions, steps, guidance) for each in seeds]
-    (save_sheet if sheet else save_files)(drawn, out)
+    if sheet:
+        with outputs.replacing([out], force=force):
+            save_sheet(drawn, out)
+    else:
+        with writer:
+            for number, contrast in enumerate(drawn):
+                writer.add(save_contrast(out, number, contrast))
     if as_json:
         samples = [
             {"seed": int(one.id), "worlds": [world.state or world.caption for world in one.worlds]} for one in drawn

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mvalign import terminal
-from mvalign.cli.options import CATEGORIES, NUMBERS, check_out_folder, command_line
+from mvalign.cli.options import CATEGORIES, NUMBERS, WANDB_HELP, check_out_folder
 
 if TYPE_CHECKING:
     from mvalign.contrasts.training_data import TrainingData
@@ -42,6 +42,7 @@ def command(
         str | None, typer.Option(help="cpu, cuda, cuda:N or mps. By default the best that works.")
     ] = None,
     precision: Annotated[str | None, typer.Option(help="fp32, bf16 or fp16. By default the quickest.")] = None,
+    wandb: Annotated[str | None, typer.Option(help=WANDB_HELP)] = None,
 ) -> None:
     """Train an editor: by default, the pocket backbone for ten minutes. The same command again resumes."""
     started, first = time.monotonic(), os.environ.get("RANK", "0") == "0"
@@ -52,7 +53,7 @@ def command(
     from mvalign.training.config_file import load_config
 
     values: dict[str, object] = {"base": base, "data.folder": data, "steps": steps, "minutes": minutes, "seed": seed}
-    values |= {"device": device, "precision": precision}
+    values |= {"device": device, "precision": precision, "log.wandb": wandb}
     values |= {"data.numbers": numbers or None, "data.categories": categories or None}
     given = overrides or (), values | {"data.bins": parse_bins(bins) if bins else None}
     chosen = load_config(config, *given)
@@ -85,7 +86,7 @@ def command(
         twin = bool(trained.draw.twin and trained.loss.twin) and chosen.edit.method in (None, "twin")
         arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0, twin=twin)
         terminal.out.print(f"The model is in {out}. Try it:")
-        terminal.out.print(command_line(["mvalign", "edit", "--model", str(out), *arguments]))
+        terminal.out.print(terminal.command_line(["mvalign", "edit", "--model", str(out), *arguments]))
 
 
 def _training_data(config: "Config") -> "TrainingData":

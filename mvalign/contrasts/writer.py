@@ -2,7 +2,7 @@
 
 import csv
 import json
-import shutil
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, Self, TextIO
 from filelock import FileLock, Timeout
 from PIL import Image
 
-from mvalign import files
+from mvalign import files, outputs
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Contrast
 from mvalign.errors import InputError
@@ -19,7 +19,7 @@ from mvalign.errors import InputError
 Row = dict[str, str]
 
 _ROWS, _LOCK, _JOB = (f"{files.PARTIAL}{name}" for name in ("rows", "lock", "job"))
-_OURS = ("images", "clips", "causal.json", "graph.json")
+_PICTURE = re.compile(r"\d{6,}_\d+\.(png|jpg)")
 
 
 def picture_name(number: int, world: int, suffix: str = ".png") -> str:
@@ -46,14 +46,25 @@ def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | No
 class FolderWriter:
     """A new contrast folder, as a context manager. If the block fails, what was written is removed.
 
-    A folder that has content is refused, unless it is what a killed writer left. With `job`, a name for just this
-    work, a failure keeps the pictures: the next writer of that job is `resuming`, and any other is refused.
+    A folder that has content is refused, unless it is what a killed writer left, or what the same `command` wrote
+    and nobody has changed. Files that the user added there stay. With `job`, a name for just this work, a failure
+    keeps the pictures: the next writer of that job is `resuming`, and any other is refused.
     """
 
     def __init__(
-        self, folder: Path, causal: CausalModel | None = None, table: str = "metadata.csv", job: str | None = None
+        self,
+        folder: Path,
+        causal: CausalModel | None = None,
+        table: str = "metadata.csv",
+        job: str | None = None,
+        *,
+        command: str = "",
+        texts: Iterable[str] = (),
     ) -> None:
         self.folder, self.causal, self.table, self.job = Path(folder), causal, table, job
+        self.command = command
+        self.texts = dict.fromkeys(texts, "")
+        """Further files by name. The block fills them in, and they are written with the table."""
         self.resuming = False
         self.contrasts = self.pictures = 0
         self._columns: list[str] = []
@@ -87,10 +98,26 @@ class FolderWriter:
             self.contrasts += row["contrast"] != self._last
             self._last = row["contrast"]
 
+    def check_place(self) -> None:
+        """Refuse a folder in which something of the user's could be lost."""
+        if not self.folder.exists():
+            return
+        if not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file. Name a new or empty folder.")
+        if all(entry.name.startswith(files.PARTIAL) for entry in self.folder.iterdir()):
+            return
+        if (self.folder / _ROWS).exists():
+            self._refuse_last_files()
+        elif not outputs.are_ours(self._pictures() + self._last_files(), self.command):
+            raise InputError(
+                f"{self.folder} is not empty, nor as this same command left it. "
+                "Name a new or empty folder, or delete this one."
+            )
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
         existed = self.folder.exists()
-        self._refuse_content()
+        self.check_place()
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / _LOCK)
         try:
@@ -98,7 +125,7 @@ class FolderWriter:
         except Timeout:
             raise InputError(f"Another process is writing {self.folder}. Choose another folder.") from None
         try:
-            self._refuse_content()
+            self.check_place()
             self._prepare()
             try:
                 yield from self._stream()
@@ -117,6 +144,8 @@ class FolderWriter:
         marker = self.folder / _JOB
         self.resuming = marker.exists()
         if not self.resuming:
+            for path in self._last_files():
+                path.unlink(missing_ok=True)
             self._clear()
             if self.job is not None:
                 files.write_text(marker, self.job)
@@ -130,26 +159,33 @@ class FolderWriter:
     def _stream(self) -> Iterator[None]:
         with (self.folder / _ROWS).open("w", encoding="utf-8", newline="") as self._file:
             yield
+        self._refuse_last_files()
+        for name, text in self.texts.items():
+            files.write_text(self.folder / name, text)
         if self.causal is not None:
             self.causal.save(self.folder / "causal.json")
         (self.folder / _ROWS).replace(self.folder / self.table)
         (self.folder / _JOB).unlink(missing_ok=True)
+        if self.command:
+            outputs.record(self._pictures() + self._last_files(), self.command)
 
-    def _refuse_content(self) -> None:
-        if not self.folder.exists():
-            return
-        if not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file. Name a new or empty folder.")
-        names = {entry.name for entry in self.folder.iterdir()}
-        if _ROWS in names:
-            names -= set(_OURS)  # What a killed writer left.
-        if not all(name.startswith(files.PARTIAL) for name in names):
-            raise InputError(f"{self.folder} is not empty. Name a new or empty folder, or delete this one.")
+    def _pictures(self) -> list[Path]:
+        return [path for path in self.folder.glob("images/*") if _PICTURE.fullmatch(path.name)]
+
+    def _last_files(self) -> list[Path]:
+        names = [self.table, *self.texts]
+        if self.causal is not None:
+            names.append("causal.json")
+        return [self.folder / name for name in names]
+
+    def _refuse_last_files(self) -> None:
+        """They are written last, so any that an unfinished folder holds is the user's."""
+        for path in self._last_files():
+            if path.exists():
+                raise InputError(f"{path} is in the way, in an unfinished folder. Move it, and repeat the command.")
 
     def _clear(self) -> None:
-        for name in (*_OURS, _ROWS):
-            path = self.folder / name
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                path.unlink(missing_ok=True)
+        for path in *self._pictures(), self.folder / _ROWS:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            (self.folder / "images").rmdir()

@@ -13,7 +13,6 @@ from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.montage import montage
 from mvalign.contrasts.pictures import save_picture
 from mvalign.contrasts.prompt import Prompt
-from mvalign.contrasts.writer import FolderWriter, save_contrast
 from mvalign.editing import ranges
 from mvalign.editing.editor import Editor
 from mvalign.errors import InputError
@@ -94,10 +93,3 @@ def save_sheet(contrasts: Sequence[Contrast], path: Path) -> None:
     else:
         above, below = [f"seed {one.id}" for one in contrasts], [label(one.worlds[-1]) for one in contrasts]
         save_picture(montage(list(zip(*grid, strict=True)), above=above, below=below), path)
-
-
-def save_files(contrasts: Sequence[Contrast], folder: Path) -> None:
-    """As a contrast folder."""
-    with FolderWriter(folder) as writer:
-        for number, contrast in enumerate(contrasts):
-            writer.add(save_contrast(folder, number, contrast))

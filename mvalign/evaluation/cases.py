@@ -162,10 +162,11 @@ class Cases:
         if self.folder and self.folder.paired:
             self.tolerance = max(self.tolerance, noise_tolerance(self.folder))
         self.variable = self.causal[options.variable].name if options.variable else None
-        self.trained_on = {editor: editor.model.trained_on() for editor in editors}
+        self._trained_on = set[str]().union(*(editor.model.trained_on() for editor in editors))
+        self.seen: set[int] = set()
+        """The contrasts that a model trained on, as far as they have been met. None is scored."""
         self.indices = self._chosen()
         self.paired = self._paired()
-        self.leaks: Counter[Editor] = Counter()
 
     def __len__(self) -> int:
         """At most this many contrasts."""
@@ -175,19 +176,27 @@ class Cases:
         return itertools.chain.from_iterable(self.by_contrast())
 
     def by_contrast(self) -> Iterator[list[Case]]:
-        """A pass that reaches the end says what it left out, and what a model had trained on."""
-        leaks, left_out, count = Counter[Editor](), Counter[str](), 0
+        """A pass that reaches the end says what it left out."""
+        left_out = Counter[str]()
+        count = 0
         for index in self.indices:
             contrast = self.source[index]
+            if not self.folder and self._trained_on and contrast_digest(contrast) in self._trained_on:
+                self.seen.add(index)
+                continue
             cases = [case for case in self._cases(index, contrast, left_out) if self._wanted(case, left_out)]
             if not cases:
                 continue
-            leaks.update(self._editors_trained_on(index, contrast))
             yield cases
             count += 1
             if count == self.options.limit:
                 break
         reasons = [f"{counted(number, 'edit')} left out: {reason}." for reason, number in left_out.items()]
+        if len(self.seen) == len(self.source):
+            raise self._nothing_unseen()
+        if self.seen:
+            scored = f"Scored on {counted(count, 'unseen contrast')}."
+            reasons.insert(0, f"{counted(len(self.seen), 'contrast')} left out: a model trained on them. {scored}")
         if not count:
             about = f" that sets {self.variable} alone and visibly" if self.variable else ""
             raise InputError(" ".join([f"{self.name} has no edit to score{about}.", *reasons[:2]]))
@@ -195,12 +204,6 @@ class Cases:
             reasons.append(f"Only {counted(count, 'contrast')} of {self.name} set {self.variable} alone and visibly.")
         for reason in reasons:
             self.caveats.warn(reason)
-        self.leaks = leaks
-        for editor, number in leaks.items():
-            self.caveats.warn(
-                f"{editor.name} trained on {number:,} of these {counted(count, 'contrast')}, so its scores flatter it. "
-                f"Score it on others, with {'--data' if self.folder else 'another --seed'}."
-            )
 
     def unscored(self) -> ContrastFolder | None:
         """A folder's training split, less the contrasts that may be scored."""
@@ -210,21 +213,33 @@ class Cases:
         return train.subset(index for index, place in enumerate(train.indices) if place not in scored)
 
     def _chosen(self) -> Sequence[int]:
-        """The test split where there is one, and else what no model trained on, and else everything."""
+        """Of a folder, its test split if it has one, less what a model trained on."""
         everything = range(len(self.source))
         if not self.folder:
+            # A model that trained on fresh contrasts lists none, but knows their source.
+            fingerprints = {editor.model.record.fingerprint for editor in self.editors}
+            if self.source.fingerprint and self.source.fingerprint in fingerprints:
+                raise self._nothing_unseen()
             return everything
+        chosen = list(everything)
         if self.folder.has_split_column:
             test = set(self.folder.split("test").indices)
             if test:
-                return [index for index in everything if self.folder.indices[index] in test]
-            self.caveats.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
-        seen = set().union(*self.trained_on.values())
-        unseen = [index for index in everything if self._digests[index] not in seen]
-        if 0 < len(unseen) < len(everything):
-            left_out = counted(len(everything) - len(unseen), "contrast")
-            self.caveats.warn(f"{left_out} left out: a model trained on them.")
-        return unseen or everything
+                chosen = [index for index in everything if self.folder.indices[index] in test]
+            else:
+                self.caveats.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
+        if self._trained_on:
+            digests = self.folder.digests()
+            self.seen = {index for index in chosen if digests[index] in self._trained_on}
+        if chosen and len(self.seen) == len(chosen):
+            raise self._nothing_unseen()
+        return [index for index in chosen if index not in self.seen]
+
+    def _nothing_unseen(self) -> InputError:
+        return InputError(
+            f"{self.name} has no contrast to score that is new to {' and '.join(one.name for one in self.editors)}: "
+            f"all were trained on. Score on others, with {'other --data' if self.folder else 'another --seed'}."
+        )
 
     def _paired(self) -> bool:
         if not len(self.source):
@@ -235,23 +250,9 @@ class Cases:
         return paired
 
     @cached_property
-    def _digests(self) -> list[str]:
-        return self.folder.digests() if self.folder else []
-
-    @cached_property
     def _settable(self) -> list[str]:
         names = [self.variable] if self.variable else self.causal.names
         return [name for name in names if name in self.causal.numbers or len(self.causal[name].values) > 1]
-
-    def _editors_trained_on(self, index: int, contrast: Contrast) -> Iterator[Editor]:
-        for editor, seen in self.trained_on.items():
-            if self.folder:
-                if self._digests[index] in seen:
-                    yield editor
-            elif seen and contrast_digest(contrast) in seen:
-                yield editor
-            elif self.source.fingerprint and self.source.fingerprint == editor.model.record.fingerprint:
-                yield editor  # A model that trained on fresh contrasts lists none, but knows their source.
 
     def _cases(self, index: int, contrast: Contrast, left_out: Counter[str]) -> Iterator[Case]:
         size = size_of(contrast.worlds[0].picture) if self.mixed else self.size

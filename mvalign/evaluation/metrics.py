@@ -169,5 +169,6 @@ def _data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
         "edits": len(rows),
         "invisible": sum(row.get("changed") == 0 for row in rows),
         "tolerance": cases.tolerance,
-        "trained_on": {editor.name: cases.leaks[editor] for editor in cases.editors},
+        "trained_on": {editor.name: 0 for editor in cases.editors},
+        "left_out_as_seen": len(cases.seen),
     }

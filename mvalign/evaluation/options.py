@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mvalign.errors import InputError
 
+FILES = METRICS, EDITS, REPORT = "metrics.json", "edits.csv", "report.html"
 OFF = "off"
 _LEAST = {"steps": 1, "limit": 1, "batch": 1, "sample": 0, "judge_steps": 0, "seed": 0}
 

@@ -16,13 +16,14 @@ from mvalign.evaluation.contenders import ORACLE, TRUTH, VAE
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
 from mvalign.evaluation.metrics import TOLD
+from mvalign.evaluation.options import EDITS, METRICS, REPORT
 from mvalign.evaluation.scoring import MODES
 from mvalign.evaluation.truth import SCORES
 from mvalign.files import atomic
+from mvalign.outputs import replacing
 from mvalign.reporting.page import Page
 from mvalign.reporting.tracking import Tracker, check_mode
 
-REPORT = "report.html"
 COLUMNS: tuple[str, ...] = ("editor", "contrast", "set", "caption", "changed", *TOLD[:-1])
 COLUMNS += (*(f"{mode}_{score}" for mode in MODES for score in SCORES), TOLD[-1])
 
@@ -45,16 +46,19 @@ class Evaluation:
         """The report. `paper` adds the published values to Table 4."""
         return report.page(self.metrics, self.rows, self.examples, paper)
 
-    def write(self, out: str | os.PathLike[str], *, paper: bool = False, wandb: str = "off") -> Path:
+    def write(
+        self, out: str | os.PathLike[str], *, paper: bool = False, wandb: str = "off", force: bool = False
+    ) -> Path:
         """`metrics.json`, `edits.csv`, and `report.html`, whose path is returned; and a wandb run of the same."""
         out, page = Path(out), self.page(paper=paper)
         check_mode(wandb)
         texts = {
-            "metrics.json": json.dumps(self.metrics, indent=2, allow_nan=False) + "\n",
-            "edits.csv": self._csv(),
+            METRICS: json.dumps(self.metrics, indent=2, allow_nan=False) + "\n",
+            EDITS: self._csv(),
             REPORT: page.html(),
         }
-        _write_together(out, texts)
+        with replacing([out / name for name in texts], force=force):
+            _write_together(out, texts)
         with Tracker(out, "eval", mode=wandb, config={k: self.metrics[k] for k in ("data", "settings")}) as tracker:
             tracker.page(page)
             summary: dict[str, float] = {}

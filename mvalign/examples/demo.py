@@ -37,6 +37,7 @@ FIGURE_4 = {
     "a shield and a block": {"opponent_has_shield": "1", "opponent_does_block": "1"},
 }
 AT_ONCE = 20
+FILES = SHEET, FRAME, MECHANIC = "demo.png", "x.png", "shield.png"
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ def run(editor: Editor, out: Path) -> Demo:
     sources = [GameContrasts(1, seed, do={name: value}) for seed, (name, value) in enumerate(WHAT_IFS, 1)]
     shown = [edited(editor, source[0]) for source in sources]
     others = [edited(editor, contrast) for contrast in iter(GameContrasts(CONTRASTS))]
-    by_ddim, mechanic = again_by_ddim(editor, shown + others), out / "shield.png"
-    demo = Demo(shown, others, out / "demo.png", out / "x.png", by_ddim, mechanic)
+    by_ddim, mechanic = again_by_ddim(editor, shown + others), out / MECHANIC
+    demo = Demo(shown, others, out / SHEET, out / FRAME, by_ddim, mechanic)
     save_sheet(shown, demo.sheet, by_ddim[: len(shown)])
     frames = GameContrasts(10**6, level=1)
     index = next(i for i in itertools.count() if occurs(SHIELDLESS, frames.settings(i)[0].state))

@@ -1,4 +1,4 @@
-"""Logging to wandb without its surprises: no prompt, no dropped step, and no upload that was not announced."""
+"""Logging to wandb without its surprises: no prompt, no dropped step, and no upload that was not asked for."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from mvalign import terminal
 from mvalign.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MODES = ("auto", "online", "offline", "off")
-_FROM_ENVIRONMENT = {"offline": "offline", "dryrun": "offline", "disabled": "off"}
 
 # Besides what we log, wandb would record the machine (asking a cloud's metadata server), the checkout and the console.
 _SETTINGS: dict[str, Any] = {
     "console": "off",
     "disable_code": True,
     "disable_git": True,
+    "host": "mvalign",
     "silent": True,
     "x_disable_machine_info": True,
     "x_disable_meta": True,
@@ -47,7 +48,7 @@ def check_mode(mode: str) -> str:
 class Tracker:
     """One wandb run, with its files under `out/wandb`. Use it in a `with` block, or call `finish`.
 
-    `auto` obeys `WANDB_MODE`, and is otherwise online for a user who is logged in and offline for one who is not.
+    Only `online` uploads. `auto` is `offline`, whoever is logged in, or `off` where `WANDB_MODE` is `disabled`.
     `off` imports nothing and writes nothing. Trackers with the same `run_id` continue one run online, and form one
     group offline. A run of the caller's own, in the same process, is left alone.
     """
@@ -63,7 +64,7 @@ class Tracker:
     ) -> None:
         self.mode = check_mode(mode)
         if mode == "auto":
-            self.mode = _FROM_ENVIRONMENT.get(os.environ.get("WANDB_MODE", "").lower(), mode)
+            self.mode = "off" if os.environ.get("WANDB_MODE", "").lower() == "disabled" else "offline"
         self._run: Any = None
         self._cleanup = ExitStack()
         if self.mode != "off":
@@ -91,24 +92,18 @@ class Tracker:
             options |= {"dir": out, "project": project, "job_type": job, "config": config, "reinit": "create_new"}
             return wandb.init(settings=settings, **options)
 
-        if self.mode != "offline":
+        if self.mode == "online":
             try:
-                if wandb.login(prompt=False, verify=False):
-                    self._run = start(mode="online", id=run_id, resume="allow" if run_id else None)
-                    logger.info("Uploading to wandb: %s. The wandb mode offline keeps a run local.", self._run.url)
-                elif self.mode == "online":
+                if not wandb.login(prompt=False, verify=False):
                     raise InputError("wandb is not logged in. Run `wandb login`, or choose the wandb mode offline.")
+                self._run = start(mode="online", id=run_id, resume="allow" if run_id else None)
             except wandb.Error as error:
-                if self.mode == "online":
-                    raise InputError(
-                        f"wandb cannot upload: {error}\nThe wandb mode offline needs no server."
-                    ) from error
-                logger.warning("wandb cannot upload, so this run is kept offline: %s", error)
-        self.mode = "offline" if self._run is None else "online"
-        if self._run is None and run_id:
+                raise InputError(f"wandb cannot upload: {error}\nThe wandb mode offline needs no server.") from error
+            logger.info("Uploading to wandb: %s", self._run.url)
+        elif run_id:
             _remove_empty_runs(out, run_id)
             self._run = start(mode="offline", group=run_id, id=f"{run_id}-{secrets.token_hex(4)}")
-        elif self._run is None:
+        else:
             self._run = start(mode="offline")
         # wandb drops a row whose own step is below the last, as after a resume. A step that is a metric may repeat.
         self._run.define_metric("*", step_metric="step")
@@ -154,7 +149,11 @@ class Tracker:
         run, self._run = self._run, None
         with self._cleanup:
             if run is not None:
+                folder = Path(run.dir).parent
                 run.finish(exit_code=int(failed))
+                if self.mode == "offline":
+                    sync = terminal.command_line(["wandb", "sync", str(folder)])
+                    logger.info("Nothing went to wandb. --wandb online uploads a run; to upload this one: %s", sync)
 
     def __enter__(self) -> Self:
         return self

@@ -152,8 +152,6 @@ def export(name: str | Path, out: Path, format: str) -> None:
         raise unknown("format", format, formats)
     if out.suffix != ".safetensors":
         raise InputError(f"--out names a .safetensors file, not {out}.")
-    if out.exists():
-        raise InputError(f"{out} exists, and weights are never overwritten. Delete it, or choose another --out.")
     folder, trained = _opened(name)
     BACKBONES[_record_of(folder).backbone].export(folder, trained, format, out)
 

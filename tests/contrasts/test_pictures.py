@@ -298,3 +298,25 @@ def test_an_unsigned_32_bit_tiff_shows_its_greys(tmp_path, brightest):
 def test_a_dark_16_bit_picture_stays_dark(tmp_path):
     Image.fromarray(GREYS.astype(np.uint16)).save(tmp_path / "x.pgm")
     assert open_picture(tmp_path / "x.pgm").pixels.max() == 1
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".png", ".webp", ".avif", ".tif"])
+def test_a_file_of_several_frames_is_refused(suffix, tmp_path):
+    path = tmp_path / f"clip{suffix}"
+    Image.new("RGB", (16, 16), "red").save(path, save_all=True, append_images=[Image.new("RGB", (16, 16), "blue")])
+    with Image.open(path) as opened:
+        for source in path, opened:
+            with pytest.raises(InputError, match=f"clip{suffix} is an animation"):
+                open_picture(source)
+
+
+@pytest.mark.parametrize("format_", ["MPO", "TIFF"])
+def test_a_phones_gain_map_and_a_tiffs_thumbnail_are_no_frames(format_, tmp_path):
+    small = Image.new("RGB", (4, 4), "blue")
+    small.encoderinfo = {"tiffinfo": {254: 1}}
+    Image.new("RGB", (16, 16), "red").save(tmp_path / "photo", format_, save_all=True, append_images=[small])
+    with Image.open(tmp_path / "photo") as opened:
+        assert opened.n_frames == 2
+    pixels = open_picture(tmp_path / "photo").pixels
+    assert pixels.shape == (16, 16, 3)
+    assert pixels[..., 0].min() > 250

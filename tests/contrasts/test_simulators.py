@@ -101,6 +101,34 @@ def test_a_worker_that_dies_is_named_and_leaves_no_folder(cli, tmp_path):
     assert (done.code, "died" in done.err, (tmp_path / "data").exists()) == (2, True, False)
 
 
+def simulator(folder, line):
+    """The name of one that first runs this line."""
+    imports = "import os, sys, time\nfrom tests.support.lamps import lamps\n"
+    (folder / "sim.py").write_text(f"{imports}def f(seed, do):\n    {line}\n    return lamps(seed, do)\n")
+    return f"{folder / 'sim.py'}:f"
+
+
+def test_a_simulator_that_exits_is_a_failure(cli, tmp_path):
+    done = cli("check", simulator(tmp_path, "sys.exit()"))
+    assert done.code == 2
+    assert "raised SystemExit" in done.err and "sim.py, line 4" in done.err
+
+
+def test_a_simulator_that_prints_leaves_the_json_whole(tmp_path):
+    name = simulator(tmp_path, "print('in Python'), os.write(1, b'in C')")
+    done = subprocess.run([sys.executable, "-m", "mvalign", "check", name, "--json"], capture_output=True, text=True)
+    assert json.loads(done.stdout)["problems"] == []
+    assert "in Python" in done.stderr and "in C" in done.stderr
+
+
+def test_a_simulator_that_hangs_is_stopped_and_the_place_is_shown(tmp_path):
+    command = [sys.executable, "-m", "mvalign", "check", simulator(tmp_path, "time.sleep(100)")]
+    environment = os.environ | {"MVALIGN_SIMULATOR_TIMEOUT": "2"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert "hung there for 2 seconds" in done.stderr and 'sim.py", line 4' in done.stderr
+
+
 def test_what_names_a_function(tmp_path):
     (tmp_path / "odd.py:name").mkdir()
     assert all(map(names_a_function, ["sim.py:f", r"C:\work\sim.py:f", "pkg.sim:f", "sim.py"]))

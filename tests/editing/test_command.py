@@ -148,6 +148,23 @@ def test_pictures_in_a_format_that_is_not_read_are_mentioned(cli, frame, tmp_pat
         assert "Passed over 1 file" in run.err and "IMG_1.HEIC" in run.err
 
 
+def test_each_picture_of_a_folder_gets_the_notes_that_it_gets_alone(cli, frame, tmp_path):
+    words = "--set", "opponent_does_block=1"
+    alone = [line for line in cli("edit", "--image", frame, *words).out.splitlines() if line.startswith("Note: ")]
+    together = cli("edit", "--image", tmp_path, *words).out
+    assert alone
+    assert all(f"Note on {frame}: {line.removeprefix('Note: ')}" in together for line in alone)
+
+
+def test_an_animation_is_refused_and_nothing_is_written(cli, frame, tmp_path):
+    first = Image.open(frame)
+    first.save(tmp_path / "clip.gif", save_all=True, append_images=[first.rotate(180)])
+    run = cli("edit", "--image", tmp_path / "clip.gif", "--set", "shield=1")
+    assert run.code == 2
+    assert "clip.gif is an animation" in run.err
+    assert not list(tmp_path.glob("*.edited.*"))
+
+
 def test_a_pattern_passes_earlier_edits_over(cli, frame, tmp_path):
     shutil.copy(frame, tmp_path / "y.png")
     for _ in range(2):

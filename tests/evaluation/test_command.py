@@ -14,7 +14,7 @@ import pytest
 from PIL import Image, ImageOps
 from pytest import approx
 
-from mvalign import InputError
+from mvalign import InputError, outputs
 from mvalign.evaluation import evaluate, judge, tables
 from mvalign.evaluation.verdict import verdicts
 from mvalign.examples.battle_eval import battle
@@ -127,6 +127,7 @@ def test_a_full_disk_leaves_the_earlier_evaluation_whole(name, monkeypatch, tmp_
     earlier = dict.fromkeys(["metrics.json", "edits.csv", "report.html"], "earlier")
     for file, text in earlier.items():
         (tmp_path / file).write_text(text)
+        outputs.record([tmp_path / file])
     result = evaluate(duel.copies, duel.Duels(range(2)), sample=0, judge_steps=0)
     monkeypatch.setattr(Path, "write_bytes", write_bytes)
     monkeypatch.setattr(Page, "html", lambda page: page.title)
@@ -207,7 +208,10 @@ def test_any_tools_finished_edits_are_scored(cli, folder, edits, tmp_path):
 )
 def test_bad_input_is_named_and_nothing_is_written(cli, model, folder, edits, tmp_path, words, message):
     words = [word.format(edits=edits, data=folder, model=model) for word in words.split()]
-    run = cli("eval", "--out", tmp_path / "out", *QUICK, *words)
+    for flag, value in zip(("--out", *QUICK[::2]), (tmp_path / "out", *QUICK[1::2]), strict=True):
+        if flag not in words:
+            words += [flag, value]
+    run = cli("eval", *words)
     assert (run.code, run.out) == (2, "")
     assert message in run.err
     assert not ((tmp_path / "out").exists() or (folder / "out").exists())

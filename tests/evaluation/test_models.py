@@ -10,6 +10,7 @@ from pytest import approx
 
 from mvalign import Editor, InputError
 from mvalign.contrasts.contrast import Contrast
+from mvalign.contrasts.pictures.digests import contrast_digest
 from mvalign.contrasts.prompt import Prompt
 from mvalign.evaluation import Testbed, evaluate, truth
 from mvalign.evaluation.judge import judge_for
@@ -61,7 +62,7 @@ def test_the_three_modes_score_what_the_editor_gives_its_users(editor, testbed):
 
 
 def test_exogenous_distance_and_power_are_those_of_the_inverted_seeds(editor):
-    source = duel.Duels([2])
+    source = duel.Duels([1002])
     found = evaluate(editor, source).metrics["table4"]["scores"][PAPERS_METHOD]
     first, second = (editor.seeds(world.picture[None], [Prompt(world.state)], 3) for world in source[0].worlds)
     assert found["exogenous_distance"] == approx((first - second).square().mean().item(), rel=1e-4)
@@ -84,18 +85,26 @@ def test_stable_diffusion_is_scored_beside_a_pocket_model_and_its_vae(editor, te
 def test_a_model_is_scored_on_what_it_did_not_train_on(editor, folder):
     metrics = evaluate(editor, folder, **QUICK).metrics
     assert (metrics["data"]["contrasts"], metrics["data"]["trained_on"]) == (4, {editor.name: 0})
-    assert metrics["warnings"] == ["36 contrasts left out: a model trained on them."]
+    assert metrics["warnings"] == ["36 contrasts left out: a model trained on them. Scored on 4 unseen contrasts."]
 
 
 @pytest.mark.parametrize("as_folder", [True, False])
-def test_scoring_on_training_contrasts_is_detected_under_any_name_and_size(editor, tmp_path, as_folder):
+def test_training_contrasts_are_left_out_under_any_name_and_size(editor, tmp_path, as_folder):
     source = duel.Duels([*range(40), 500, 501])
     if as_folder:
         large = [[replace(w, picture=w.picture.repeat(2, 0).repeat(2, 1)) for w in c.worlds] for c in source]
         source = duel.write(tmp_path, (Contrast(f"new{n}", tuple(w)) for n, w in enumerate(large)), lambda _: "test")
     result = evaluate(editor, source, **QUICK)
-    assert result.metrics["data"]["trained_on"] == {editor.name: 36}
-    assert "trained on 36 of these 42 contrasts" in result.page().blocks[0].text
+    assert (result.metrics["data"]["contrasts"], result.metrics["data"]["left_out_as_seen"]) == (6, 36)
+    assert "Scored on 6 unseen contrasts" in result.page().html()
+
+
+@pytest.mark.parametrize("as_folder", [True, False])
+def test_data_with_nothing_unseen_is_refused(editor, tmp_path, as_folder):
+    seen = editor.model.trained_on()
+    source = duel.Duels([seed for seed in range(8) if contrast_digest(duel.Duels([seed])[0]) in seen])
+    with pytest.raises(InputError, match="all were trained on"):
+        evaluate(editor, duel.write(tmp_path, source) if as_folder else source, **QUICK)
 
 
 def test_a_value_that_a_model_never_saw_is_left_out_and_counted(editor, testbed):

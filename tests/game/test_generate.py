@@ -59,7 +59,8 @@ def test_the_same_command_again_is_done_and_any_other_is_refused(cli, tmp_path):
     again = cli(*words)
     assert (again.code, "already holds" in again.err) == (0, True)
     for other in ("--seed", 1), ("--count", 3), ("--count", 1), ("--size", 128), ("--impact", "equilibrium"):
-        refused = cli(*words, *other)
+        options = dict([("--count", 2), ("--size", 64), other])
+        refused = cli("generate", "--out", tmp_path, *(f"{flag}={value}" for flag, value in options.items()))
         assert (refused.code, "not empty" in refused.err) == (2, True)
     assert contents(tmp_path) == before
 

@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from mvalign import Editor, InputError, devices
-from mvalign.cli.options import command_line
 from mvalign.contrasts.pictures import save_picture
 from mvalign.contrasts.prompt import Prompt
 from mvalign.game import GameContrasts
 from mvalign.networks.pocket.network import PocketNetwork
 from mvalign.storage import model_folder
+from mvalign.terminal import command_line
 from tests.support.miniature import miniature_checkpoint
 from tests.support.training import pocket, quick_collections  # noqa: F401
 

@@ -1,8 +1,15 @@
-import logging
+import gzip
+import json
 import os
+import shlex
 import shutil
+import socket
+import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -10,6 +17,7 @@ from PIL import Image
 
 from mvalign import InputError
 from mvalign.reporting.tracking import Tracker
+from tests.support.training import pocket
 from tests.support.wandb_log import read_run, read_runs
 
 
@@ -50,20 +58,68 @@ def fake_wandb(monkeypatch):
     return fake
 
 
-@pytest.mark.parametrize(("logged_in", "mode"), [(True, "online"), (False, "offline")])
-def test_auto_uploads_only_when_logged_in_and_says_so(logged_in, mode, fake_wandb, tmp_path, caplog):
-    fake_wandb.login.return_value = logged_in
-    with caplog.at_level(logging.INFO, "mvalign"), Tracker(tmp_path, "train") as tracker:
-        assert os.environ["WANDB_ERROR_REPORTING"] == "false"
-    fake_wandb.login.assert_called_once_with(prompt=False, verify=False)
-    assert tracker.mode == fake_wandb.init.call_args.kwargs["mode"] == mode
-    assert ("Uploading" in caplog.text) == logged_in
+@pytest.fixture
+def server():
+    """A stand-in for wandb, on this machine. It keeps the body of each request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            bodies.append(gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body)
+            data = {}
+            if b"upsertBucket" in bodies[-1]:
+                project = {"name": "mvalign", "entity": {"name": "me"}}
+                data = {"upsertBucket": {"bucket": {"id": "1", "name": "run", "project": project}}}
+            if b"createRunFiles" in bodies[-1]:
+                data = {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []}}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": data}).encode())
+
+        do_GET = do_PUT = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    bodies = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{listening.server_port}", bodies=bodies)
+        listening.shutdown()
 
 
-def test_auto_goes_offline_when_the_server_does_not_answer(fake_wandb, tmp_path):
-    fake_wandb.init.side_effect = [ConnectionError("timed out"), mock.MagicMock()]
+@pytest.mark.parametrize("asked", [False, True])
+def test_someone_who_is_logged_in_uploads_only_by_asking(asked, server, tmp_path):
+    login = {"WANDB_BASE_URL": server.url, "WANDB_API_KEY": "0" * 40, "WANDB_MODE": "online", "no_proxy": "127.0.0.1"}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")} | login
+    words = [word for word in pocket(tmp_path, "--steps", 1, "reader.steps=0") if word != "wandb=off"]
+    if asked:
+        words += ["--wandb", "online"]
+    command = [sys.executable, "-m", "mvalign", *map(str, words)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    sent = b"".join(server.bodies)
+    if asked:
+        assert b"upsertBucket" in sent and b"loss" in sent
+        assert json.dumps(socket.gethostname()).encode() not in sent
+        assert "Uploading to wandb" in done.stderr
+    else:
+        assert not server.bodies
+        assert shlex.join(["wandb", "sync", str(*tmp_path.glob("wandb/offline-run-*"))]) in done.stderr
+
+
+def test_online_is_refused_when_the_server_does_not_answer(fake_wandb, tmp_path):
+    fake_wandb.init.side_effect = ConnectionError("timed out")
+    with pytest.raises(InputError, match="cannot upload: timed out"):
+        Tracker(tmp_path, "train", mode="online")
+
+
+def test_auto_looks_for_no_login_and_reports_no_errors(fake_wandb, tmp_path):
+    fake_wandb.init.return_value.dir = "files"
     with Tracker(tmp_path, "train") as tracker:
-        assert tracker.mode == "offline"
+        assert os.environ["WANDB_ERROR_REPORTING"] == "false"
+    fake_wandb.login.assert_not_called()
+    assert tracker.mode == fake_wandb.init.call_args.kwargs["mode"] == "offline"
 
 
 def test_online_without_a_login_and_a_misspelt_mode_are_refused(fake_wandb, tmp_path):

@@ -104,7 +104,9 @@ def test_load_lora_weights_opens_the_kohya_file_of_a_run_and_of_a_checkpoint(fam
     early, drawings = model / "checkpoints/denoiser-000000002.safetensors", [stock(pipeline)]
     for name, source in {"last": model, "early": early}.items():
         file = tmp_path / f"{name}.safetensors"
-        assert cli("export", source, "--format", "kohya", "--out", file).code == 0
+        file.write_text("mine")
+        for words in ["--force"], []:
+            assert cli("export", source, "--format", "kohya", "--out", file, *words).code == 0
         keys = load_file(file).keys()
         assert f"lora_unet_{block}_transformer_blocks_0_attn1_to_out_0.lora_up.weight" in keys
         assert all(re.fullmatch(r"lora_unet_\w+\.(alpha|lora_(up|down)\.weight)", key) for key in keys)
@@ -133,7 +135,7 @@ def test_load_lora_weights_opens_the_kohya_file_of_a_run_and_of_a_checkpoint(fam
 def test_what_cannot_be_exported_is_explained(model, words, message, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.safetensors").write_text("mine")
-    result = cli("export", model(), "--out", "x.safetensors", *words)
+    result = cli("export", model(), *words, *([] if "--out" in words else ["--out", "x.safetensors"]))
     assert result.code == 2 and message in result.err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

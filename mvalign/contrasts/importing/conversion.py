@@ -64,7 +64,8 @@ def import_folder(
     for root in found.roots:
         if out.resolve().is_relative_to(root.resolve()):
             raise InputError(f"{out} is inside {root}. Write the new folder elsewhere.")
-    with FolderWriter(out, table="metadata.jsonl") as writer, terminal.progress() as bar:
+    command = repr(("import", [root.resolve() for root in found.roots], size, limit, columns, instruction))
+    with FolderWriter(out, table="metadata.jsonl", command=command) as writer, terminal.progress() as bar:
         examples = itertools.islice(found.examples, limit)
         for example in bar.track(examples, min(found.total, limit or found.total), description="Importing"):
             pictures = _decoded(example, result)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.formats import MODES, kept_metadata
@@ -23,7 +24,9 @@ logger = logging.getLogger(__name__)
 
 MAX_PIXELS = 64_000_000
 _READ = (*MODES, "JPEG2000", "QOI", "ICO")
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, struct.error)
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, TypeError, struct.error)
+_SUBFILE_TYPE = 254
+_THUMBNAIL_OR_MASK = 0b101
 _WARNING_FILTERS = threading.Lock()
 Source = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -102,6 +105,21 @@ def _too_large(name: str) -> InputError:
     return InputError(f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
+def _has_several_frames(image: Image.Image) -> bool:
+    """Not counting what comes with one picture: a phone's depth or gain map (MPO), and a TIFF's thumbnails."""
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return False
+    if not isinstance(image, TiffImageFile):
+        return True
+    shown = image.tell()
+    kinds = []
+    for page in range(image.n_frames):
+        image.seek(page)
+        kinds.append(image.tag_v2.get(_SUBFILE_TYPE, 0))
+    image.seek(shown)
+    return sum(not kind & _THUMBNAIL_OR_MASK for kind in kinds) > 1
+
+
 def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Picture:
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
@@ -111,9 +129,15 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
     # Pillow has no mode for 16-bit colour. Only its plan for decoding the file shows that it drops the lower bits.
     deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
     try:
+        several = _has_several_frames(image)
         image.load()
         upright = in_working_mode(as_stored(ImageOps.exif_transpose(image), image))
     except _DAMAGE as error:
         raise InputError(f"{name} is damaged: {error}.") from None
+    if several:
+        raise InputError(
+            f"{name} is an animation, or has several pages, and all but one frame would be lost. "
+            "Save the frames that you want as pictures of their own."
+        )
     upright.info = kept_metadata(upright)
     return Picture(flattened(upright), upright, name, lossy, deep, image.format)

@@ -1,9 +1,11 @@
 """One call of a user's simulator, with its answer checked."""
 
+import faulthandler
 import functools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +35,8 @@ class Call:
     """With a function's name in place of the function, it can be sent to a worker."""
 
     function: str | Function
+    seconds: float | None = None
+    """A longer call ends its process, so only a worker has a limit."""
 
     @property
     def name(self) -> str:
@@ -40,9 +44,9 @@ class Call:
 
     def __call__(self, seed: int, do: Mapping[str, Any]) -> World:
         """The state has the simulator's own names and values."""
-        function = _loaded(self.function) if isinstance(self.function, str) else self.function
         who = f"{self.name}({seed}, {dict(do)})"
-        with users_code(who):
+        with users_code(who), _time_limit(self.seconds):
+            function = _loaded(self.function) if isinstance(self.function, str) else self.function
             answer = function(seed, dict(do))
         picture, state = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (None, None)
         if not (isinstance(picture, Image.Image | np.ndarray) and isinstance(state, Mapping)):
@@ -54,6 +58,19 @@ class Call:
                     f"{who} has a variable called {name}, which a contrast folder needs itself. Rename it."
                 )
         return World(np.array(open_picture(picture).pixels), plain, tuple(do))  # An engine may reuse its buffer.
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    """It shows where the call hangs, and also stops one that hangs in C."""
+    if seconds is None:
+        yield
+        return
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _kinds(answer: object) -> str:

@@ -1,5 +1,6 @@
 """Where a simulator runs. An engine's libraries can crash a process that also holds torch, so by default none does."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import cache, partial
@@ -7,6 +8,16 @@ from typing import Any, NamedTuple
 
 from mvalign import workers
 from mvalign.errors import InputError
+
+TIMEOUT = "MVALIGN_SIMULATOR_TIMEOUT"
+
+
+def timeout() -> int:
+    """The seconds that one call may take in a worker."""
+    text = os.environ.get(TIMEOUT) or "60"
+    if not (text.isdecimal() and 1 <= int(text) <= 10**6):
+        raise InputError(f"{TIMEOUT} takes a whole number of seconds, from 1 to 1,000,000, not {text!r}.")
+    return int(text)
 
 
 class Order(NamedTuple):
@@ -38,5 +49,8 @@ class Runner:
         try:
             return action()
         except BrokenExecutor:
-            advice = 'It may have crashed or lacked memory. A script needs `if __name__ == "__main__":` for workers.'
-            raise InputError(f"A worker that ran {self.name} died. {advice}") from None
+            raise InputError(
+                f"A worker that ran {self.name} died. If a Timeout is shown above, a call hung there for {timeout()} "
+                f"seconds; {TIMEOUT} allows more. Otherwise it crashed or lacked memory, or your script needs "
+                '`if __name__ == "__main__":`.'
+            ) from None

@@ -14,7 +14,7 @@ from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.simulation.calling import Call, Function
 from mvalign.contrasts.simulation.drawing import Drawing, seed_of
 from mvalign.contrasts.simulation.fresh import FreshContrasts, ReadAhead
-from mvalign.contrasts.simulation.running import Runner
+from mvalign.contrasts.simulation.running import Runner, timeout
 from mvalign.contrasts.writer import FolderWriter, save_contrast
 from mvalign.errors import InputError
 
@@ -32,8 +32,11 @@ class Simulator:
             processes = min(4, max(1, workers.cores() // 2))
         if processes < 0:
             raise InputError(f"The number of workers is 0 or more, not {processes}.")
-        call = Call(function)
-        self.name, self.runner = call.name, Runner(call.name, processes if isinstance(function, str) else 0)
+        if not isinstance(function, str):
+            processes = 0
+        call = Call(function, timeout() if processes else None)
+        self.name = call.name
+        self.runner = Runner(call.name, processes)
         self.drawing: Drawing = self.runner.order(Drawing.of, call).result()
         for name in self.drawing.ignored:
             log.info("%s ignores an intervention on %s, so that is only ever an effect.", self.name, name)
@@ -62,14 +65,15 @@ class Simulator:
     def _write(self, out: Path, stream: str, numbers: range, split: Callable[[int], str | None]) -> None:
         edges: dict[tuple[str, str], None] = {}
         source = ReadAhead(self.drawing, self.runner, stream, numbers.stop)
-        with FolderWriter(out) as writer, terminal.progress() as bar:
+        command = repr((self.name, stream, numbers))
+        with FolderWriter(out, command=command, texts=["graph.json"]) as writer, terminal.progress() as bar:
             for place, number in enumerate(bar.track(numbers, description=f"Running {self.name}")):
                 first, second = worlds = source[number]
                 (cause,) = second.intervened
                 edges |= {(cause, name): None for name, value in first.state.items() if second.state[name] != value}
                 writer.add(save_contrast(out, place, Contrast(f"seed-{seed_of(stream, number)}", worlds), split(place)))
             links = [{"source": cause, "target": effect} for cause, effect in edges if cause != effect]
-            files.write_text(out / "graph.json", json.dumps({"links": links}, indent=1) + "\n")
+            writer.texts["graph.json"] = json.dumps({"links": links}, indent=1) + "\n"
 
 
 def _numbers(count: int, seed: int) -> range:
