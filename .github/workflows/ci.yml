@@ -14,8 +14,6 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0  # The tests run the first release.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -1,0 +1,41 @@
+"""Model folders and checkpoints that a release wrote open, edit alike and go on training."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mvalign import Editor
+from tests.stored.write import LATER_RUNS, RUNS, distance, edits, last_checkpoint
+from tests.support.training import quick_collections  # noqa: F401
+
+STORED_RUNS = [("d5d091f", name) for name in RUNS] + [("46ce61e", name) for name in RUNS | LATER_RUNS]
+
+
+@pytest.mark.parametrize(("release", "name"), [*STORED_RUNS, ("46ce61e", "with-sampler")])
+def test_a_model_opens_and_edits_alike(unpack, release, name):
+    """Another processor rounds differently, which may tip a few pixels over a threshold."""
+    expected = unpack(release)["models"][name]
+    pictures, states = edits(name, expected["folder"], expected["change"])
+    with np.load(f"{name}.npz") as stored:
+        assert len(stored) >= 4
+        for method, picture in stored.items():
+            differs = np.abs(pictures[method].astype(int) - picture).max(-1) > 2
+            assert differs.mean() < 0.02, method
+            assert states[method] == expected["states"][method]
+
+
+@pytest.mark.parametrize(("release", "name"), STORED_RUNS)
+def test_a_run_goes_on_from_its_checkpoint(unpack, cli, release, name):
+    """Its weights move about as far as the release moved them. They need not arrive at the same bits."""
+    expected = unpack(release)["models"][name]
+    task = expected["task"]
+    step, before = last_checkpoint(name, task)
+    result = cli("train", *expected["more"], "--out", name)
+    assert result.code == 0, result.err
+    assert f"{task}: resuming from step {step}" in result.err
+    later_step, after = last_checkpoint(name, task)
+    assert later_step > step
+    assert 0.5 < distance(before, after) / expected["moved"] < 2
+    assert Path(name, "mvalign.json").exists()
+    assert set(Editor.load(name, "cpu").methods) >= {method.split()[0] for method in expected["states"]}
