@@ -244,7 +244,3 @@ class CausalModel:
             return CausalModel(*parts)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-
-
-# Programs import these as the functions of `mvalign.causal.storage`.
-load, save, to_json = CausalModel.load, CausalModel.save, CausalModel.to_json

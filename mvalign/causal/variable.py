@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from mvalign.causal import spelling
 from mvalign.causal.formula import Formula
 from mvalign.causal.node import Floats, Node, Worlds
-from mvalign.causal.node import State as State  # Programs import it from here.
-from mvalign.causal.spelling import plain as plain  # Likewise.
 from mvalign.errors import InputError, unknown
 
 

@@ -40,7 +40,8 @@ def command(
     from mvalign.contrasts.simulation import Simulator
     from mvalign.game import GameContrasts
     from mvalign.game.benchmark import write_benchmark
-    from mvalign.game.generate import cores, generate
+    from mvalign.game.generate import generate
+    from mvalign.workers import cores
 
     check_out_folder(out)
     options = {"count": count, "seed": seed, "mechanic": mechanic, "level": level, "size": size, "impact": impact}

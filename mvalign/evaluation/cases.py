@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -27,43 +26,22 @@ from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Testbed:
     """Contrasts to score on, and what only their maker can add."""
 
     __test__ = False
 
     source: ContrastSource
-    name: str
-    judge_data: ContrastSource | None
+    name: str = "contrasts"
+    judge_data: ContrastSource | None = None
     """What the judge trains on. By default, a folder's training split, less what is scored."""
-    trials: Sequence[ContrastSource]
+    trials: Sequence[ContrastSource] = ()
     """Instances of the causal statements. By default, those among the scored edits."""
-    render: Callable[[str, State], Pixels] | None
+    render: Callable[[str, State], Pixels] | None = None
     """Draws any state in the scene of the contrast with this id, for the oracle."""
-    training_pairs: ContrastSource | None
+    training_pairs: ContrastSource | None = None
     """What the baselines go by. By default, a folder's training split, less what is scored."""
-
-    def __init__(
-        self,
-        source: ContrastSource,
-        name: str = "contrasts",
-        judge_data: ContrastSource | None = None,
-        trials: Sequence[ContrastSource] = (),
-        render: Callable[[str, State], Pixels] | None = None,
-        *,
-        lessons: ContrastSource | EllipsisType | None = ...,
-        training_pairs: ContrastSource | None = None,
-    ) -> None:
-        if lessons is not ...:
-            judge_data = lessons
-        vars(self).update(source=source, name=name, judge_data=judge_data, trials=trials, render=render)
-        vars(self).update(training_pairs=training_pairs)
-
-    @property
-    def lessons(self) -> ContrastSource | None:
-        """An older name of `judge_data`, also as a keyword."""
-        return self.judge_data
 
     @staticmethod
     def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":

@@ -18,7 +18,6 @@ from mvalign.contrasts.captions import caption
 from mvalign.contrasts.writer import FolderWriter, Row, picture_name, save_contrast
 from mvalign.errors import InputError, require
 from mvalign.game.source import GameContrasts
-from mvalign.workers import cores as cores  # Programs import it from here.
 from mvalign.workers import pool as worker_pool
 
 logger = logging.getLogger(__name__)

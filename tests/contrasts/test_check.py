@@ -7,9 +7,10 @@ from PIL import Image
 
 from mvalign import InputError
 from mvalign.causal import CausalModel, Variable
+from mvalign.causal.spelling import numbers
 from mvalign.contrasts.checking.check import check
 from mvalign.contrasts.tables import columns
-from mvalign.contrasts.tables.bins import numbers, parse_bins
+from mvalign.contrasts.tables.bins import parse_bins
 
 
 def found(toy, bins=None):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.causal.spelling import numbers as numbers  # Programs import it from here.
 from mvalign.contrasts.problems import quoted
 from mvalign.errors import InputError
 
