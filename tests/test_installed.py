@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.support import system
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -20,17 +22,18 @@ def run(*words, **options):
     return done.stdout
 
 
-@pytest.mark.skipif(
-    not (shutil.which("make") and (ROOT / ".venv" / ".product").exists()), reason="needs the .venv of `make test`"
-)
+@pytest.mark.skipif(not (ROOT / ".venv" / ".product").exists(), reason="needs the .venv of `make test`")
 def test_the_readmes_first_lines_run_as_printed(tmp_path):
+    system.program("make")
     for name in "Makefile", "pyproject.toml", "constraints.txt":
         shutil.copy2(ROOT / name, tmp_path)
     (tmp_path / ".venv").symlink_to(ROOT / ".venv")
     screen = (ROOT / "README.md").read_text(encoding="utf-8").split("\n## ")[0]
     lines = [line for block in re.findall(r"```bash\n(.*?)```", screen, re.DOTALL) for line in block.splitlines()]
     assert [line.split("#")[0].strip() for line in lines[:2]] == ["make demo", "make test"]
-    printed = run("bash", "-ec", "\n".join([lines[0], *lines[2:]]), cwd=tmp_path)  # `make test` is running.
+    printed = run(
+        system.program("bash"), "-ec", "\n".join([lines[0], *lines[2:]]), cwd=tmp_path
+    )  # `make test` is running.
     assert "opponent_has_shield: 0 -> 1" in printed
     before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
     assert 0 < (before != after).any(-1).mean() < 0.2
@@ -43,6 +46,7 @@ def test_an_installed_package_demos_edits_and_trains(route, tmp_path):
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
         source = next((tmp_path / "dist").glob("*.whl"))
     elif (ROOT / ".git").exists():
+        system.program("git")
         source = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("needs a git checkout")

@@ -15,6 +15,7 @@ from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.simulation import Simulator, names_a_function
+from tests.support import system
 from tests.support.lamps import lamps
 
 LAMPS = "tests.support.lamps:lamps"
@@ -141,7 +142,10 @@ def test_the_mujoco_example_trains_and_is_scored(tmp_path):
     score = "eval", *data, "--model", "model", "--limit", "3", "--sample", "0", "--judge-steps", "0", "--wandb", "off"
     code = f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
     code += " try: main(words)\n except SystemExit as stop: assert not stop.code"
-    environment = os.environ | {"MUJOCO_GL": "osmesa"} if sys.platform == "linux" else None
+    environment = dict(os.environ)
+    if sys.platform == "linux":
+        system.library("OSMesa", "libosmesa6")
+        environment["MUJOCO_GL"] = "osmesa"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     metrics = json.loads((tmp_path / "runs/eval/metrics.json").read_text())

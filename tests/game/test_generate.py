@@ -1,7 +1,6 @@
 import csv
 import json
 import multiprocessing
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from mvalign.game import BATTLE, GameContrasts, render
 from mvalign.game import generate as generating
 from mvalign.game.benchmark import BENCHMARKS, write_benchmark
 from mvalign.game.generate import generate
+from tests.support import system
 
 
 def contents(folder):
@@ -156,9 +156,8 @@ def filmed(tmp_path_factory):
     return out
 
 
-@pytest.mark.skipif(not shutil.which("ffprobe"), reason="ffprobe is not installed")
 def test_ffprobe_confirms_the_format_of_clips(filmed):
-    words = ["ffprobe", "-v", "error", "-of", "json", "-show_streams", "-show_format"]
+    words = [system.program("ffprobe"), "-v", "error", "-of", "json", "-show_streams", "-show_format"]
     found = json.loads(subprocess.check_output([*words, filmed / "clips/battle_000001-7.mp4"]))
     (stream,) = found["streams"]
     wanted = {"codec_name": "h264", "pix_fmt": "yuv420p", "width": 512, "height": 512, "avg_frame_rate": "50/1"}

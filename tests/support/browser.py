@@ -1,11 +1,12 @@
 """A real browser for tests: playwright driving the Chromium on the PATH, which can reach this machine only."""
 
-import shutil
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+
+from tests.support import system
 
 PHONE = {"width": 375, "height": 740}
 DESKTOP = {"width": 1200, "height": 900}
@@ -27,9 +28,7 @@ def visit(target, *, viewport=DESKTOP, dark=False):
     `page.problems` lists script errors, and `page.outside` the URLs off this machine that it asked for, in vain.
     """
     sync_api = pytest.importorskip("playwright.sync_api")
-    executable = next(filter(None, map(shutil.which, _NAMES)), None)
-    if executable is None:
-        pytest.skip("needs Chromium on the PATH")
+    executable = system.program(*_NAMES)
     with sync_api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_ARGUMENTS)
         try:
