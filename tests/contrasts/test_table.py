@@ -95,12 +95,11 @@ def test_rows_are_lines_of_the_file(toy):
     assert ContrastFolder.open(toy.path).rows(0) == (4, 6)
 
 
-def test_windows_1252_is_read_with_a_warning(toy):
+def test_a_table_that_is_not_unicode_is_refused_at_its_first_such_row(toy):
     path = toy.path / "metadata.csv"
     path.write_bytes(path.read_text().replace("red", "doré").encode("cp1252"))
-    report = check(toy.path)
-    assert "doré" in report.counts()["hat"]
-    assert [(problem.kind, problem.row) for problem in report.problems] == [("encoding", 4)]
+    with pytest.raises(InputError, match=r"row 4: the text is not UTF-8\. Save it as UTF-8"):
+        ContrastFolder.open(toy.path)
 
 
 @pytest.mark.parametrize(

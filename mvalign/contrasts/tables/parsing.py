@@ -1,6 +1,5 @@
 """Reading `metadata.csv` or `metadata.jsonl` as people save them. Every cell stays text."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -23,12 +22,6 @@ MAX_COLUMNS = 256
 TABLES = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _UNNAMED = re.compile(r"(unnamed(_\d+)+)?")
 
 
@@ -69,7 +62,7 @@ def find_table(folder: Path) -> Path:
 
 def read_table(path: Path, problems: Problems) -> Table:
     """Faults of single rows go to `problems`. One that spoils the whole table is raised."""
-    lines = _lines(path, problems)
+    lines = _lines(path)
     table = _jsonl(lines, path, problems) if path.suffix.lower() == ".jsonl" else _csv(lines, path, problems)
     if not table.lines:
         raise InputError(f"{path} has no usable rows. It needs one for each picture.")
@@ -88,32 +81,23 @@ def _is_index(name: str, table: Table) -> bool:
     return (second and "index" in table.columns) or len(set(cells)) == len(cells)
 
 
-def _lines(path: Path, problems: Problems) -> Iterator[str]:
+def _lines(path: Path) -> Iterator[str]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Split the set.")
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook under another name. Save it as CSV.")
-    encoding = _encoding(content, path, problems)
-    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS + 1:
-        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split the set.")
-    return io.TextIOWrapper(io.BytesIO(content.replace(b"\r\r\n", b"\n")), encoding)
-
-
-def _encoding(content: bytes, path: Path, problems: Problems) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in content[:2]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    encoding = json.detect_encoding(content)  # UTF-8, UTF-16 or UTF-32, as for our JSON files.
     try:
         content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        if encoding != "utf-8-sig" or re.search(rb"[\0\x81\x8d\x8f\x90\x9d]", content):
-            raise InputError(f"{path} is not readable text at row {line}. Save it as UTF-8.") from None
-        message = "The table is not UTF-8 and was read as Windows-1252. If letters look wrong, save it as UTF-8."
-        problems.warn("encoding", message, line)
-        return "cp1252"
-    return encoding
+        row = len(content[: error.start + 1].splitlines())
+        raise InputError(
+            f'{path}, row {row}: the text is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in Excel).'
+        ) from None
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS + 1:
+        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split the set.")
+    return io.TextIOWrapper(io.BytesIO(content.replace(b"\r\r\n", b"\n")), encoding)
 
 
 def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
