@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import datasets  # noqa: F401  Its import is paid once, and is not a cost of loading.
 import numpy as np
 
 from mvalign.contrasts.checking.check import check

@@ -45,7 +45,7 @@ def main() -> None:
             with watched() as samples:
                 for item in captioned_tensors(ContrastFolder.open(folder).resized((512, 512))).shuffle(seed=0):
                     assert item["pixel_values"].shape == (2, 3, 512, 512)
-            stored = sum(path.stat().st_size for path in cache.rglob("*.arrow"))
+            stored = sum(path.stat().st_size for path in cache.rglob("*.rgb"))
             print(f"{pairs:>6,} pairs  cache {stored / 2**20:6,.0f} MiB  peak memory {max(samples) / 2**20:6,.0f} MiB")
 
 

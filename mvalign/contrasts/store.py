@@ -1,12 +1,11 @@
-"""A folder's pictures at a network's sizes, decoded once: a memory-mapped Arrow file with a row a contrast."""
+"""A folder's pictures at a network's sizes, decoded once into a memory-mapped file: one contrast after another."""
 
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator
-from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -20,11 +19,7 @@ from mvalign.contrasts.pictures.digests import picture_digest
 from mvalign.contrasts.pictures.scaling import Size, enlarged, fit
 from mvalign.errors import InputError
 
-if TYPE_CHECKING:
-    from datasets import Dataset
-
 _VERSION = 1
-_BATCH_BYTES = 16 * 2**20
 
 
 def decoded(report: Report, index: int) -> Pixels:
@@ -54,64 +49,47 @@ class PictureStore:
         if alike and size == (native[0] * factor, native[1] * factor) and size[0] <= own[0]:
             self._stored, self._factor = native, factor
         self.sizes = sizes
-        self._chunks: list[Any] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process maps the file again, and is not sent its content."""
-        return vars(self) | {"_chunks": []}
+        return {name: value for name, value in vars(self).items() if name != "_bytes"}
 
     def __getitem__(self, index: int) -> Pixels:
-        if not self._chunks:
-            self._chunks = self._open().data.column("pictures").chunks
-        (chunk, place), (width, height) = divmod(index, len(self._chunks[0])), self._size_of(index)
-        content = memoryview(self._chunks[chunk][place].as_buffer()).toreadonly()
-        return enlarged(np.frombuffer(content, np.uint8).reshape(-1, height, width, 3), self._factor)
+        width, height = self._size_of(index)
+        content = self._bytes[self._offsets[index] : self._offsets[index + 1]]
+        return enlarged(content.reshape(-1, height, width, 3), self._factor)
 
     def _size_of(self, index: int) -> Size:
         return self.sizes[index] if self.sizes else self._stored
 
-    def _open(self) -> "Dataset":
-        from datasets import Dataset
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Where each contrast starts in the file, and where the file ends."""
+        lengths = (3 * len(rows) * math.prod(self._size_of(index)) for index, rows in enumerate(self._report.members))
+        return list(itertools.accumulate(lengths, initial=0))
 
-        report = self._report
-        pictures = []
-        for rows in report.members:
-            pictures.append([facts.digest for facts in report.facts_of(rows)])
-        key = hashlib.sha256(repr((_VERSION, report.size, self.sizes or self._stored, pictures)).encode()).hexdigest()[
-            :32
-        ]
-        path = self._folder / f"{key}.arrow"
+    @cached_property
+    def _bytes(self) -> Pixels:
+        content = _VERSION, self._report.size, self.sizes or self._stored, self._digests()
+        path = self._folder / f"{hashlib.sha256(repr(content).encode()).hexdigest()[:32]}.rgb"
         with FileLock(path.with_suffix(".lock")):
-            with suppress(OSError, ValueError):  # Not there yet, or cut short by a power failure.
-                dataset = Dataset.from_file(str(path))
-                if len(dataset) == len(report.members):
-                    return dataset
-            for abandoned in path.parent.glob(f"{files.PARTIAL}*-{path.name}"):
-                abandoned.unlink()
-            self._write(path)
-        return Dataset.from_file(str(path))
+            if not (path.exists() and path.stat().st_size == self._offsets[-1]):  # A power failure can cut it short.
+                self._write(path)
+        return np.asarray(np.memmap(path, np.uint8, "r"))
+
+    def _digests(self) -> list[list[str]]:
+        return [[facts.digest for facts in self._report.facts_of(rows)] for rows in self._report.members]
 
     def _write(self, path: Path) -> None:
-        from datasets import Features, Value
-        from datasets.arrow_writer import ArrowWriter
-
-        report = self._report
-        batch = max(1, _BATCH_BYTES // (3 * math.prod(self._stored) * max(map(len, report.members))))
-        rows, features = self._rows(), Features({"pictures": Value("large_binary")})
-        try:
-            with (
-                files.atomic(path, durable=True) as scratch,
-                ArrowWriter(features=features, path=str(scratch)) as writer,
-            ):
-                while pictures := list(itertools.islice(rows, batch)):
-                    writer.write_batch({"pictures": pictures}, writer_batch_size=batch)
-                writer.finalize()
-        except OSError as error:
-            raise files.cache_error(path.parent, error) from None
-
-    def _rows(self) -> Iterator[bytes]:
-        def row(index: int) -> bytes:
+        def encoded(index: int) -> bytes:
             return fit(decoded(self._report, index), self._size_of(index)).tobytes()
 
+        for abandoned in path.parent.glob(f"{files.PARTIAL}*-{path.name}"):
+            abandoned.unlink()
+        indices = list(range(len(self._report.members)))
         large = math.prod(self._report.size or ()) >= 256 * 256
-        return map_with_progress(row, list(range(len(self._report.members))), "Caching pictures", threads=large)
+        try:
+            with files.atomic(path, durable=True) as scratch, scratch.open("wb") as file:
+                file.writelines(map_with_progress(encoded, indices, "Caching pictures", threads=large))
+        except OSError as error:
+            raise files.cache_error(path.parent, error) from None

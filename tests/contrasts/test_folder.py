@@ -1,6 +1,7 @@
 import os
 import pickle
 import shutil
+import tracemalloc
 from pathlib import Path
 from unittest import mock
 
@@ -119,11 +120,10 @@ def test_upscaled_art_has_its_native_size_and_the_same_digests(toy, cache):
     assert large.digests() == small.digests() == [contrast_digest(contrast) for contrast in large]
     for factor in 1, 3, 4:
         assert np.array_equal(stack(large.resized((24 * factor, 16 * factor))[3]), enlarged(pictures, factor))
-    assert len(list(cache.glob("*.arrow"))) == 1
+    assert len(list(cache.glob("*.rgb"))) == 1
 
 
-def test_the_cache_serves_what_the_files_hold_across_batches(toy, cache, monkeypatch):
-    monkeypatch.setattr(store, "_BATCH_BYTES", 700)
+def test_the_cache_serves_what_the_files_hold(toy, cache):
     toy.change(4, contrast="000", intervened="hat")
     folder = ContrastFolder.open(toy.path)
     for size in (12, 8), (6, 4), (20, 20):
@@ -132,11 +132,12 @@ def test_the_cache_serves_what_the_files_hold_across_batches(toy, cache, monkeyp
         assert all(np.array_equal(stack(view[i]), fit(stack(folder[i]), size)) for i in range(len(folder)))
     assert [len(contrast.worlds) for contrast in view.subset([0, 1, 2])] == [3, 1, 2]
     assert np.array_equal(stack(pickle.loads(pickle.dumps(view))[-1]), stack(view[-1]))
+    assert view[0].worlds[0].picture.tobytes() not in pickle.dumps(view)
 
 
 def test_the_cache_is_found_by_content_and_mends_itself(toy, cache, monkeypatch):
     ContrastFolder.open(toy.path).resized((12, 8))[0]
-    (path,) = cache.glob("*.arrow")
+    (path,) = cache.glob("*.rgb")
     copy = shutil.copytree(toy.path, toy.path.with_name("copy"))
     with monkeypatch.context() as patch:
         patch.setattr(store, "decoded", None)
@@ -152,16 +153,16 @@ def test_a_picture_that_changes_after_the_check_never_enters_the_cache(toy, cach
     Image.fromarray(toy.picture(99, 0)).save(toy.path / "images/5_0.png")
     with pytest.raises(InputError, match=r"5_0\.png changed"):
         folder.resized((12, 8))[0]
-    assert not list(cache.glob("*.arrow"))
+    assert not list(cache.glob("*.rgb"))
 
 
 def test_cached_pictures_are_mapped_and_not_loaded(toy, cache):
-    import pyarrow
-
     ContrastFolder.open(toy.path).resized((400, 400))[0]
-    before = pyarrow.total_allocated_bytes()
+    tracemalloc.start()
     pictures = [contrast.worlds[0].picture for contrast in ContrastFolder.open(toy.path).resized((400, 400))]
-    assert pyarrow.total_allocated_bytes() - before < pictures[0].nbytes
+    allocated, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert allocated < pictures[0].nbytes
     assert not any(picture.flags.owndata or picture.flags.writeable for picture in pictures)
 
 
