@@ -2,6 +2,8 @@
 
 import difflib
 import importlib.util
+import math
+import numbers
 from collections.abc import Iterable
 
 
@@ -18,6 +20,14 @@ def unknown(kind: str, word: object, options: Iterable[str]) -> InputError:
         return InputError(f"Unknown {kind}: {word!r}. Did you mean {' or '.join(nearest)}?")
     listed = ", ".join(options[:12]) + (", ..." if len(options) > 12 else "")
     return InputError(f"Unknown {kind}: {word!r}. " + (f"Choose from {listed}." if options else "There are none."))
+
+
+def whole(name: str, number: object, least: int, most: float = math.inf) -> int:
+    """The number as an int, if it is a whole one within these bounds."""
+    if isinstance(number, bool) or not isinstance(number, numbers.Integral) or not least <= int(number) <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"The {name} must be a whole number {bounds}, not {number!r}.")
+    return int(number)
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,10 +3,10 @@
 import difflib
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from mvalign.causal.node import Node
 from mvalign.causal.number import NORMAL, Link, Number
 from mvalign.causal.statements import Statement
 from mvalign.causal.variable import Logistic, Variable
-from mvalign.causal.wording import Wording
 from mvalign.errors import InputError, counted, unknown
 from mvalign.files import check_format, read_json, write_text
 
 if TYPE_CHECKING:
-    from mvalign.causal.schemas import StoredModel, StoredStatement, StoredTerm, StoredVariable
+    from mvalign.causal.model import CausalModel
+    from mvalign.causal.schemas import StoredStatement, StoredTerm, StoredVariable
 
 FORMAT = 2
 """A model of tables alone is written as format 1."""
@@ -29,26 +29,16 @@ MAX_TABLE_CELLS = 5_000_000
 Values = Mapping[str, Sequence[str]]
 
 
-class Parts(NamedTuple):
-    """The arguments of a `CausalModel`."""
-
-    variables: Iterable[Node]
-    aliases: Mapping[str, str]
-    statements: Iterable[Statement]
-    wording: Wording
-
-
-def as_json(parts: Parts) -> dict[str, Any]:
-    variables = list(parts.variables)
-    values_of = {variable.name: variable.values for variable in variables}
+def as_json(model: "CausalModel") -> dict[str, Any]:
+    variables = model.variables.values()
     data = {
         "format": 1 if all(isinstance(variable, Variable) for variable in variables) else FORMAT,
-        "variables": [_variable_as_json(variable, values_of) for variable in variables],
-        "aliases": parts.aliases,
-        "statements": list(map(asdict, parts.statements)),
+        "variables": [_variable_as_json(variable, model.values) for variable in variables],
+        "aliases": model.aliases,
+        "statements": list(map(asdict, model.statements)),
     }
-    if parts.wording:
-        data["wording"] = parts.wording
+    if model.wording:
+        data["wording"] = model.wording
     return data
 
 
@@ -108,8 +98,9 @@ def write(data: dict[str, Any], path: Path) -> None:
     write_text(path, "{\n" + ",\n".join(entries) + "\n}\n")
 
 
-def read(path: Path) -> Parts:
+def read(path: Path) -> "CausalModel":
     from mvalign import stored
+    from mvalign.causal.model import CausalModel
     from mvalign.causal.schemas import StoredModel
 
     data = read_json(path)
@@ -118,8 +109,13 @@ def read(path: Path) -> Parts:
         for meant in difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.7):
             raise InputError(f"{path} has the unknown key {key!r} in {place}. Did you mean {meant}?")
     model = stored.parse(StoredModel, data, path, "is not a causal model")
+    values = {entry.name: entry.values for entry in model.variables}
+    wording = data.get("wording")
     try:
-        return _parts(model, data.get("wording"))
+        variables = [_variable(entry, values) for entry in model.variables]
+        if wording is None:
+            wording = legacy_wording.migrated(values)
+        return CausalModel(variables, model.aliases, map(_statement, model.statements), wording)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -146,14 +142,6 @@ def _unknown_keys(data: dict[str, Any]) -> Iterator[tuple[str, str, list[str]]]:
         for key in entry:
             if key not in known and not key.startswith("_"):
                 yield key, place, [other for other in known if other not in entry]
-
-
-def _parts(model: "StoredModel", wording: Wording | None) -> Parts:
-    values = {entry.name: entry.values for entry in model.variables}
-    variables = [_variable(entry, values) for entry in model.variables]
-    if wording is None:
-        wording = legacy_wording.migrated(values)
-    return Parts(variables, model.aliases, list(map(_statement, model.statements)), wording)
 
 
 def _variable(entry: "StoredVariable", values_of: Values) -> Node:

@@ -53,8 +53,3 @@ class Formula:
         for term, weight in zip(self.terms, self.weights, strict=True):
             total = total + np.multiply.outer(term(parents), weight)
         return total
-
-
-def design(terms: Sequence[Term], parents: Worlds, rows: int) -> Floats:
-    """(rows, terms)"""
-    return np.stack([np.broadcast_to(term(parents), rows) for term in terms], 1)

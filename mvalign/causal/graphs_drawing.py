@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from html import escape
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
 import networkx as nx
 
@@ -25,7 +26,7 @@ def svg(graph: nx.DiGraph, title: str) -> str:
     """Variables of the intervened world are orange and primed; latent causes are the small round nodes."""
     labels = {node: _label(node, attributes) for node, attributes in graph.nodes(data=True)}
     widths = {node: max(_BOX, _LETTER * len(label) + 16) for node, (label, _) in labels.items()}
-    layered, layers = _layered(graph)
+    layered, layers, routes = _layered(graph)
     _untangle(layered, layers)
     rows = _rows(layered, layers)
     spans: dict[Hashable, tuple[float, float]] = {}
@@ -36,7 +37,8 @@ def svg(graph: nx.DiGraph, title: str) -> str:
         left += width + _GUTTER
     ends = {node: (sum(spans[node]) / 2 - widths[node] / 2, sum(spans[node]) / 2 + widths[node] / 2) for node in graph}
     parts = []
-    for source, target, route in _routes(layered, graph):
+    for route in routes:
+        source, target = route[0], route[-1]
         bends = "".join(_bend(spans[a][1], rows[a], spans[b][0] - 10, rows[b]) for a, b in pairwise(route))
         curve = f"M{ends[source][1]:.0f} {rows[source]:.0f}{bends}H{ends[target][0] - 1:.0f}"
         parts.append(f'<path class="{labels[source][1]}" d="{curve}" marker-end="url(#tip)"/>')
@@ -64,28 +66,22 @@ def _key(graph: nx.DiGraph) -> str:
     return "; ".join(notes + [meanings[letter] for letter in sorted(latents & meanings.keys())])
 
 
-def _layered(graph: nx.DiGraph) -> tuple[nx.DiGraph, Layers]:
-    """The graph with a waypoint (source, depth) wherever edges pass a layer. Edges from one source share theirs."""
+def _layered(graph: nx.DiGraph) -> tuple[nx.DiGraph, Layers, list[list[Any]]]:
+    """The graph with a waypoint (source, depth) wherever edges pass a layer; its layers; and each edge's route."""
     depth = {node: level for level, nodes in enumerate(nx.topological_generations(graph)) for node in nodes}
     for node in sorted(graph, key=depth.__getitem__, reverse=True):
         if graph.out_degree(node) > graph.in_degree(node):  # Moving it up to its children shortens the edges in all.
             depth[node] = min(depth[child] for child in graph[node]) - 1
     layered = nx.DiGraph()
-    layered.add_nodes_from((node, {"depth": depth[node]}) for node in graph)
+    layered.add_nodes_from(graph)
+    routes = []
     for source, target in graph.edges:
-        waypoints = [(source, level) for level in range(depth[source] + 1, depth[target])]
-        layered.add_nodes_from((point, {"depth": point[1]}) for point in waypoints)
-        nx.add_path(layered, [source, *waypoints, target])
-    levels = sorted(set(depth.values()))
-    return layered, [[node for node, at in layered.nodes(data="depth") if at == level] for level in levels]
-
-
-def _routes(layered: nx.DiGraph, graph: nx.DiGraph) -> list[tuple[str, str, list[Hashable]]]:
-    depth = layered.nodes(data="depth")
-    return [
-        (source, target, [source, *((source, level) for level in range(depth[source] + 1, depth[target])), target])
-        for source, target in graph.edges
-    ]
+        waypoints = {(source, level): level for level in range(depth[source] + 1, depth[target])}
+        depth |= waypoints  # Edges from one source share theirs.
+        routes.append([source, *waypoints, target])
+        nx.add_path(layered, routes[-1])
+    layers = [[node for node in layered if depth[node] == level] for level in sorted(set(depth.values()))]
+    return layered, layers, routes
 
 
 def _untangle(layered: nx.DiGraph, layers: Layers) -> None:

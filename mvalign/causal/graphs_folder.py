@@ -10,7 +10,7 @@ import networkx as nx
 from mvalign.causal import graphs
 from mvalign.causal.graphs_drawing import svg
 from mvalign.causal.model import CausalModel
-from mvalign.causal.node import State, spelt
+from mvalign.causal.node import spelt
 from mvalign.errors import InputError
 from mvalign.files import write_text
 from mvalign.outputs import replacing
@@ -43,7 +43,8 @@ def write_graphs(
         raise InputError("A mechanic brings its own variables and interventions. Give a mechanic or those, not both.")
     found = [("dag", "Causal DAG", graphs.causal_graph(model))]
     if keep or do:
-        found += _asked_for(model, [model[name].name for name in keep], _spelt(model.resolve(do)))
+        settings = {name: spelt(value) for name, value in model.resolve(do).items()}
+        found += _asked_for(model, [model[name].name for name in keep], settings)
     else:
         folders: set[str] = set()
         for name in model.mechanics if mechanic is None else [graphs.statements_of(model, mechanic)[0].mechanic]:
@@ -56,10 +57,6 @@ def write_graphs(
         for path, text in texts.items():
             write_text(path, text)
     return list(texts)
-
-
-def _spelt(do: State) -> dict[str, str]:
-    return {name: spelt(value) for name, value in do.items()}
 
 
 def _asked_for(model: CausalModel, keep: list[str], do: dict[str, str]) -> Iterator[_Titled]:

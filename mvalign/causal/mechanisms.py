@@ -1,6 +1,5 @@
 """Mechanisms written as Python functions, and kept as tables."""
 
-import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -31,7 +30,3 @@ def _row(outcome: object, values: Sequence[str]) -> list[float]:
         return [round(1 - outcome, 12), float(outcome)]
     chances = outcome if isinstance(outcome, Mapping) else {outcome: 1}
     return [chances.get(value, 0) for value in values]
-
-
-def arguments(rule: Rule) -> list[str]:
-    return list(inspect.signature(rule).parameters)

@@ -231,16 +231,11 @@ class CausalModel:
         return found
 
     def to_json(self) -> dict[str, Any]:
-        parts = causal_json.Parts(self.variables.values(), self.aliases, self.statements, self.wording)
-        return causal_json.as_json(parts)
+        return causal_json.as_json(self)
 
     def save(self, path: Path | str) -> None:
         causal_json.write(self.to_json(), Path(path))
 
     @staticmethod
     def load(path: Path | str) -> "CausalModel":
-        parts = causal_json.read(Path(path))
-        try:
-            return CausalModel(*parts)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        return causal_json.read(Path(path))

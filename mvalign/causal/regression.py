@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from mvalign.causal.formula import Formula, Term, design
+from mvalign.causal.formula import Formula, Term
 from mvalign.causal.node import Floats, Worlds
 
 MOST_CANDIDATES, MOST_TERMS = 1200, 100
@@ -19,8 +19,9 @@ class Regression:
     """Over terms in one parent, and products of two. `numbers` names the parents that are no categories."""
 
     def __init__(self, parents: Worlds, numbers: Collection[str], rows: int) -> None:
-        self.rows, self.terms = rows, _candidates(parents, numbers)
-        self.columns = design(self.terms, parents, rows)
+        self.rows = rows
+        self.terms = _candidates(parents, numbers)
+        self.columns = np.stack([np.broadcast_to(term(parents), rows) for term in self.terms], 1)
 
     def choose(self, targets: Floats, weights: Floats | None = None) -> list[int]:
         """The places of the terms that explain (rows, outputs) targets. The constant comes first.

@@ -34,11 +34,15 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
     told = _section({name: rows for name, rows in scoring.rows.items() if name != ORACLE}, TOLD)
     references = {name: told["scores"].pop(name) for name in (TRUTH, VAE) if name in told["scores"]}
     medians = scoring.baseline_rows | {name: scoring.rows[name] for name in told["intervals"]}
+    baselines = {}
+    if scoring.baselines:
+        baselines = _section(scoring.baseline_rows, (*truth.SCORES, "ssim", "detail"))
+        baselines["pairs"] = scoring.baselines.count
     _explain_gaps(scoring, cases, caveats)
     return {
         **told,
         "references": references,
-        "baselines": _baselines(scoring),
+        "baselines": baselines,
         "medians": {name: {"psnr": estimates.median(rows, "psnr")} for name, rows in medians.items()},
         "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
         "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
@@ -46,12 +50,6 @@ def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
         "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
         "data": _data(scoring, cases),
     }
-
-
-def _baselines(scoring: Scoring) -> dict[str, Any]:
-    if not scoring.baselines:
-        return {}
-    return {**_section(scoring.baseline_rows, (*truth.SCORES, "ssim", "detail")), "pairs": scoring.baselines.count}
 
 
 def judge(judge: Judge | UsersJudge, accuracy: Accuracy) -> dict[str, Any]:

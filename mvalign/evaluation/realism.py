@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.causal import CausalModel, State
+from mvalign.causal import State
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.evaluation.contenders import COPY
 from mvalign.evaluation.effectiveness import AT_ONCE, Exhibits, agrees
@@ -41,7 +41,7 @@ def measured(exhibits: Exhibits, judge: Judge, source: ContrastSource) -> dict[s
     if len(dos) < 2:
         return {}
     real, states = _real(judge, source, min(max(FEWEST_REAL, 2 * len(dos)), MOST_REAL))
-    alike = [real[_having(exhibits.causal, states, do)] for do in dos]
+    alike = [real[[agrees(exhibits.causal, state, do) for state in states]] for do in dos]
     scores = {}
     for name, features in edits.items():
         shares = [share_nearer(*one) for one in zip(edits[COPY], features, alike, strict=True) if len(one[2])]
@@ -58,7 +58,3 @@ def _real(judge: Judge, source: ContrastSource, most: int) -> tuple[Features, li
         features.append(judge.features([world.picture for world in worlds]))
         states += [world.state for world in worlds]
     return np.concatenate(features), states
-
-
-def _having(causal: CausalModel, states: list[State], do: State) -> list[bool]:
-    return [agrees(causal, state, do) for state in states]

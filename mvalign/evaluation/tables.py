@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mvalign.causal.node import spelt
+from mvalign.errors import counted
 from mvalign.evaluation.composition import CYCLES
 from mvalign.evaluation.contenders import COPY
 from mvalign.evaluation.mechanics import FULL, PARTIAL
@@ -38,10 +39,6 @@ def span(key: str, bounds: list[float] | None) -> str | None:
     return "{:.4g} to {:.4g}".format(*(rounded(key, bound) for bound in bounds)) if bounds else None
 
 
-def told(metrics: Metrics) -> dict[str, dict[str, float | None]]:
-    return metrics["scores"] | metrics["references"]
-
-
 def _of_editors(name: str, scores: Mapping[str, Any], keys: tuple[str, ...]) -> Table:
     rows = [[editor, *(rounded(key, found[key]) for key in keys)] for editor, found in scores.items()]
     return Table(name, ["Editor", *map(title, keys)], [row for row in rows if any(c is not None for c in row[1:])])
@@ -55,7 +52,7 @@ def against_truth(metrics: Metrics) -> Table:
 
 
 def axioms(metrics: Metrics) -> Table:
-    return _of_editors("Axioms", told(metrics), AXIOMS)
+    return _of_editors("Axioms", metrics["scores"] | metrics["references"], AXIOMS)
 
 
 def intervals(metrics: Metrics) -> Table:
@@ -171,7 +168,7 @@ def table4(metrics: Metrics, paper: bool) -> Table:
 
 def subject(metrics: Metrics) -> str:
     data = metrics["data"]
-    edits = f"{data['edits']:,} edit{'s' * (data['edits'] != 1)}"
+    edits = counted(data["edits"], "edit")
     invisible = f"; {data['invisible']:,} with no visible change count for kept alone" if data["invisible"] else ""
     size = "their own sizes" if data.get("mixed_sizes") else "{} x {} pixels".format(*data["size"])
     return f"{edits} of {data['name']}, at {size}{invisible}."

@@ -8,8 +8,8 @@ import numpy as np
 from mvalign.causal import CausalModel
 from mvalign.causal.fit import Observed, fit
 from mvalign.diagnostics.blame import Hybrid, Transition
-from mvalign.diagnostics.blame.attribution import whole
 from mvalign.diagnostics.blame.examples import Example
+from mvalign.errors import whole
 from mvalign.game import BATTLE
 from mvalign.game.battle import ACTIONS, Battle
 from mvalign.game.environment import FEATURES, BattleEnv

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,7 @@ class Shown:
     truth: Pixels
     score: Score
     copy: Score
-    prompts: tuple[Prompt, Prompt] | None = None
+    prompts: tuple[Prompt, Prompt]
     """The state that was read, and its counterfactual."""
 
 
@@ -61,9 +61,9 @@ class Demo:
     sheet: Path
     frame: Path
     """A hurt opponent with a free hand and no shield, to edit."""
-    by_ddim: list[Shown] = field(default_factory=list)
+    by_ddim: list[Shown]
     """`shown` and then `others`, by the paper's method, unmasked."""
-    mechanic: Path | None = None
+    mechanic: Path
     """The paper's Figure 4, of `frame`."""
 
 
@@ -96,14 +96,14 @@ def again_by_ddim(editor: Editor, edits: Sequence[Shown]) -> list[Shown]:
     again, settings = [], editor.settings("ddim", raw=True)
     for start in range(0, len(edits), AT_ONCE):
         batch = edits[start : start + AT_ONCE]
-        factual, target = zip(*(one.prompts for one in batch if one.prompts), strict=True)
+        factual, target = zip(*(one.prompts for one in batch), strict=True)
         drawn = editor.draw(np.stack([one.factual for one in batch]), factual, target, settings)
         for one, picture in zip(batch, drawn.pictures, strict=True):
             again.append(replace(one, edit=picture, score=score(one.factual, picture, one.truth)))
     return again
 
 
-def save_sheet(shown: list[Shown], path: Path, by_ddim: Sequence[Shown] = ()) -> None:
+def save_sheet(shown: list[Shown], path: Path, by_ddim: Sequence[Shown]) -> None:
     rows = {"factual": [one.factual for one in shown]}
     below = [f"copying: {one.copy.psnr:.1f} dB" if one.copy.changed else "no change" for one in shown]
     for method, edits in ("twin", shown), ("ddim", by_ddim):

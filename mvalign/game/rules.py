@@ -5,13 +5,14 @@ A fighter's rule names its parents by its arguments: the fighter's own variables
 `Variable`), so rows that should answer alike keep their intervals aligned.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from mvalign.causal import CausalModel, Variable
-from mvalign.causal.mechanisms import BOOLEAN, Rule, arguments, tabulate
+from mvalign.causal.mechanisms import BOOLEAN, Rule, tabulate
 from mvalign.game.statements import statements
 from mvalign.game.wording import WORDING
 
@@ -147,7 +148,7 @@ def is_hurt(is_attacked: bool, does_block: bool, does_dodge: bool, is_immune_to_
 def _variable(fighter: str, foe: str, name: str) -> Variable:
     rule, values, aliases = _RULES[name]
     parents: dict[str, tuple[str, ...]] = {}
-    for argument in arguments(rule):
+    for argument in inspect.signature(rule).parameters:
         if argument == "on_turn":
             parents["attacker"] = BOOLEAN
         else:

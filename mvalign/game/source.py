@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import operator
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from random import Random
@@ -12,7 +11,7 @@ from mvalign.causal import CausalModel, State, Statement
 from mvalign.causal.spelling import plain
 from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Contrast, World
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, unknown, whole
 from mvalign.game.referee import settle
 from mvalign.game.rules import BATTLE
 from mvalign.game.turn import IMPACT_RULES, Turn, enlarged
@@ -63,14 +62,16 @@ class GameContrasts:
         changes: int | None = None,
         impact: str = "poma",
     ) -> None:
-        self.count = _within("The count", count, 0, MAX_COUNT)
-        self.seed = _within("The seed", seed, 0, 2**64 - 1)
-        self.size = (_within("The size", size, 16, 2048),) * 2
-        self.level = _within("The level", level, 1, 3)
-        self.worlds = _within("The number of worlds", worlds, 2, 256)
-        self.changes = None if changes is None else _within("The number of changes", changes, 1, len(BATTLE.names))
-        self.mechanic = None if mechanic is None else _mechanic_named(mechanic)
+        self.count = whole("count", count, 0, MAX_COUNT)
+        self.seed = whole("seed", seed, 0, 2**64 - 1)
+        self.size = (whole("size", size, 16, 2048),) * 2
+        self.level = whole("level", level, 1, 3)
+        self.worlds = whole("number of worlds", worlds, 2, 256)
+        self.changes = None if changes is None else whole("number of changes", changes, 1, len(BATTLE.names))
+        self.mechanic = None if mechanic is None else plain(mechanic)
         self.do, self.stream, self.impact = BATTLE.resolve(do), stream, impact
+        if mechanic is not None and self.mechanic not in BATTLE.mechanics:
+            raise unknown("mechanic", mechanic, BATTLE.mechanics)
         if impact not in IMPACT_RULES:
             raise unknown("impact rule", impact, IMPACT_RULES)
         if stream not in STREAMS:
@@ -157,18 +158,5 @@ class GameContrasts:
         return do
 
 
-def _mechanic_named(word: str) -> str:
-    """A mechanic, in the model's spelling."""
-    if plain(word) not in BATTLE.mechanics:
-        raise unknown("mechanic", word, BATTLE.mechanics)
-    return plain(word)
-
-
 def _pick(dice: Random, options: Sequence[T]) -> T:
     return options[int(dice.random() * len(options))]
-
-
-def _within(what: str, number: int, least: int, most: int) -> int:
-    if not hasattr(number, "__index__") or not least <= number <= most:
-        raise InputError(f"{what} is a whole number from {least} to {most:,}, not {number!r}.")
-    return operator.index(number)

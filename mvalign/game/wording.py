@@ -48,7 +48,6 @@ FIGHTER = {
     "is_immune_to_attack": {"0": "vulnerable", "1": "immune"},
     "is_hurt": {"0": "healthy", "1": "wounded"},
 }
-PHRASES = SCENE | {f"{side}_{name}": phrases for side in _SIDES for name, phrases in FIGHTER.items()}
 
 _DOING = {
     "idle": "standing idle",
@@ -76,8 +75,8 @@ def _words(variable: str, words: Mapping[str, Template], otherwise: Template = "
     return _template(variable=variable, words=dict(words), **rest, **{"else": otherwise})
 
 
-def _parts(*parts: Template, otherwise: Template = "", **rest: Template) -> Template:
-    return _template(parts=list(parts), **rest, **{"else": otherwise})
+def _parts(*parts: Template, **rest: Template) -> Template:
+    return _template(parts=list(parts), **rest)
 
 
 def _template(**keys: Any) -> Template:

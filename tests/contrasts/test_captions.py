@@ -16,12 +16,14 @@ from mvalign.causal import CausalModel, Variable
 from mvalign.contrasts.captions import STYLES, caption
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.game.rules import BATTLE
-from mvalign.game.wording import FIGHTER, PHRASES, SCENE
+from mvalign.game.wording import FIGHTER, SCENE
 
 LIMIT, MARKERS = 77, 2
 WARRIOR = {"class": "warrior", "weapon": "short_sword", "weapon_class": "light", "weapon_range": "melee"}
 PLAYER = WARRIOR | {"element": "ice", "weapon_element": "ice", "has_shield": "0", "action": "melee_attack"}
 OPPONENT = WARRIOR | {"element": "none", "weapon_element": "fire", "has_shield": "1", "action": "defend"}
+
+PHRASES = SCENE | {f"{side}_{name}": words for side in ("player", "opponent") for name, words in FIGHTER.items()}
 
 
 def battle(player, opponent):

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from mvalign.diagnostics.audit.features import Feature
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, unknown, whole
 
 SEARCHES = ("peaks", "stakes")
 
@@ -43,12 +43,11 @@ class Case:
     max_hidden: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("episodes", "max_steps", "max_critical", "horizon", "rollouts", "train_steps", "max_hidden"):
-            value = getattr(self, name)
-            if value is None and name in ("horizon", "max_hidden"):
-                continue
-            if not (isinstance(value, numbers.Integral) and int(value) >= 1):
-                raise InputError(f"`{name}` must be a whole number, 1 or more, not {value!r}.")
+        for name in "episodes", "max_steps", "max_critical", "rollouts", "train_steps":
+            whole(f"setting `{name}`", getattr(self, name), 1)
+        for name in "horizon", "max_hidden":
+            if getattr(self, name) is not None:
+                whole(f"setting `{name}`", getattr(self, name), 1)
         if not (isinstance(self.discount, numbers.Real) and 0 <= self.discount <= 1):
             raise InputError(f"`discount` must lie between 0 and 1, not {self.discount!r}.")
         if not (isinstance(self.novelty, numbers.Real) and 0 <= self.novelty < 1):

@@ -50,11 +50,6 @@ class Trial:
     def subsets(self) -> np.ndarray:
         return self.run_subsets()
 
-    @property
-    def best(self) -> int:
-        """The winning subset with the highest return; of several, the first."""
-        return max(self.winners, key=lambda subset: self.subsets[subset].mean())
-
 
 @dataclass(frozen=True)
 class Finding:

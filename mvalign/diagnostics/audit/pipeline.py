@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import numbers
 
 import numpy as np
 
@@ -19,15 +18,14 @@ from mvalign.diagnostics.audit.repair import Repair
 from mvalign.diagnostics.audit.result import Audit, Pass
 from mvalign.diagnostics.audit.task import Critical, Task, given_states
 from mvalign.diagnostics.audit.world import Policy, World
-from mvalign.errors import InputError
+from mvalign.errors import InputError, whole
 
 logger = logging.getLogger(__name__)
 
 
 def audit(case: Case, *, seed: int = 0) -> Audit:
     """Find the critical states in which an agent leans on a spurious feature, name it, and check the fix."""
-    if not (isinstance(seed, numbers.Integral) and seed >= 0):
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    seed = whole("seed", seed, 0)
     world = World(case.env, case.features, case.max_steps)
     if case.actions is not None and len(case.actions) != world.actions:
         raise InputError(f"`actions` has {len(case.actions)} names, and the environment {world.actions} actions.")

@@ -18,7 +18,7 @@ class SubsetPolicy(abc.ABC):
 
     def __init__(self, world: World, subsets: Sequence[Subset]) -> None:
         self.features, self.subsets = world.features, list(subsets)
-        self._first_action = world.first_action
+        self.first_action = world.first_action
         self.actions = functools.lru_cache(maxsize=2**16)(self._actions)
 
     @abc.abstractmethod
@@ -29,7 +29,7 @@ class SubsetPolicy(abc.ABC):
         return lambda state: int(self.actions(state)[subset])
 
     def __call__(self, observation: Any) -> int:
-        return int(self.actions(self.features.state(observation))[0]) + self._first_action
+        return int(self.actions(self.features.state(observation))[0]) + self.first_action
 
 
 def as_policy(agent: Any, world: World) -> Policy:

@@ -40,7 +40,6 @@ class CorrectedPolicy:
 
     def __init__(self, bench: Bench, policy: Policy, patches: Sequence[Patch]) -> None:
         self.policy, self.rivals, self.patches = policy, bench.rivals, list(patches)
-        self._first_action = bench.world.first_action
 
     @property
     def spurious(self) -> Suspect:
@@ -54,7 +53,7 @@ class CorrectedPolicy:
         return self.policy(state)
 
     def __call__(self, observation: Any) -> int:
-        return self.act(self.rivals.features.state(observation)) + self._first_action
+        return self.act(self.rivals.features.state(observation)) + self.rivals.first_action
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from PIL import Image
 
 from mvalign.diagnostics.audit.result import Audit
 from mvalign.diagnostics.audit.world import World
+from mvalign.errors import counted
 from mvalign.foreign import users_code
 from mvalign.reporting.page import Block, Figures, Heading, Page, Pictures, Plot, Table, Text, shown
 from mvalign.reporting.plots import BLUE, GREY, RED
@@ -113,7 +114,7 @@ def _fixes(data: Data, flagged: Sequence[Data]) -> Iterator[Block]:
         colours = [RED, *(BLUE if mask in chosen else GREY for mask in masks)]
         labels = ["the agent", *(_sees(data, mask) if mask.count("0") <= 1 else mask for mask in masks)]
         axes.barh(range(len(returns)), returns, color=colours, tick_label=[label[:40] for label in labels])
-        axes.set_xlabel(f"mean return over {_steps(data)}")
+        axes.set_xlabel(f"mean return over {counted(data['horizon'], 'step')}")
 
     yield Plot("Returns in the flagged worlds, by what a policy sees", draw)
 
@@ -157,9 +158,10 @@ def _states(title: str, data: Data, states: Sequence[Data]) -> Table:
 
 
 def _method(data: Data) -> str:
+    steps = counted(data["horizon"], "step")
     held = ", unless the dynamics carry it on" if data["continuous"] else ""
     return (
-        f"An alternative world sets one feature and holds it for {_steps(data)}{held}. It is flagged if the "
+        f"An alternative world sets one feature and holds it for {steps}{held}. It is flagged if the "
         f"{data['learner']} policy of one of {len(data['subsets'])} feature subsets matches the agent in the state as "
         f"it is, and beats it in that world by more than {shown(data['margin'])}. A mask has a digit for each of "
         f"{', '.join(data['features'])}: 1 if the policy sees it. Seed {data['seed']}."
@@ -188,7 +190,3 @@ def _conditions(values: Data, joint: str) -> str:
 
 def _do(world: Data) -> str:
     return f"do({world['feature']} = {world['value']})"
-
-
-def _steps(data: Data) -> str:
-    return "1 step" if data["horizon"] == 1 else f"{data['horizon']} steps"

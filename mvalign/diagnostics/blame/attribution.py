@@ -11,7 +11,7 @@ import numpy as np
 from mvalign import terminal
 from mvalign.diagnostics.blame import bisection, recursive, repair
 from mvalign.diagnostics.blame.game import Findings, Game, Steps, Stretch, Value
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, unknown, whole
 
 METHODS = ("bisect", "recursive", "recursive-published", "flat", "repair")
 RANKING = ("recursive-published", "flat")
@@ -38,12 +38,12 @@ class Attribution:
     model: float
     horizon: int
     method: str
-    exact: bool
+    exact: bool = False
     """Whether `phi` comes from every coalition of the blamed steps, and not from a sample."""
-    out_of_budget: bool
-    suspects: tuple[Stretch, ...]
+    out_of_budget: bool = False
+    suspects: tuple[Stretch, ...] = ()
     """Where the search was still looking when the budget ran out, as `(start, stop, phi)`."""
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     """What a reader should know before trusting the answer."""
     repair: tuple[int, ...] = ()
     """The fewest blamed steps that were seen to close the gap when the model drives them. Empty if none were."""
@@ -147,13 +147,6 @@ def check_options(
             whole(name, count, 2, MOST_REPEATS)
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < math.inf):
         raise InputError(f"The tolerance must be a number of at least 0, not {tolerance!r}.")
-
-
-def whole(name: str, number: Any, least: int, most: float = math.inf) -> int:
-    if not isinstance(number, numbers.Integral) or isinstance(number, bool) or not least <= int(number) <= most:
-        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"The {name} must be a whole number {bounds}, not {number!r}.")
-    return int(number)
 
 
 def _steps(candidates: Iterable[int], horizon: int) -> Steps:

@@ -43,10 +43,6 @@ def explain(
             model=found.model,
             horizon=episode.horizon,
             method=method,
-            exact=False,
-            out_of_budget=False,
-            suspects=(),
-            notes=(),
         )
     else:
         if "candidates" not in options:

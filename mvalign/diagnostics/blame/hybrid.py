@@ -11,7 +11,7 @@ import numpy as np
 
 from mvalign import terminal
 from mvalign.diagnostics.blame import noise, replay
-from mvalign.diagnostics.blame.attribution import LONGEST, Attribution, attribute, check_options, whole
+from mvalign.diagnostics.blame.attribution import LONGEST, Attribution, attribute, check_options
 from mvalign.diagnostics.blame.dynamics import (
     Actor,
     Simulator,
@@ -25,7 +25,7 @@ from mvalign.diagnostics.blame.episode import Episode
 from mvalign.diagnostics.blame.explanation import explain
 from mvalign.diagnostics.blame.game import Floats, Mask, Steps
 from mvalign.diagnostics.blame.snapshots import same
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, unknown, whole
 from mvalign.foreign import users_code
 
 MEMORY = 700 * 2**20

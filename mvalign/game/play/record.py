@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mvalign.causal import State
-from mvalign.errors import InputError, unknown
+from mvalign.errors import InputError, unknown, whole
 from mvalign.files import check_format, read_json, write_text
 from mvalign.game.battle import ACTIONS, Battle
 from mvalign.game.rules import BATTLE
@@ -57,12 +57,10 @@ def load_games(path: Path) -> list[Game]:
 
 
 def _playable(entry: _StoredGame) -> Game:
-    if not isinstance(entry.seed, int) or entry.seed < 0:
-        raise InputError("A seed is a whole number from 0.")
     for action in entry.actions:
         if action not in ACTIONS:
             raise unknown("action", action, ACTIONS)
-    game = Game(entry.seed, BATTLE.resolve(entry.do), entry.actions)
+    game = Game(whole("seed", entry.seed, 0), BATTLE.resolve(entry.do), entry.actions)
     try:
         game.battles()
     except InputError:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pygame
 
-from mvalign.errors import InputError
+from mvalign.errors import InputError, whole
 from mvalign.game import timeline
 from mvalign.game.play.record import Game, load_games
 from mvalign.game.play.session import Session
@@ -27,10 +27,8 @@ def play(
     """
     if replay is not None and (seed is not None or do or record is not None):
         raise InputError("A replay brings its own seed, settings and actions. Give it alone.")
-    if seed is not None and seed < 0:
-        raise InputError(f"The seed is a whole number from 0, not {seed}.")
     session = Session(
-        secrets.randbelow(10**6) if seed is None else seed,
+        secrets.randbelow(10**6) if seed is None else whole("seed", seed, 0),
         do,
         None if record is None else _writable(Path(record)),
         None if replay is None else load_games(Path(replay)),

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mvalign.diagnostics.blame.attribution import whole
 from mvalign.diagnostics.blame.dynamics import Transition
 from mvalign.diagnostics.blame.examples import Example
 from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.errors import whole
 
 RUN, JUMP = 0, 1
 LENGTH, LEVEL_STEPS, SIGHT = 32, 40, 4

@@ -9,11 +9,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from mvalign.diagnostics.blame.attribution import whole
 from mvalign.diagnostics.blame.dynamics import Transition
 from mvalign.diagnostics.blame.examples import Example
 from mvalign.diagnostics.blame.hybrid import Hybrid
-from mvalign.errors import require
+from mvalign.errors import require, whole
 
 Frames = NDArray[np.uint8]
 

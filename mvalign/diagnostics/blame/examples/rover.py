@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mvalign.diagnostics.blame.attribution import whole
 from mvalign.diagnostics.blame.dynamics import StepFunction, Transition
 from mvalign.diagnostics.blame.examples import Example
 from mvalign.diagnostics.blame.examples.network import Network
 from mvalign.diagnostics.blame.game import Floats
 from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.errors import whole
 
 SIZE, SPEED, FINISH = 10.0, 0.25, 9.0
 DEPOT = 9.5, 5.0
