@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import signal
+import tempfile
 from typing import Annotated
 
 import typer
@@ -32,6 +34,12 @@ def command(
 
     from mvalign.web.playground import build, launch
 
-    page = build(editor, fresh if editor.causal.names == BATTLE.names else None)
-    terminal.out.print(f"The playground is at {launch(page, host, port)} (Ctrl-C stops it).")
-    page.block_thread()
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:  # Not under nohup.
+            signal.signal(signal.Signals[name], signal.default_int_handler)
+    # Uploads and their edits go when the server does, whether Ctrl-C, `kill` or a closed terminal stops it.
+    with tempfile.TemporaryDirectory(prefix="mvalign-", ignore_cleanup_errors=True) as uploads:
+        os.environ["GRADIO_TEMP_DIR"] = uploads
+        page = build(editor, fresh if editor.causal.names == BATTLE.names else None)
+        terminal.out.print(f"The playground is at {launch(page, host, port)} (Ctrl-C stops it).")
+        page.block_thread()

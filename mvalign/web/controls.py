@@ -20,6 +20,9 @@ def control_for(editor: Editor, variable: str, *, visible: bool) -> "Choice | Sl
 
 
 class Slider:
+    trigger_mode = "always_last"
+    """Its steps are sent one at a time, or they could overtake each other."""
+
     def __init__(self, editor: Editor, variable: str, *, visible: bool) -> None:
         low, high = editor.ranges[variable]
         step = 10.0 ** math.floor(math.log10((high - low) / SLIDER_STEPS or 1))
@@ -30,10 +33,17 @@ class Slider:
     def showing(self, value: Any, now: Any, *, moved: bool) -> dict[str, Any]:
         """One that the visitor `moved` is left where it is, since they may be moving it still."""
         label = "Value" if now is None else f"Value (now {spelt(now)})"
-        return gr.update(label=label) if moved or value is None else gr.update(label=label, value=value)
+        if moved or value is None:
+            return gr.update(label=label)
+        # The handle can only stand on a step, and the number box shows whatever it is given.
+        slider = self.component
+        nearest = round(round(value / slider.step) * slider.step, 12)
+        return gr.update(label=label, value=min(max(nearest, slider.minimum), slider.maximum))
 
 
 class Choice:
+    trigger_mode = "multiple"
+
     def __init__(self, editor: Editor, variable: str, *, visible: bool) -> None:
         self._words = {value: worded(editor.causal, variable, value) for value in editor.values(variable)}
         kind = gr.Radio if len(self._words) <= MAX_BUTTONS else gr.Dropdown

@@ -27,11 +27,12 @@ from mvalign.web.session import Session
 
 MAX_UPLOAD = "64mb"
 CSS = Path(__file__).with_name("playground.css").read_text(encoding="utf-8")
+SCRIPT = Path(__file__).with_name("playground.js").read_text(encoding="utf-8")
 
 _DEVICE = threading.Lock()
 """Held for all work of a model. Apple's MPS cannot be used from two threads at once."""
 _PICTURE = {"format": "png", "image_mode": None, "type": "filepath", "elem_classes": "picture", "min_width": 0}
-_EVERY_CLICK = {"trigger_mode": "multiple", "concurrency_limit": 1, "api_visibility": "private"}
+_IN_TURN = {"concurrency_limit": 1, "api_visibility": "private"}
 
 Action = Callable[[Session], None]
 
@@ -46,16 +47,18 @@ def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Block
     with gr.Blocks(title="mvalign", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         _offer_api(editor, first)
         view = _View(editor, first)
-        view.on(view.before.upload, _upload, view.before)
-        view.on(view.before.clear, lambda session: session.start(None))
+        for source in view.before, view.upload:
+            view.on(source.upload, _upload, source)
+        # Gradio clears the picture as soon as a file is dropped on it. It comes back unless the file can be read.
+        view.on(view.before.clear, lambda session: None)
         view.on(view.variable.change, Session.choose, view.variable)
         for name, control in view.controls.items():
-            view.on(control.picked, partial(_pick, name), control.component)
+            view.on(control.picked, partial(_pick, name), control.component, trigger_mode=control.trigger_mode)
         view.on(view.keep.click, Session.keep)
         view.on(view.undo.click, Session.undo)
         if fresh:
-            with view.buttons:
-                draw = gr.Button("Draw a fresh frame", size="md")
+            with view.sources:
+                draw = gr.Button("Draw a fresh frame", size="md", min_width=120)
             for event in draw.click, page.load:
                 view.on(event, lambda session: session.start(Image.fromarray(fresh())))
     return page
@@ -104,9 +107,11 @@ class _View:
             with gr.Column():
                 self.variable = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")
                 self.controls = {name: control_for(editor, name, visible=name == first) for name in editor.causal.names}
-                with gr.Row() as self.buttons:
+                with gr.Row():
                     self.keep = gr.Button("Go on from this edit", size="md", variant="primary", interactive=False)
                     self.undo = gr.Button("Undo", size="md", min_width=80, scale=0, interactive=False)
+                with gr.Row() as self.sources:
+                    self.upload = gr.UploadButton("Upload a picture", size="md", min_width=120, elem_id="upload")
                 self.history = gr.HTML(elem_id="history")
         with gr.Row():
             with gr.Column(scale=2):
@@ -120,7 +125,9 @@ class _View:
         """The variable's control appears at once, so that a value can be picked while its first edit is drawn."""
         return [gr.update(visible=name == variable) for name in self.controls]
 
-    def on(self, event: Callable[..., Any], action: Callable[..., None], *inputs: Any) -> None:
+    def on(
+        self, event: Callable[..., Any], action: Callable[..., None], *inputs: Any, trigger_mode: str = "multiple"
+    ) -> None:
         """When `event` happens, call `action` with the session and the values that `inputs` had then."""
 
         def note(noted: deque[Action], *values: Any) -> None:
@@ -129,10 +136,18 @@ class _View:
         outputs = [self.session, self.warning, self.before, self.after, self.mask, self.chain, self.history]
         outputs += [self.keep, self.undo, *self._values]
         # Gradio's own preprocessing would open an upload, and fail on a bad one without saying why.
-        noting = event(note, [self.noted, *inputs], preprocess=False, concurrency_id="note", **_EVERY_CLICK)
+        noting = event(
+            note, [self.noted, *inputs], preprocess=False, concurrency_id="note", trigger_mode=trigger_mode, **_IN_TURN
+        )
         progress = {"show_progress": "minimal", "show_progress_on": self.after}
         noting.then(
-            self._answer, [self.session, self.noted], outputs, concurrency_id="edit", **progress, **_EVERY_CLICK
+            self._answer,
+            [self.session, self.noted],
+            outputs,
+            concurrency_id="edit",
+            trigger_mode="multiple",
+            **progress,
+            **_IN_TURN,
         )
 
     def _answer(self, session: Session | None, noted: deque[Action]) -> dict[Any, Any]:
@@ -199,6 +214,7 @@ def launch(page: gr.Blocks, host: str = "127.0.0.1", port: int | None = None) ->
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     theme = gr.themes.Base(primary_hue="amber", font=["system-ui", "sans-serif"], font_mono=["monospace"])
     options = {"theme": theme, "css": CSS, "footer_links": [], "max_file_size": MAX_UPLOAD, "ssr_mode": False}
+    options["head"] = f"<script>{SCRIPT}</script>"
     try:
         page.launch(server_name=host, server_port=port, share=False, quiet=True, prevent_thread_lock=True, **options)
     except OSError:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from mvalign.causal import State
 from mvalign.editing.editor import Edit, Editor
 
 Value = str | float
@@ -40,9 +41,9 @@ class Session:
     def trying(self) -> bool:
         return self.before is not None and self.value not in (None, self.now)
 
-    def start(self, image: Image.Image | None) -> None:
-        """Take another picture, or none, with an empty history."""
-        self.before = None if image is None else self.editor.edit(image, set={})
+    def start(self, image: Image.Image) -> None:
+        """Take another picture, with an empty history."""
+        self.before = self.editor.edit(image, set={})
         self.kept = []
         self.choose(self.variable)
 
@@ -62,11 +63,13 @@ class Session:
         self.value, self.picked, self._after = value, False, None
 
     def after(self) -> Edit | None:
-        """The picture with all kept edits, and the one being tried."""
+        """The picture with all kept edits, and the one being tried. What was kept stays set, whatever its causes do."""
         if self.before is None or self.value is None:
             return self.before
         if self._after is None:
-            self._after = self.editor.edit(self.before.image, set={self.variable: self.value})
+            do = {step.variable: step.value for step in self.kept} | {self.variable: self.value}
+            known = self._state(self.before) if self.kept else None
+            self._after = self.editor.edit(self.before.image, set=do, given=known)
         return self._after
 
     def keep(self) -> None:
@@ -74,7 +77,7 @@ class Session:
         after = self.after()
         if self.before and self.value is not None and after and after.changes:
             step = Step(self.variable, self.value, self.before)
-            self.before = self.editor.edit(after.image, set={})
+            self.before = self.editor.edit(after.image, set={}, given=self._state(after))
             self.kept.append(step)
         self.pick(None)
 
@@ -83,3 +86,11 @@ class Session:
         if self.kept and not self.trying:
             self.before = self.kept.pop().before
         self.pick(None)
+
+    def _state(self, edit: Edit) -> State:
+        """What an edit was drawn to show, which reading it again could get wrong. Only what the model can be told."""
+        return {
+            name: value
+            for name, value in edit.counterfactual.items()
+            if name in self.editor.ranges or value in self.editor.values(name)
+        }

@@ -152,10 +152,20 @@ def test_the_playground_has_a_slider(stoves, folder):
     with visit(launch(site)) as page:
         page.set_default_timeout(90_000)
         page.wait_for_selector("#story:has-text('follows from power')")
-        page.locator("input[type=range]:visible").fill("4.25")
+        slider = page.locator("input[type=range]:visible")
+        box = page.locator("input[type=number]:visible")
+        page.get_by_role("button", name="Undo").click()
+        page.wait_for_selector("#history li", state="detached")
+        assert box.input_value() == slider.input_value()
+        for _ in range(6):
+            slider.press("ArrowRight")
+            assert box.input_value() == slider.input_value()
+        page.wait_for_selector(f"#history:has-text('power: {box.input_value()} ')")
+        slider.fill("4.25")
         page.wait_for_selector("#story:has-text('→ 4.25')")
         page.get_by_role("button", name="Go on from this edit").click()
         page.wait_for_selector("#history li:not(.faint):has-text('power: 4.25')")
+        assert (box.input_value(), slider.input_value()) == ("4.25", "4.25")
         assert not page.problems
     site.close()
 

@@ -1,4 +1,9 @@
 import io
+import os
+import re
+import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +22,8 @@ from mvalign.web.session import Session, Step
 from tests.support.browser import DESKTOP, PHONE, overflows, visit
 
 LANDS = ("forest", "desert", "tundra")
+SHIELD = "opponent_has_shield"
+HEAVY = {"opponent_weapon_class": "heavy"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +48,10 @@ def page(tab, frame):
     """The playground, once it has given the frame a shield."""
     tab.set_viewport_size(DESKTOP)
     choose(tab, "Variable", "opponent_has_shield")
+    tab.get_by_role("button", name="Draw a fresh frame").click()
+    tab.wait_for_function("document.querySelector('#after img')?.naturalWidth == 128")
     drop(tab, frame)
+    tab.wait_for_function("document.querySelector('#after img')?.naturalWidth == 64")
     tab.wait_for_selector("#story:has-text('opponent_has_shield: no → yes')")
     yield tab
     assert not tab.problems
@@ -49,10 +59,20 @@ def page(tab, frame):
 
 
 def drop(page, path):
-    if page.query_selector("#before img"):
-        page.click("#before button[aria-label='Remove Image']")
-        page.wait_for_selector("#after img", state="detached")
-    page.set_input_files("#before input[type=file]", path)
+    """Drag a file onto the Before picture."""
+    script = """([name, bytes]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name, {type: "image/png"}));
+        return transfer;
+    }"""
+    transfer = page.evaluate_handle(script, [path.name, list(path.read_bytes())])
+    page.dispatch_event("#before img", "drop", {"dataTransfer": transfer})
+
+
+def upload(page, path):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Upload a picture").click()
+    chooser.value.set_files(path)
 
 
 def choose(page, label, option):
@@ -190,14 +210,79 @@ def test_a_variable_with_many_values_is_picked_from_a_list(page, editor, shieldl
 
 def test_an_unreadable_upload_is_refused_by_name(tab, tmp_path):
     (tmp_path / "notes.png").write_text("text")
-    drop(tab, tmp_path / "notes.png")
+    upload(tab, tmp_path / "notes.png")
     assert tab.inner_text("#warning .warning").startswith("notes.png is not a picture in a known format. Use PNG")
     assert tab.get_by_text("Error", exact=True).count() == 0
 
 
+@pytest.mark.parametrize("give", [drop, upload])
+def test_a_damaged_file_leaves_the_picture_and_its_history(give, page, frame, editor):
+    kept = editor.edit(frame, set={"shield": 1}).image
+    press(page, "Go on from this edit", ["opponent_has_shield: yes"])
+    frame.write_bytes(frame.read_bytes()[:400])
+    give(page, frame)
+    page.wait_for_selector("#warning:has-text('x.png is damaged')")
+    assert page.locator("#history li").all_inner_texts() == ["opponent_has_shield: yes"]
+    assert np.array_equal(shown(page, "before"), kept)
+
+
+def test_the_upload_button_takes_another_picture(page, tmp_path):
+    picture = GameContrasts(1, seed=3, size=192)[0].worlds[0].picture
+    Image.fromarray(picture).save(tmp_path / "other.png")
+    upload(page, tmp_path / "other.png")
+    page.wait_for_function("document.querySelector('#before img')?.naturalWidth == 192")
+    assert np.array_equal(shown(page, "before"), picture)
+
+
+def test_a_kept_edit_outlasts_an_edit_of_its_cause(page, editor, shieldless):
+    assert editor.edit(editor.edit(shieldless.picture, {"shield": 1}).image, HEAVY).counterfactual[SHIELD] == "0"
+    press(page, "Go on from this edit", [f"{SHIELD}: yes"])
+    choose(page, "Variable", "opponent_weapon_class")
+    page.wait_for_selector("#story li:has-text('opponent_weapon_class: light → heavy')")
+    assert not page.locator(f"#story li:has-text('{SHIELD}:')").count()
+    assert editor.read(shown(page, "after")).state[SHIELD] == "1"
+
+
+@pytest.mark.parametrize("way", ["Tab", "Shift+Tab", "Escape", "click"])
+def test_a_dropdown_closes(way, page):
+    box = page.get_by_label("Variable", exact=True)
+    box.click()
+    page.get_by_role("listbox").wait_for()
+    if way == "click":
+        box.click()
+    else:
+        box.press(way)
+    page.wait_for_timeout(500)
+    page.get_by_role("listbox").wait_for(state="hidden", timeout=5000)
+    box.blur()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It sends signals.")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+def test_serve_leaves_no_picture_behind(stop, frame, tmp_path):
+    from gradio_client import Client, handle_file
+
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    command = [sys.executable, "-m", "mvalign", "serve"]
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://\S+", server.stdout.readline())[0]
+            client = Client(address, verbose=False, download_files=False)
+            client.predict(handle_file(frame), "shield", "1", api_name="/edit")
+            client.close()
+            assert list(temporary.rglob("x.png"))
+            server.send_signal(signal.Signals[stop])
+            server.wait(60)
+        finally:
+            server.kill()
+    assert [path for path in temporary.rglob("*") if path.is_file()] == []
+
+
 def test_a_phone_shows_the_warning_the_pictures_side_by_side_and_the_controls(tab, tmp_path):
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (900, 400, 3), np.uint8)).save(tmp_path / "noise.tif")
-    drop(tab, tmp_path / "noise.tif")
+    upload(tab, tmp_path / "noise.tif")
     tab.wait_for_selector("#warning:has-text('unlike')")
     assert "Probability" not in tab.inner_text("#story")
     tab.wait_for_function("[...document.querySelectorAll('#before img, #after img')].every(i => i.naturalWidth == 400)")
