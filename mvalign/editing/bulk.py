@@ -5,14 +5,15 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from mvalign.contrasts.pictures import PICTURE_SUFFIXES, check_picture_path
+from mvalign.contrasts.pictures import PICTURE_SUFFIXES, check_picture_path, open_picture
 from mvalign.errors import InputError, counted
 
 log = logging.getLogger(__name__)
 
-EDITED = ".edited.png"
+EDITED = PNG, TIFF = ".edited.png", ".edited.tif"
 UNREAD_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".svg"}
 """Pictures to their owners, which are not passed over in silence."""
 
@@ -72,10 +73,18 @@ def _beside(inputs: list[Path], out: Path | None) -> list[Path]:
         places = [out / path.absolute().relative_to(root) for path in inputs]
     stems = Counter(str(place.with_suffix("")).lower() for place in places)
     outputs = []
-    for place in places:
+    for source, place in zip(inputs, places, strict=True):
         shared = stems[str(place.with_suffix("")).lower()] > 1
-        outputs.append(place.with_name((place.name if shared else place.stem) + EDITED))
+        outputs.append(place.with_name((place.name if shared else place.stem) + _ending(source)))
     return outputs
+
+
+def _ending(source: Path) -> str:
+    """A PNG cannot hold 32 bits a pixel."""
+    with suppress(InputError):  # It is reported when its turn comes.
+        if source.suffix.lower() in (".tif", ".tiff") and open_picture(source).image.mode in ("I", "F"):
+            return TIFF
+    return PNG
 
 
 def _identity(path: Path) -> object:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mvalign.editing.bulk import destinations
 from mvalign.networks.weights import WEIGHTS
 from mvalign.storage.model_folder import SHIPPED
 
@@ -154,6 +155,12 @@ def test_each_picture_of_a_folder_gets_the_notes_that_it_gets_alone(cli, frame, 
     together = cli("edit", "--image", tmp_path, *words).out
     assert alone
     assert all(f"Note on {frame}: {line.removeprefix('Note: ')}" in together for line in alone)
+
+
+@pytest.mark.parametrize(("mode", "name"), [("F", "deep.edited.tif"), ("L", "deep.edited.png")])
+def test_an_edit_goes_to_a_format_that_holds_its_depth(mode, name, frame, tmp_path):
+    Image.open(frame).convert(mode).save(tmp_path / "deep.tif")
+    assert list(destinations([str(tmp_path / "deep.tif")]).values()) == [tmp_path / name]
 
 
 def test_an_animation_is_refused_and_nothing_is_written(cli, frame, tmp_path):
