@@ -1,10 +1,12 @@
 """What one visitor of the playground has done: a picture, the edits kept on it, and the what-if being tried."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
-from mvalign.causal import State
+from mvalign.causal.changes import changes
 from mvalign.editing.editor import Edit, Editor
 
 Value = str | float
@@ -28,7 +30,7 @@ class Session:
         self.picked = False
         """Whether the visitor chose it."""
         self.before: Edit | None = None
-        """The current picture as an edit that sets nothing, which holds what the model reads in it."""
+        """The current picture as an edit that sets nothing, which holds its state."""
         self.kept: list[Step] = []
         self._after: Edit | None = None
 
@@ -63,13 +65,11 @@ class Session:
         self.value, self.picked, self._after = value, False, None
 
     def after(self) -> Edit | None:
-        """The picture with all kept edits, and the one being tried. What was kept stays set, whatever its causes do."""
+        """The picture with all kept edits, and the one being tried."""
         if self.before is None or self.value is None:
             return self.before
         if self._after is None:
-            do = {step.variable: step.value for step in self.kept} | {self.variable: self.value}
-            known = self._state(self.before) if self.kept else None
-            self._after = self.editor.edit(self.before.image, set=do, given=known)
+            self._after = self._draw(self.before, self.value)
         return self._after
 
     def keep(self) -> None:
@@ -77,7 +77,7 @@ class Session:
         after = self.after()
         if self.before and self.value is not None and after and after.changes:
             step = Step(self.variable, self.value, self.before)
-            self.before = self.editor.edit(after.image, set={}, given=self._state(after))
+            self.before = replace(after, factual=after.counterfactual, changes=(), mask=np.zeros_like(after.mask))
             self.kept.append(step)
         self.pick(None)
 
@@ -87,10 +87,15 @@ class Session:
             self.before = self.kept.pop().before
         self.pick(None)
 
-    def _state(self, edit: Edit) -> State:
-        """What an edit was drawn to show, which reading it again could get wrong. Only what the model can be told."""
-        return {
-            name: value
-            for name, value in edit.counterfactual.items()
-            if name in self.editor.ranges or value in self.editor.values(name)
-        }
+    def _draw(self, before: Edit, value: Value) -> Edit:
+        """One edit of the first picture sets all that was kept too, so none of it is misread, undone or drawn twice.
+
+        Its changes and its mask are those since `before`.
+        """
+        if not self.kept:
+            return self.editor.edit(before.image, set={self.variable: value})
+        do = {step.variable: step.value for step in self.kept} | {self.variable: value}
+        edit = self.editor.edit(self.kept[0].before.image, set=do)
+        moves = changes(self.editor.causal, before.factual, edit.counterfactual, do)
+        mask = np.atleast_3d(np.asarray(edit.image) != np.asarray(before.image)).any(axis=2)
+        return replace(edit, factual=before.factual, changes=moves, mask=mask)

@@ -164,7 +164,7 @@ def test_a_dropped_picture_is_edited_in_the_browser(address, page, editor, frame
 def test_edit_keep_edit_keep_and_download_gives_both_edits_and_undo_goes_back(page, editor, shieldless):
     land = other_lands(shieldless)[0]
     first = editor.edit(shieldless.picture, set={"shield": 1}).image
-    both = editor.edit(first, set={"background": land}).image
+    both = editor.edit(shieldless.picture, set={"shield": 1, "background": land}).image
     history = ["opponent_has_shield: yes", f"background: {land}"]
     press(page, "Go on from this edit", history[:1])
     assert np.array_equal(downloaded(page), first)
@@ -241,6 +241,7 @@ def test_a_kept_edit_outlasts_an_edit_of_its_cause(page, editor, shieldless):
     page.wait_for_selector("#story li:has-text('opponent_weapon_class: light → heavy')")
     assert not page.locator(f"#story li:has-text('{SHIELD}:')").count()
     assert editor.read(shown(page, "after")).state[SHIELD] == "1"
+    assert np.array_equal(shown(page, "mask") > 0, (shown(page, "after") != shown(page, "before")).any(axis=2))
 
 
 @pytest.mark.parametrize("way", ["Tab", "Shift+Tab", "Escape", "click"])
