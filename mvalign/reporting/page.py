@@ -6,14 +6,13 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Any, Literal
 
 import jinja2
 from PIL import Image
 
-import mvalign
 from mvalign import files
 from mvalign.reporting import plots
 
@@ -101,7 +100,7 @@ class Page:
         environment.filters["anchor"] = lambda block: anchors[id(block)]
         environment.tests["picture"] = lambda cell: isinstance(cell, Image.Image)
         template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        return environment.from_string(template).render(page=self, version=mvalign.__version__)
+        return environment.from_string(template).render(page=self, version=metadata.version("mvalign"))
 
     def write(self, path: str | Path) -> Path:
         # A lone surrogate, which an undecodable file name leaves in a string, has no UTF-8 form.

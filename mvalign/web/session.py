@@ -97,5 +97,5 @@ class Session:
         do = {step.variable: step.value for step in self.kept} | {self.variable: value}
         edit = self.editor.edit(self.kept[0].before.image, set=do)
         moves = changes(self.editor.causal, before.factual, edit.counterfactual, do)
-        mask = np.atleast_3d(np.asarray(edit.image) != np.asarray(before.image)).any(axis=2)
+        mask = np.atleast_3d(np.asarray(edit.image) != np.asarray(before.image)).max(axis=2)
         return replace(edit, factual=before.factual, changes=moves, mask=mask)
