@@ -6,13 +6,11 @@ By default the shipped model, whose limits come from the game's validation strea
 """
 
 import sys
-from dataclasses import asdict
+from dataclasses import replace
 
 from mvalign import Editor
 from mvalign.contrasts.training_data import SURVEYED_CONTRASTS
 from mvalign.examples.battle_data import training_data
-from mvalign.files import read_json
-from mvalign.storage import model_folder
 from mvalign.training.calibration import calibrate, unshown
 from mvalign.training.config import Config
 
@@ -21,10 +19,9 @@ def main() -> None:
     model = Editor.load(sys.argv[1] if sys.argv[1:] else None, "cpu").model
     if not model.reader:
         sys.exit(f"{model.folder} has no reader.")
-    data = training_data(Config.stored(model.record.config))
+    data = training_data(Config.model_validate(model.record.config))
     found, hidden = calibrate(model.reader, data), unshown(data.at(model.reader.size), SURVEYED_CONTRASTS)
-    record = read_json(model.folder / model_folder.RECORD)
-    model_folder.write_record(model.folder, record | {"calibration": asdict(found), "unshown": hidden})
+    replace(model.record, calibration=found, unshown=hidden).write(model.folder)
     print(f"No picture shows: {', '.join(hidden) or 'none'}.")
     print(f"Distance up to {found.most_distance}. Doubt usually {found.usual_doubt}, and up to {found.most_doubt}.")
 

@@ -23,7 +23,7 @@ from mvalign.evaluation.truth import score, summary
 from mvalign.examples.battle_data import training_data
 from mvalign.game import GameContrasts
 from mvalign.training.config_file import load_config
-from mvalign.training.run import denoiser_task
+from mvalign.training.editor_task import EditorTask
 
 WAYS = [("twin", None, False), ("twin", 4, False), ("offset", None, False), ("replay", None, False)]
 WAYS += [("ddim", None, False), ("ddim", None, True), ("ddim", 50, True)]
@@ -80,7 +80,7 @@ def training(compiled: bool) -> None:
     """Whole steps of the shipped config, with drawing the data and the update; only the network's FLOPs count."""
     config, device = load_config("shipped"), torch.device("cpu")
     data, kind = training_data(config), torch.bfloat16 if precision_on(device, "auto") == "bf16" else torch.float32
-    task = denoiser_task(builder_for(config), data, device)
+    task = EditorTask(builder_for(config), data, device)
     optimizer, autocast = task.optimizer(), torch.autocast("cpu", torch.bfloat16, kind == torch.bfloat16)
 
     def gradients(network: Callable, step: int) -> None:

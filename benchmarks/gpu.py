@@ -40,9 +40,9 @@ from mvalign.pretrained.base import Base
 from mvalign.training.config import Config
 from mvalign.training.config_file import load_config
 from mvalign.training.dry_run import dry_run
+from mvalign.training.editor_task import EditorTask
 from mvalign.training.loop import Loop
 from mvalign.training.prefetch import workers_for
-from mvalign.training.run import denoiser_task
 from mvalign.training.runtime.checkpoints import Progress
 from mvalign.training.runtime.figures import Figures
 from mvalign.training.runtime.launch import launched
@@ -112,7 +112,7 @@ def ours(config: Config, seconds: float, found: dict[str, Any]) -> None:
     found["estimate_gib"] = float(re.findall(r"Memory: about ([\d.]+) GiB", dry_run(config, data))[0])
     release(training_device(config.device))
     with launched(config) as accelerator:
-        task = denoiser_task(builder_for(config), data, accelerator.device)
+        task = EditorTask(builder_for(config), data, accelerator.device, autocast=accelerator.autocast)
         task.prefetch.workers = workers_for(config.data, data.train, accelerator.device)
         with closing(task.prefetch):
             watch = Stopwatch(None, seconds)

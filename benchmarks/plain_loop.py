@@ -10,7 +10,7 @@ from peft import LoraConfig
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.devices import DTYPES, autocast
-from mvalign.diffusion.tensors import to_tensor
+from mvalign.networks.pixels import to_tensor
 from mvalign.pretrained import lora
 
 

@@ -10,7 +10,7 @@ import transformers
 
 from mvalign.networks.weights import save_tensors
 from mvalign.pretrained.architectures import Architecture
-from mvalign.pretrained.layout import XL_CLASSES
+from mvalign.pretrained.stable_layout import XL_CLASSES
 
 
 def random_part(part: str, config: dict[str, Any], device: torch.device) -> Any:

@@ -24,10 +24,10 @@ from benchmarks.rehearsal_base import SIDE, Cropped, frozen_parts, pretrained
 from mvalign import Editor, Prompt, Settings
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.writer import FolderWriter, save_contrast
-from mvalign.diffusion.tensors import to_pixels
 from mvalign.evaluation.truth import score, summary
 from mvalign.files import read_json, write_text
 from mvalign.game import GameContrasts
+from mvalign.networks.pixels import to_pixels
 
 SCRIPT = Path(__file__).parents[1] / "train" / "finetune.py"
 PLAIN = ("stable.captions=terse", "loss.seed=0")
@@ -134,7 +134,7 @@ def scored(model: Path, unseen: Unseen, ddim_steps: int) -> dict[str, Any]:
     """`of_vae` is the share that lands, of the edits that the VAE's round trip of the truth lands."""
     editor = Editor.load(model)
     with torch.inference_mode():
-        round_trip = to_pixels(editor.backbone.decode(editor.backbone.encode(unseen.truth)))
+        round_trip = to_pixels(editor.backbone.codec.decode(editor.backbone.encode(unseen.truth)))
     possible = unseen.landed(round_trip)
 
     def row(edits: Pixels, seconds: float = 0) -> dict[str, float | None]:

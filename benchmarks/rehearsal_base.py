@@ -18,8 +18,8 @@ from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Contrast
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.devices import autocast, precision_on, training_device
-from mvalign.diffusion.tensors import to_tensor
 from mvalign.game import GameContrasts
+from mvalign.networks.pixels import to_tensor
 from mvalign.pretrained.architectures import SD1
 from mvalign.training.config_file import load_config
 from mvalign.training.run import train

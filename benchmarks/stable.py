@@ -31,8 +31,8 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
 from mvalign.contrasts.prompt import Prompt
 from mvalign.devices import best_device, precision_on
-from mvalign.diffusion.tensors import to_tensor
 from mvalign.evaluation.truth import score, summary
+from mvalign.networks.pixels import to_tensor
 from mvalign.training.config_file import load_config
 from mvalign.training.run import train
 from tests.support.miniature_world import RECIPE, unseen, write_base, write_contrasts

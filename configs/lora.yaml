@@ -7,10 +7,11 @@ data:
   contrasts: 10000  # ours
 stable:
   lora_rank: 32  # ours
+# The loss is the default: with cross-world denoising, which makes edits land, and without L1, which lengthens every step.
 loss:
-  seed: 0  # ours: L1 lengthens every step, and edits land without it
   structure: 1.0  # paper (I.10)
-  cross_world: 1.0  # ours: the term that makes them land
 optimizer:
   lr: 1.0e-4  # ours: the paper gives none
   warmup: 200  # ours
+  schedule: cosine  # paper
+  weight_decay: 0.01  # paper

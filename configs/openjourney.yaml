@@ -4,10 +4,11 @@ epochs: 4  # ours
 batch: 4  # paper; that it counts pairs is ours
 data:
   contrasts: 10000  # ours: the game draws them for nothing, and ten times the paper's leave less to learn by heart
+# The loss is the default: with cross-world denoising, which makes edits land, and without L1, which lengthens every step.
 loss:
-  seed: 0  # ours: L1 lengthens every step, and edits land without it
   structure: 1.0  # paper (I.10)
-  cross_world: 1.0  # ours: the term that makes them land
 optimizer:
   lr: 1.0e-5  # ours: the paper gives none
   warmup: 200  # ours
+  schedule: cosine  # paper
+  weight_decay: 0.01  # paper

@@ -1,15 +1,13 @@
-"""The config keys that every backbone has. `training.config.Config` adds each backbone's own. No torch here.
-
-A default here is what a stored config means where it lacks the key, so it never changes. Better ones belong in a
-builder's `newer_defaults`.
-"""
+"""The config keys that every backbone has. `training.config.Config` adds each backbone's own. No torch here."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.errors import InputError
 
 MAX_SIDE = 2048
@@ -57,13 +55,13 @@ class ReaderArchitecture(Shape):
 @dataclass(frozen=True)
 class RetoucherArchitecture(Shape):
     glance: int = 128
-    """It decides on a picture of about this many pixels squared."""
+    """The side of its thumbnail, if that is square."""
     channels: tuple[int, int, int] = (32, 48, 80)
     context: int = 128
     landmarks: int = 3
     shapes: int = 16
     detail: int = 16
-    """Channels that each pixel gets from the plan."""
+    """Channels that each pixel gets from the coarse prediction."""
     width: int = 64
     """Of the layers that each pixel goes through."""
 
@@ -89,8 +87,8 @@ class DataConfig(Section):
     """Columns that are continuous, though they have few distinct values."""
     categories: list[str] = []
     """Columns that are categories, though they have many distinct numbers."""
-    most_categories: PositiveInt | None = None
-    """A numeric column with more distinct values is continuous. By default, if it has too many to be a category."""
+    most_categories: PositiveInt | None = MOST_CATEGORIES
+    """A numeric column with more distinct values is continuous. With none, if it has too many to be a category."""
     resolution: int | None = Field(default=None, ge=8, le=MAX_SIDE)
     """The longer side of the pictures in training. By default the backbone chooses."""
     contrasts: PositiveInt | None = None
@@ -154,12 +152,14 @@ class SharesConfig(Section):
     """Of the pairs without a twin, with no condition: caption dropout."""
     withheld: float = share(0.0)
     """Of the variables of the others, those that are left out of the condition."""
+    estimated: float = share(0.0)
+    """Of the twins, those whose factual numbers are a little off, as the reader's are."""
     rarity: float = share(0.0)
     """Contrasts are drawn by the density of their numbers, to minus this power."""
     cross_world: float = share(0.75)
     """Of the parallel pairs without a twin, for cross-world denoising, if it has a weight."""
     cross_world_echo: float = share(0.6)
-    """Of their worlds, with the other's edges in the noise."""
+    """Of the crossed worlds, those whose noise holds some of the other world's edges, as an inverted seed does."""
     log_noise: tuple[float, PositiveFloat] | None = None
     """The mean and deviation of ln(sigma / signal) at the timesteps that train. By default all are equally likely."""
 
@@ -182,7 +182,8 @@ class OptimizerConfig(Section):
 
 class ReaderConfig(Section):
     steps: NonNegativeInt | None = None
-    """0 trains no reader. By default as many as the denoiser, up to 4,000, or a fifth of `minutes`."""
+    """0 trains no reader. By default as many as the denoiser, up to 4,000, or its share of `minutes`."""
+    time_share: float = Field(default=0.2, gt=0, lt=1)
     batch: PositiveInt = 16
     architecture: ReaderArchitecture | None = None
     degraded: float = share(0.25)
@@ -193,8 +194,10 @@ class ReaderConfig(Section):
 class RetoucherConfig(Section):
     enabled: bool = False
     """It then serves the method twin. The pocket backbone turns it on for large pairs that are not pixel art."""
+    alone: bool = False
+    """No denoiser trains beside it. That is the pocket backbone's default, unless a key asks for one."""
     steps: PositiveInt | None = None
-    """By default it takes the run's length, and leaves the denoiser a small share."""
+    """By default, the run's length."""
     batch: PositiveInt = 8
     architecture: RetoucherArchitecture = Field(default_factory=RetoucherArchitecture)
     side: int = Field(default=512, ge=8, le=MAX_SIDE)
@@ -205,6 +208,9 @@ class RetoucherConfig(Section):
     estimated: float = share(0.25)
     """Of the pairs, those whose factual numbers are a little off, as the reader's are."""
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
+
+
+METHODS = ("twin", "replay", "ddim", "offset")
 
 
 class EditConfig(Section):
@@ -224,8 +230,15 @@ class EditConfig(Section):
     """Of the solver of ddim, of sampling and of L1."""
     least_noise: PositiveFloat = 0.03
     """The noise, to the signal, at which the second-order solver starts and ends."""
+    most_noise: PositiveFloat | None = None
+    """How far it inverts a picture in an edit. By default, to the last timestep."""
     departure: PositiveFloat = 0.12
     """Without a mask head, a pixel changes where the edit is this far from the reconstruction, on a scale of 2."""
+
+    def ranked(self, methods: Collection[str]) -> tuple[str, ...]:
+        """The methods that a model has, with its default first."""
+        preferred = dict.fromkeys([self.method or "twin", "twin", self.without_twin, *METHODS])
+        return tuple(method for method in preferred if method in methods)
 
 
 class LogConfig(Section):
@@ -250,7 +263,7 @@ class SharedConfig(Section):
     backbone: str | None = None
     """A name in `backbones.BACKBONES`. By default, `base` decides."""
     base: str | None = None
-    """A Stable Diffusion checkpoint, by hub id, folder or file. Without one, the pocket backbone trains."""
+    """A checkpoint to fine-tune, by hub id, folder or file. Without one, the pocket backbone trains."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
@@ -271,6 +284,11 @@ class SharedConfig(Section):
     retoucher: RetoucherConfig = Field(default_factory=RetoucherConfig)
     edit: EditConfig = Field(default_factory=EditConfig)
     log: LogConfig = Field(default_factory=LogConfig)
+
+    @property
+    def trains_twin(self) -> bool:
+        """Given pairs."""
+        return bool(self.draw.twin and self.loss.twin)
 
     def is_given(self, section: str, key: str) -> bool:
         return key in getattr(self, section).model_fields_set

@@ -4,12 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from mvalign.backbones.builder import Builder
-from mvalign.backbones.pocket import PocketBuilder
+from mvalign.backbones.pixel.builder import PixelBuilder
+from mvalign.backbones.pocket.builder import PocketBuilder
+from mvalign.backbones.retoucher.builder import RetoucherBuilder
 from mvalign.backbones.stable.builder import StableBuilder
+from mvalign.backbones.stable.config import OPENJOURNEY
 from mvalign.config import SharedConfig
 from mvalign.errors import InputError, unknown
+from mvalign.pretrained.base import works_in_pixels
 
-BACKBONES: dict[str, type[Builder]] = {"pocket": PocketBuilder, "stable": StableBuilder}
+BACKBONES: dict[str, type[Builder]] = {"pocket": PocketBuilder, "stable": StableBuilder, "pixel": PixelBuilder}
+"""Those that a config can choose. A retoucher trains beside the chosen one, or in its place."""
+RETOUCHER = "retoucher"
+
+
+def all_builders() -> dict[str, type[Builder]]:
+    return BACKBONES | {RETOUCHER: RetoucherBuilder}
 
 
 def name_of(config: Mapping[str, Any] | SharedConfig) -> str:
@@ -17,31 +27,45 @@ def name_of(config: Mapping[str, Any] | SharedConfig) -> str:
     keys = dict(config)
     name = keys.get("backbone")
     if not name:
-        return "stable" if keys.get("base") else "pocket"
+        return name_for(keys["base"]) if keys.get("base") else "pocket"
     if not isinstance(name, str) or name not in BACKBONES:
         raise unknown("backbone", name, BACKBONES)
     return name
+
+
+def name_for(base: object) -> str:
+    """The backbone of a published checkpoint. The stable one explains what is wrong with any that we cannot use."""
+    return "pixel" if base != OPENJOURNEY and works_in_pixels(str(base)) else "stable"
 
 
 def builder_for(config: SharedConfig) -> Builder:
     """That of the config's backbone, once it is clear that no key would be passed over in silence."""
     chosen = name_of(config)
     for name, other in BACKBONES.items():
-        if name != chosen and _sets_keys_of(config, name):
+        if name != chosen and _own_keys(config, name):
             raise InputError(f"The {name} keys do not apply to the {chosen} backbone. {other.how_to_choose}")
     builder = BACKBONES[chosen](config, getattr(config, chosen))
     builder.check_config()
     return builder
 
 
+def builders_for(config: SharedConfig) -> dict[str, Builder]:
+    """Of each network that a run trains to edit with, in order."""
+    builders = {name_of(config): builder_for(config)}
+    if not config.retoucher.enabled:
+        return builders
+    retoucher: dict[str, Builder] = {RETOUCHER: RetoucherBuilder(config, config.retoucher)}
+    return retoucher if config.retoucher.alone else builders | retoucher
+
+
 def is_undecided(config: SharedConfig) -> bool:
     """Whether nothing in the config asks for the backbone that it has."""
-    return not (config.backbone or config.base or _sets_keys_of(config, name_of(config)))
+    if config.backbone or config.base:
+        return False
+    name = name_of(config)
+    return _own_keys(config, name) == BACKBONES[name].defaults({}).get(name, {})
 
 
-def _sets_keys_of(config: SharedConfig, name: str) -> bool:
-    section, newer = getattr(config, name), BACKBONES[name].newer_defaults.get(name, {})
-    keys = section.model_dump(exclude_defaults=True, exclude=set(section.cost_keys))
-    if name == name_of(config):
-        return keys != newer
-    return bool(keys)
+def _own_keys(config: SharedConfig, name: str) -> dict[str, Any]:
+    section = getattr(config, name)
+    return section.model_dump(exclude_defaults=True, exclude=set(section.cost_keys))

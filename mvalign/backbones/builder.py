@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mvalign.backbones.backbone import Backbone
     from mvalign.pretrained.clip import Clip
 
+Weights = Mapping[str, "torch.Tensor"]
+
 
 class Builder(ABC):
     """`create` and `load` are all that a backbone must have. They import torch; the checks come before and do not."""
@@ -24,15 +26,16 @@ class Builder(ABC):
     Options: ClassVar[type[Section]] = Section
     """Its own section of the config."""
     how_to_choose: ClassVar[str] = "Drop them, or choose it with the key backbone."
-    newer_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
-    """By section: those that the first release did not have. A run that it began goes on without them."""
-    stock_marker: ClassVar[str | None] = None
-    """The file that marks a published checkpoint which it opens without an `mvalign.json`."""
-    formats: ClassVar[tuple[str, ...]] = ()
-    """Those of other tools that `export` writes."""
+    pretrained: ClassVar[bool] = False
+    reads_captions: ClassVar[bool] = False
+    task: ClassVar[str] = "denoiser"
+    """The name of its training, in logs and checkpoints."""
+    keeps_best: ClassVar[bool] = False
+    """Whether the model gets the weights whose edits of the validation set were best."""
 
     def __init__(self, config: SharedConfig, options: Any) -> None:
-        self.config, self.options = config, options
+        self.config = config
+        self.options = options
 
     @abstractmethod
     def create(self, data: TrainingData, device: "torch.device") -> "Backbone":
@@ -40,24 +43,8 @@ class Builder(ABC):
 
     @staticmethod
     @abstractmethod
-    def load(folder: Path, causal: CausalModel, device: "torch.device", *, stock: bool) -> "Backbone":
-        """What `Backbone.save` wrote, or a `stock` checkpoint, ready to edit with."""
-
-    @classmethod
-    def load_trained(
-        cls, outline: Path, trained: Mapping[str, "torch.Tensor"], causal: CausalModel, device: "torch.device"
-    ) -> "Backbone":
-        """What `Backbone.save_outline` wrote, with the weights of a training checkpoint."""
-        from mvalign.networks.weights import restore
-
-        backbone = cls.load(outline, causal, device, stock=False)
-        restore(backbone.network, trained, outline)
-        return backbone
-
-    @staticmethod
-    def export(folder: Path, trained: Mapping[str, "torch.Tensor"] | None, format: str, out: Path) -> None:
-        """Write a model, or an outline with its `trained` weights, in one of `formats`."""
-        raise InputError(f"{folder} has no form that other tools load. A LoRA of Stable Diffusion has.")
+    def load(folder: Path, causal: CausalModel, device: "torch.device", trained: Weights | None = None) -> "Backbone":
+        """What `Backbone.save` wrote; or what `save_outline` did, with the `trained` weights of a checkpoint."""
 
     @staticmethod
     def download(repository: Repository) -> None:
@@ -65,21 +52,30 @@ class Builder(ABC):
         repository.get_network("unet")
 
     @staticmethod
+    def export_kohya(folder: Path, trained: Weights | None, out: Path) -> None:
+        raise InputError(f"{folder} has no form that other tools load. A LoRA of Stable Diffusion has.")
+
+    @staticmethod
     def defaults(given: dict[str, Any]) -> dict[str, Any]:
-        """For the shared keys, with a length. `given` is what the user wrote, not yet validated."""
+        """Nested keys, with a length. `given` is what the user wrote, not yet validated."""
         return {"minutes": 10}
 
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
         """Nested keys that suit this data better than the usual defaults. They hold where none was given."""
         return {}
 
+    def fitted(self, data: TrainingData, backbone: "Backbone") -> TrainingData:
+        """At the sizes that it trains on."""
+        return data.in_buckets(backbone.size, backbone.size_for)
+
     def check_config(self) -> None:
         """Refuse shared keys that ask for what this backbone cannot do."""
-        if self.config.base:
-            raise InputError(
-                f"The {self.config.backbone} backbone trains from scratch. Drop --base, or the key backbone."
-            )
-        if self.config.loss.text:
+        config = self.config
+        if config.base and not self.pretrained:
+            raise InputError(f"The {config.backbone} backbone trains from scratch. Drop --base, or the key backbone.")
+        if self.pretrained and not config.base:
+            raise InputError(f"The {config.backbone} backbone starts from a checkpoint. {self.how_to_choose}")
+        if config.loss.text and not self.reads_captions:
             raise InputError(
                 "loss.text compares a picture with its caption, so it needs Stable Diffusion. Give --base."
             )
@@ -89,7 +85,7 @@ class Builder(ABC):
 
     def check_data(self, data: TrainingData) -> None:
         """Refuse data that lacks what the backbone is conditioned on."""
-        if not data.train.causal.names:
+        if not (data.train.causal.names or self.reads_captions):
             raise InputError(
                 "These pictures have captions and no variables, so they need Stable Diffusion. Give --base."
             )

@@ -22,7 +22,7 @@ def command(
     ] = None,
     config: Annotated[Path | None, typer.Option(help="A YAML file, or the name of one that ships.")] = None,
     base: Annotated[
-        str | None, typer.Option(help="A Stable Diffusion checkpoint: hub id, folder or .safetensors file.")
+        str | None, typer.Option(help="Stable Diffusion or a DDPM: hub id, folder or .safetensors file.")
     ] = None,
     data: Annotated[
         str | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
@@ -71,19 +71,20 @@ def command(
 
     from mvalign.training.runtime.workspace import Run, check_place
 
+    builder.check_sources()
     resumed = check_place(out, chosen)
     if first:
         check_out_folder(out)
-    builder.check_sources()
     contrasts = _training_data(resumed)
 
-    from mvalign.training.example import leave_example
+    from mvalign.config import METHODS
+    from mvalign.training.first_edit import leave_example
     from mvalign.training.run import train
 
     train(chosen, out, contrasts, started)
     if first:
         trained = Run.read(out).settings(out)
-        twin = bool(trained.draw.twin and trained.loss.twin) and chosen.edit.method in (None, "twin")
+        twin = trained.trains_twin and trained.edit.ranked(METHODS)[0] == "twin"
         arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0, twin=twin)
         terminal.out.print(f"The model is in {out}. Try it:")
         terminal.out.print(terminal.command_line(["mvalign", "edit", "--model", str(out), *arguments]))

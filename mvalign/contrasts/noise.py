@@ -1,8 +1,10 @@
 """How much the two pictures of a pair differ where nothing changed, as those from a camera do."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvalign.contrasts.contrast import ContrastSource, Pixels
 
@@ -12,6 +14,12 @@ QUIETEST = 0.25
 DEVIATIONS, MOST = 4.5, 48
 WHITE = 0.35
 """The most of a block's squared difference that its mean explains, if it is noise. A change of light is mostly mean."""
+
+
+def changed_pixels(pictures: Pixels | Sequence[Pixels], tolerance: int) -> NDArray[np.bool_]:
+    """Where two pictures differ by more than this in some channel."""
+    far = np.maximum(*pictures) - np.minimum(*pictures) > tolerance
+    return far[..., 0] | far[..., 1] | far[..., 2]
 
 
 def noise_tolerance(source: ContrastSource) -> int:

@@ -52,6 +52,12 @@ class Fitted:
         return replace(contrast, worlds=tuple(replace(w, picture=fit(w.picture, self.size)) for w in contrast.worlds))
 
 
+def size_within(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """The size itself, or less if its longer side is over this."""
+    scale = min(1, side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def resized(source: ContrastSource, size: tuple[int, int]) -> ContrastSource:
     """A folder has a cache of its own for this."""
     if hasattr(source, "resized"):
@@ -151,10 +157,7 @@ class TrainingData:
             self.train.close()
 
     def size_within(self, side: int) -> tuple[int, int]:
-        """The pictures' own size, or less if their longer side is over this."""
-        width, height = self.native_size or self.train.size
-        scale = min(1, side / max(width, height))
-        return max(1, round(width * scale)), max(1, round(height * scale))
+        return size_within(self.native_size or self.train.size, side)
 
     def at(self, size: tuple[int, int]) -> "TrainingData":
         train, overview = resized(self.train, size), self.overview and resized(self.overview, size)

@@ -3,14 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from mvalign.diffusion.schedule import CLEAN, Schedule
-from mvalign.diffusion.tensors import Network, Tree, after_one
 
 Denoiser = Callable[[Tensor, int], Tensor]
 """(noisy latents, timestep) -> the output that the schedule names."""
@@ -24,8 +23,16 @@ class Solver:
     """1 is DDIM as diffusers has it. 2 is DPM-Solver++(2M), which asks the network at the latent's own level."""
     least_noise: float = 0.03
     """Order 2 takes a clean latent to have this much noise to its signal."""
+    most_noise: float | None = None
+    """Order 2 takes a latent with this much noise to its signal for the seed. By default, that of the last timestep."""
     recompute: bool = True
     """With gradients, keep one pass's activations at a time, and run each again in the backward pass."""
+
+    def timesteps(self, schedule: Schedule, steps: int) -> list[int]:
+        """Those at which it asks the network, rising."""
+        if self.order == 2:
+            return schedule.log_spaced(steps, self.least_noise, self.most_noise)
+        return schedule.timesteps(steps)
 
 
 DDIM = Solver()
@@ -43,8 +50,7 @@ def counterfactual(
 def sample(denoiser: Denoiser, schedule: Schedule, seed: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
     """From a seed to its clean latent, with no further noise."""
     if solver.order == 2:
-        ladder = schedule.ladder(steps, solver.least_noise)
-        return _multistep(denoiser, schedule, seed, [*reversed(ladder), CLEAN], solver)
+        return _multistep(denoiser, schedule, seed, [*reversed(solver.timesteps(schedule, steps)), CLEAN], solver)
     latent = seed
     for low, high in reversed(_strides(schedule, steps)):
         latent = schedule.mix(*schedule.split(_run(solver, denoiser, latent, high), latent, high), low)
@@ -54,8 +60,9 @@ def sample(denoiser: Denoiser, schedule: Schedule, seed: Tensor, steps: int, sol
 def invert(denoiser: Denoiser, schedule: Schedule, latent: Tensor, steps: int, solver: Solver = DDIM) -> Tensor:
     """The seed of a clean latent. It is differentiable, as `sample` is."""
     if solver.order == 2:
-        ladder = schedule.ladder(steps, solver.least_noise)
-        return _multistep(denoiser, schedule, schedule.mix(latent, torch.zeros_like(latent), ladder[0]), ladder, solver)
+        timesteps = solver.timesteps(schedule, steps)
+        start = schedule.mix(latent, torch.zeros_like(latent), timesteps[0])
+        return _multistep(denoiser, schedule, start, timesteps, solver)
 
     def rise(latent: Tensor, low: int, high: int) -> Tensor:
         output = denoiser(latent, high)
@@ -75,13 +82,15 @@ def offset(
     schedule: Schedule,
     latent: Tensor,
     steps: int,
-    least_noise: float,
+    solver: Solver,
 ) -> Tensor:
     """Algorithm 2, carrying only the edit's offset from the inverted path. With equal denoisers that is 0.
 
     `abducting` is `factual` without guidance. Where they are one, the passes of the inversion serve again.
     """
-    solver, path, outputs = Solver(2, least_noise), {}, {}
+    solver = replace(solver, order=2)
+    path: dict[int, Tensor] = {}
+    outputs: dict[int, Tensor] = {}
 
     def recording(noisy: Tensor, t: int) -> Tensor:
         path[t], outputs[t] = noisy, abducting(noisy, t)
@@ -92,7 +101,7 @@ def offset(
             outputs[t] = factual(path[t], t)
         return target(path[t] + away, t) - outputs[t]
 
-    path[len(schedule) - 1] = invert(recording, schedule, latent, steps, solver)
+    path[solver.timesteps(schedule, steps)[-1]] = invert(recording, schedule, latent, steps, solver)
     return latent + sample(difference, schedule, torch.zeros_like(latent), steps, solver)
 
 
@@ -115,19 +124,6 @@ def replay(
         noisy = schedule.mix(latent, noise(), high)
         offset = mean(target, noisy + offset, low, high) - mean(factual, noisy, low, high)
     return latent + offset
-
-
-def bind(network: Network, condition: Tree, guidance: float = 1.0, empty: Tree = None) -> Denoiser:
-    """The network under one condition, with classifier-free guidance away from the `empty` one."""
-
-    def plain(noisy: Tensor, t: int, condition: Tree = condition) -> Tensor:
-        return network(noisy, torch.full((len(noisy),), t, device=noisy.device), condition).value
-
-    def guided(noisy: Tensor, t: int) -> Tensor:
-        free, led = plain(torch.cat([noisy, noisy]), t, after_one(empty, condition)).chunk(2)
-        return free + guidance * (led - free)
-
-    return plain if guidance == 1 else guided
 
 
 def _multistep(denoiser: Denoiser, schedule: Schedule, latent: Tensor, timesteps: list[int], solver: Solver) -> Tensor:

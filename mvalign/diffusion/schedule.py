@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from mvalign.diffusion.tensors import sent
+from mvalign.diffusion.tensors import leading, sent
 from mvalign.errors import InputError
 
-Prediction = Literal["noise", "v", "clean", "flow"]
-"""v is signal x noise - sigma x clean, and the flow is noise - clean."""
+Prediction = Literal["noise", "v", "clean"]
+"""v is signal x noise - sigma x clean."""
+PREDICTIONS: dict[str, Prediction] = {"epsilon": "noise", "v_prediction": "v", "sample": "clean"}
+"""By diffusers' names."""
 CLEAN = -1
 """The timestep before the first."""
 DROWNED = 80
@@ -35,6 +37,14 @@ class Schedule:
         return Schedule(levels, prediction, 1 - levels)
 
     @staticmethod
+    def from_scheduler(scheduler: Any) -> "Schedule":
+        """That of a scheduler of diffusers, such as `DDPMScheduler`, which has betas."""
+        prediction = scheduler.config.get("prediction_type", "epsilon")
+        if not hasattr(scheduler, "alphas_cumprod") or prediction not in PREDICTIONS:
+            raise InputError(f"{type(scheduler).__name__} has no schedule of betas. Give one that has, such as DDPM's.")
+        return Schedule.of(scheduler.alphas_cumprod.float().cpu(), PREDICTIONS[prediction])
+
+    @staticmethod
     def cosine(snr_divisor: float, length: int = 1000) -> "Schedule":
         """A cosine schedule made noisier: neighbouring pixels are alike, so a picture survives much noise."""
         snr = torch.tan((torch.arange(length, dtype=torch.float64) + 1) / (length + 1) * math.pi / 2) ** -2
@@ -47,12 +57,6 @@ class Schedule:
         variance = torch.cat([variance, variance.new_zeros(1)])
         return Schedule((1 / (1 + variance)).float(), "clean", (variance / (1 + variance)).float())
 
-    @staticmethod
-    def rectified_flow(length: int = 1000) -> "Schedule":
-        """A straight line from the picture to the noise."""
-        sigma = torch.linspace(0, 1, length + 1).roll(-1)
-        return Schedule((1 - sigma) ** 2, "flow", sigma**2)
-
     def __len__(self) -> int:
         return len(self.levels) - 1
 
@@ -62,15 +66,22 @@ class Schedule:
             raise InputError(f"The number of steps must be from 1 to {len(self)}, not {steps}.")
         return [round(len(self) * (step + 1) / steps) - 1 for step in range(steps)]
 
-    def ladder(self, steps: int, least_noise: float) -> list[int]:
-        """Up to `steps` timesteps, from the first with this much noise to the signal, to the last.
+    def log_spaced(self, steps: int, least_noise: float, most_noise: float | None = None) -> list[int]:
+        """Up to `steps` timesteps, between these amounts of noise to the signal; by default up to the last timestep.
 
         The noise grows by the same factor from each to the next, up to where no picture is left.
         """
-        last, levels = self.timesteps(steps)[-1], self.log_noise().clamp(max=math.log(DROWNED))
-        first = min(int((levels < math.log(least_noise)).sum()), last)
+        last = self.timesteps(steps)[-1]
+        if most_noise:
+            last = self.timestep_at(most_noise)
+        first = min(self.timestep_at(least_noise), last)
+        levels = self.log_noise().clamp(max=math.log(DROWNED))
         wanted = torch.linspace(levels[first], levels[last], steps)[:-1]
         return sorted({last, *(levels - wanted[:, None]).abs().argmin(1).tolist()})
+
+    def timestep_at(self, noise: float) -> int:
+        """The first with this much noise to the signal, or else the last."""
+        return min(int((self.log_noise() < math.log(noise)).sum()), len(self) - 1)
 
     def log_noise(self) -> Tensor:
         """ln(sigma / signal) at each timestep."""
@@ -94,8 +105,6 @@ class Schedule:
             return (noisy - sigma * output) / signal, output
         if self.prediction == "clean":
             return output, (noisy - signal * output) / sigma
-        if self.prediction == "flow":
-            return (noisy - sigma * output) / (signal + sigma), (noisy + signal * output) / (signal + sigma)
         power = _at(self.levels + self.noise_levels, t, noisy)
         return (signal * noisy - sigma * output) / power, (signal * output + sigma * noisy) / power
 
@@ -105,10 +114,13 @@ class Schedule:
             return noise
         if self.prediction == "clean":
             return clean
-        if self.prediction == "flow":
-            return noise - clean
         signal, sigma = self.scales(t, clean)
         return signal * noise - sigma * clean
+
+    def output_for(self, clean: Tensor, noisy: Tensor, t: Tensor | int) -> Tensor:
+        """The output that implies this clean latent."""
+        signal, sigma = self.scales(t, noisy)
+        return self.target(clean, (noisy - signal * clean) / sigma, t)
 
     def error_gain(self, t: Tensor) -> Tensor:
         """The squared error of an output whose clean latent is off by 1."""
@@ -117,11 +129,8 @@ class Schedule:
             return snr
         if self.prediction == "clean":
             return torch.ones_like(snr)
-        if self.prediction == "flow":
-            return (snr.sqrt() + 1) ** 2
         return (snr + 1) * _at(self.levels + self.noise_levels, t, snr)
 
 
 def _at(table: Tensor, t: Tensor | int, like: Tensor) -> Tensor:
-    found = sent(table, like.device)[t]
-    return found.reshape(*found.shape, *[1] * (like.ndim - found.ndim))
+    return leading(sent(table, like.device)[t], like)

@@ -14,7 +14,6 @@ from PIL import Image
 from torch import Tensor
 
 from mvalign import devices
-from mvalign.backbones.retouching.applying import retouched_all
 from mvalign.causal import State, counterfactuals
 from mvalign.causal.changes import Change, changes, oddities
 from mvalign.contrasts.contrast import UNEDITED, Pixels
@@ -22,12 +21,13 @@ from mvalign.contrasts.pictures import Picture, fit, open_picture
 from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
-from mvalign.diffusion.tensors import to_pixels
 from mvalign.editing import framing, methods, ranges, user_mask
 from mvalign.editing.correction import corrected
 from mvalign.editing.methods import Drawn, Settings
 from mvalign.editing.sight import Sight, see
 from mvalign.errors import InputError, unknown
+from mvalign.networks.pixels import to_pixels
+from mvalign.networks.protocol import bind
 from mvalign.reading.interpretation import Reading, interpret
 from mvalign.storage import model_folder
 from mvalign.storage.model_folder import Model
@@ -63,9 +63,12 @@ class Editor:
     """Answers "what would this picture look like if...?"."""
 
     def __init__(self, model: Model, name: str = "") -> None:
-        self.model, self.name = model, name or str(model.folder)
-        self.backbone, self.causal, self.size = model.backbone, model.causal, model.backbone.size
-        self.methods = methods.supported(model.backbone, model.edit, retouches=bool(model.retoucher))
+        self.model = model
+        self.name = name or str(model.folder)
+        self.backbone = model.backbone
+        self.causal = model.causal
+        self.size = model.backbone.size
+        self.methods = model.methods
         self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
 
     @staticmethod
@@ -166,7 +169,7 @@ class Editor:
             )
 
     def check_takes_prompts(self) -> None:
-        if not self.backbone.captions:
+        if not self.backbone.conditioner.captions:
             raise InputError(f"{self.name} takes variables, not prompts. Use --set, or a Stable Diffusion --model.")
 
     @devices.memory_advice(SHORT_OF_MEMORY)
@@ -180,8 +183,6 @@ class Editor:
         backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
 
         def towards(prompts: Sequence[Prompt]) -> Drawn:
-            if self.model.retoucher and settings.method == "twin":
-                return Drawn(*retouched_all(self.model.retoucher, pictures, factual, prompts, raw=settings.raw))
             return methods.draw(backbone, pictures, factual, prompts, settings)
 
         if settings.corrections and reader and self.ranges:
@@ -190,18 +191,19 @@ class Editor:
 
     def size_for(self, picture: tuple[int, int], settings: Settings) -> tuple[int, int]:
         """The width and height at which `draw` takes a picture of this size."""
-        return picture if self.any_size(settings) else self.backbone.size_for(picture)
+        return self.model.for_method(settings.method).backbone.size_for(picture)
 
     def any_size(self, settings: Settings) -> bool:
         """Whether `draw` takes pictures of any size, and keeps their detail."""
-        return bool(self.model.retoucher) and settings.method == "twin"
+        return settings.method == "twin" and self.model.any_size
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     @torch.inference_mode()
     def seeds(self, pictures: Pixels, prompts: Sequence[Prompt], steps: int) -> Tensor:
         """Abduction: the noise from which DDIM would draw each picture."""
-        backbone, solver = self.model.for_method("ddim").backbone, self.settings("ddim").solver
-        denoiser = samplers.bind(backbone.network, backbone.condition(prompts))
+        solver = self.settings("ddim").solver
+        backbone = self.model.for_method("ddim").backbone
+        denoiser = bind(backbone.network, backbone.condition(prompts))
         return samplers.invert(denoiser, backbone.schedule, backbone.encode(pictures), steps, solver)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
@@ -210,14 +212,15 @@ class Editor:
         self, prompts: Sequence[Prompt], seed: int = 0, steps: int | None = None, guidance: float | None = None
     ) -> Pixels:
         """Parallel worlds with no input picture: each prompt, drawn from the same noise."""
-        backbone = self.model.for_method("ddim").backbone
         settings = self.settings("ddim", steps, guidance=guidance, seed=seed)
+        backbone = self.model.for_method("ddim").backbone
         generator = torch.Generator().manual_seed(seed)
-        noise = torch.randn(1, *backbone.latent_shape, generator=generator).to(backbone.device)
+        noise = torch.randn(1, *backbone.codec.latent_shape(backbone.size), generator=generator).to(backbone.device)
         denoiser = methods.guided(backbone, backbone.condition(prompts), settings.guidance)
-        seeds = noise.repeat(len(prompts), 1, 1, 1)
-        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps, settings.solver)
-        return to_pixels(backbone.decode(latents))
+        seeds = noise.repeat_interleave(len(prompts), 0)
+        from_pure_noise = replace(settings.solver, most_noise=None)
+        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps, from_pure_noise)
+        return to_pixels(backbone.codec.decode(latents))
 
     def settings(
         self,
@@ -230,7 +233,7 @@ class Editor:
         negative_prompt: str | None = None,
     ) -> Settings:
         """These choices, checked, with the model's own defaults for the rest."""
-        method = method or self.model.edit.method or self.methods[0]
+        method = method or self.methods[0]
         if method not in methods.METHODS:
             raise unknown("method", method, methods.METHODS)
         if method not in self.methods:
@@ -238,7 +241,7 @@ class Editor:
         if method == "twin" and guidance not in (None, 1):
             raise InputError("twin takes no guidance. Use it with another --method.")
         model = self.model.for_method(method)
-        defaults = methods.default_settings(model.backbone, model.edit, method)
+        defaults = Settings.of(model.edit, method)
         if guidance is None:
             guidance = defaults.guidance
         if not (math.isfinite(guidance) and guidance >= 0 and 0 <= seed < 2**63):
@@ -287,7 +290,7 @@ class Editor:
             "backbone": self.model.record.backbone,
             "size": self.size,
             "methods": self.methods,
-            "any_size": bool(self.model.retoucher),
+            "any_size": self.model.any_size,
             "variables": variables,
         }
 

@@ -1,4 +1,4 @@
-"""The edit methods. Each takes latents of the model's size and says which pixels it changed. See docs/method.md."""
+"""The edit path, and its methods. See docs/method.md."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvalign.backbones.backbone import Backbone
+from mvalign.backbones.heads.plain import pixel_mask
 from mvalign.config import EditConfig
 from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.pictures.scaling import Mask, size_of
 from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
 from mvalign.diffusion.samplers import DDIM, Denoiser, Solver
-from mvalign.diffusion.tensors import Output, Tree, to_pixels
-from mvalign.diffusion.twin import pixel_mask, shown_to_all
-
-SPILL = 2
-"""A VAE also keeps a changed cell's pixels in the cells around it, so this many past a twin's mask are edited too."""
+from mvalign.diffusion.tensors import Tree
+from mvalign.networks.pixels import to_pixels
+from mvalign.networks.protocol import Output, Reference, bind
 
 
 @dataclass(frozen=True)
@@ -37,18 +36,52 @@ class Settings:
     negative_prompt: str | None = None
     """What guidance leads the edit away from, in place of the empty prompt."""
 
+    @staticmethod
+    def of(config: EditConfig, method: str) -> "Settings":
+        """A model's defaults for this method."""
+        return Settings(
+            method,
+            steps=getattr(config, f"{method}_steps"),
+            guidance=1.0 if method == "twin" else config.guidance,
+            departure=config.departure,
+            solver=Solver(config.order, config.least_noise, config.most_noise),
+            corrections=config.corrections,
+        )
+
 
 class Drawn(NamedTuple):
     pictures: Pixels
-    masks: NDArray[np.bool_]
+    masks: Mask
     """(batch, height, width): outside them, the pictures are the factual ones."""
+
+
+@torch.inference_mode()
+def draw(
+    backbone: Backbone, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings
+) -> Drawn:
+    """Each picture as it would be under its target prompt."""
+    latent = backbone.encode(backbone.head.inputs(pictures) if backbone.head else pictures)
+    query = Query(backbone, pictures, latent, backbone.condition(factual), backbone.condition(target), settings)
+    edited, find_masks = METHODS[settings.method](query)
+    if settings.raw:
+        return Drawn(edited, np.ones(edited.shape[:-1], bool))
+
+    masks = find_masks()
+    if not settings.negative_prompt:
+        masks[[before == after for before, after in zip(factual, target, strict=True)]] = False
+    inside = masks.nonzero()
+    masks[inside] = (edited[inside] != pictures[inside]).any(-1)
+    result = pictures.copy()
+    result[inside] = edited[inside]
+    return Drawn(result, masks)
 
 
 @dataclass(frozen=True)
 class Query:
-    """What would these latents be under the `target` condition, given that they are under the `factual` one?"""
+    """What would these pictures be under the `target` condition, given that they are under the `factual` one?"""
 
     backbone: Backbone
+    pictures: Pixels
     latent: Tensor
     factual: Tree
     target: Tree
@@ -60,134 +93,90 @@ class Query:
         shape = self.latent.shape
         return lambda: torch.randn(1, *shape[1:], generator=generator).to(self.latent.device).expand(shape)
 
-    def denoiser(self, condition: Tree) -> Denoiser:
-        return guided(self.backbone, condition, self.settings.guidance)
+    def factual_denoiser(self) -> Denoiser:
+        return guided(self.backbone, self.factual, self.settings.guidance)
 
     def target_denoiser(self) -> Denoiser:
         """Only it has the negative prompt, which would cancel if the factual one had it too."""
         return guided(self.backbone, self.target, self.settings.guidance, self.settings.negative_prompt)
 
-    @property
-    def size(self) -> tuple[int, int]:
-        """Of the pictures."""
-        (_, rows, columns), (width, height) = self.backbone.latent_shape, self.backbone.size
-        return self.latent.shape[-1] * width // columns, self.latent.shape[-2] * height // rows
-
-    def with_twin(self, noisy: Tensor, t: int, *, mask_only: bool = False) -> Output:
+    def with_reference(self, noisy: Tensor, t: int, *, mask_only: bool = False) -> Output:
         """One pass that sees the factual world."""
-        twin = shown_to_all(
-            self.latent, self.factual, mask_only=mask_only, one_step=mask_only or self.settings.steps == 1
-        )
-        return self.backbone.network(noisy, torch.full((len(noisy),), t, device=noisy.device), self.target, twin)
+        network, head = self.backbone.network, self.backbone.head
+        assert head
+        shown = torch.ones(len(noisy), dtype=torch.bool, device=noisy.device)
+        reference = Reference(self.latent, self.factual, shown, one_step=mask_only or self.settings.steps == 1)
+        output = network(noisy, torch.full_like(shown, t, dtype=torch.long), self.target, reference)
+        return head.refine(output, reference, mask_only=mask_only)
 
 
-class Answer(NamedTuple):
-    latent: Tensor
-    find_mask: Callable[[], Tensor]
-    """(batch, height, width) bool. It may take more passes, which a raw edit is spared."""
+Answer = tuple[Pixels, Callable[[], Mask]]
+"""The unmasked edits, and what finds their masks. That may take more passes, which a raw edit is spared."""
 
 
 def ddim(query: Query) -> Answer:
     """The paper's Algorithm 2. Only prediction is guided: a guided inversion loses the picture."""
     schedule, steps, solver = query.backbone.schedule, query.settings.steps, query.settings.solver
-    factual, target = samplers.bind(query.backbone.network, query.factual), query.target_denoiser()
-    seed, edited = samplers.counterfactual(factual, target, schedule, query.latent, steps, solver)
-
-    def reconstruct() -> Tensor:
-        return samplers.sample(query.denoiser(query.factual), schedule, seed, steps, solver)
-
-    return Answer(edited, lambda: _mask(query, edited, reconstruct))
+    factual = bind(query.backbone.network, query.factual)
+    seed, edited = samplers.counterfactual(factual, query.target_denoiser(), schedule, query.latent, steps, solver)
+    return _answer(query, edited, lambda: samplers.sample(query.factual_denoiser(), schedule, seed, steps, solver))
 
 
 def offset(query: Query) -> Answer:
-    schedule, settings = query.backbone.schedule, query.settings
-    abducting = factual = samplers.bind(query.backbone.network, query.factual)
-    if settings.guidance != 1:
-        factual = query.denoiser(query.factual)
+    settings = query.settings
+    abducting = bind(query.backbone.network, query.factual)
+    factual = abducting if settings.guidance == 1 else query.factual_denoiser()
     denoisers = abducting, factual, query.target_denoiser()
-    edited = samplers.offset(*denoisers, schedule, query.latent, settings.steps, settings.solver.least_noise)
-    return Answer(edited, lambda: _mask(query, edited, lambda: query.latent))
+    edited = samplers.offset(*denoisers, query.backbone.schedule, query.latent, settings.steps, settings.solver)
+    return _answer(query, edited, lambda: query.latent)
 
 
 def replay(query: Query) -> Answer:
-    factual, target = query.denoiser(query.factual), query.target_denoiser()
-    schedule, steps = query.backbone.schedule, query.settings.steps
-    edited = samplers.replay(factual, target, schedule, query.latent, steps, query.noise())
-    return Answer(edited, lambda: _mask(query, edited, lambda: query.latent))
+    denoisers = query.factual_denoiser(), query.target_denoiser()
+    edited = samplers.replay(*denoisers, query.backbone.schedule, query.latent, query.settings.steps, query.noise())
+    return _answer(query, edited, lambda: query.latent)
 
 
 def twin(query: Query) -> Answer:
-    schedule, passes = query.backbone.schedule, []
+    backbone, settings, passes = query.backbone, query.settings, []
+    assert backbone.head
 
     def clean_latent(noisy: Tensor, t: int) -> Tensor:
-        output = query.with_twin(noisy, t)
-        assert output.mask is not None
-        clean, _ = schedule.split(output.value, noisy, t)
-        passes.append((clean, output.mask))
-        if query.settings.raw:
+        output = query.with_reference(noisy, t)
+        clean, _ = backbone.schedule.split(output.value, noisy, t)
+        passes.append(output._replace(value=clean))
+        if settings.raw or output.mask is None:
             return clean
-        return torch.where(output.mask > 0, clean, query.latent)
+        return clean.where(output.mask > 0, query.latent)
 
-    edited = samplers.sample(clean_latent, replace(schedule, prediction="clean"), query.noise()(), query.settings.steps)
-    clean, logits = passes[-1]
-    beside = (F.max_pool2d(logits, 2 * SPILL + 1, 1, SPILL) > 0) & (logits <= 0)
-    return Answer(torch.where(beside, clean, edited), lambda: pixel_mask(logits, query.size))
+    samplers.sample(clean_latent, replace(backbone.schedule, prediction="clean"), query.noise()(), settings.steps)
+    edited, masks = backbone.head.render(passes[-1], query.latent, query.pictures, backbone.codec, settings.raw)
+    return edited, lambda: masks
 
 
 METHODS = {"twin": twin, "replay": replay, "ddim": ddim, "offset": offset}
 
 
-def supported(backbone: Backbone, config: EditConfig, *, retouches: bool = False) -> tuple[str, ...]:
-    """The best first."""
-    ranked = dict.fromkeys(["twin", config.without_twin, *METHODS])
-    return tuple(method for method in ranked if method != "twin" or backbone.twins or retouches)
-
-
-def default_settings(backbone: Backbone, config: EditConfig, method: str | None = None) -> Settings:
-    method = method or config.method or supported(backbone, config)[0]
-    steps, guidance = getattr(config, f"{method}_steps"), 1.0 if method == "twin" else config.guidance
-    return Settings(
-        method, steps, guidance, departure=config.departure, solver=solver_of(config), corrections=config.corrections
-    )
-
-
-def solver_of(config: EditConfig) -> Solver:
-    return Solver(config.order, config.least_noise)
-
-
 def guided(backbone: Backbone, condition: Tree, guidance: float, negative: str | None = None) -> Denoiser:
     if guidance == 1:
-        return samplers.bind(backbone.network, condition)
-    return samplers.bind(backbone.network, condition, guidance, backbone.condition([Prompt(caption=negative)]))
+        return bind(backbone.network, condition)
+    return bind(backbone.network, condition, guidance, backbone.condition([Prompt(caption=negative)]))
 
 
-def _mask(query: Query, edited: Tensor, reconstruct: Callable[[], Tensor]) -> Tensor:
-    """The mask head's, if there is one; or else where the edit departs from the reconstruction."""
+def _answer(query: Query, latent: Tensor, reconstruct: Callable[[], Tensor]) -> Answer:
+    """The masks are the twin's, if there is one; or else where the edit departs from the reconstruction."""
     backbone = query.backbone
-    if backbone.twins:
-        logits = query.with_twin(query.noise()(), len(backbone.schedule) - 1, mask_only=True).mask
-        assert logits is not None
-        return pixel_mask(logits, query.size)
-    departure = (backbone.decode(edited) - backbone.decode(reconstruct())).abs().amax(1, keepdim=True)
-    reach = max(1, round(max(backbone.size) / 64))
-    # Smoothing drops lone specks; growing takes in the rim of what changed.
-    core = F.avg_pool2d(departure, 2 * reach + 1, 1, reach, count_include_pad=False) > query.settings.departure
-    return F.max_pool2d(core.float(), 2 * reach + 1, 1, reach)[:, 0] > 0
+    edited = backbone.codec.decode(latent)
 
+    def find_masks() -> Mask:
+        if backbone.head:
+            logits = query.with_reference(query.noise()(), len(backbone.schedule) - 1, mask_only=True).mask
+            assert logits is not None
+            return pixel_mask(logits, size_of(query.pictures))
+        departure = (edited - backbone.codec.decode(reconstruct())).abs().amax(1, keepdim=True)
+        reach = max(1, round(max(backbone.size) / 64))
+        # Smoothing drops lone specks; growing takes in the rim of what changed.
+        core = F.avg_pool2d(departure, 2 * reach + 1, 1, reach, count_include_pad=False) > query.settings.departure
+        return (F.max_pool2d(core.float(), 2 * reach + 1, 1, reach)[:, 0] > 0).cpu().numpy()
 
-@torch.inference_mode()
-def draw(
-    backbone: Backbone, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings
-) -> Drawn:
-    """Each picture as it would be under its target prompt."""
-    query = Query(
-        backbone, backbone.encode(pictures), backbone.condition(factual), backbone.condition(target), settings
-    )
-    answer = METHODS[settings.method](query)
-    edited = to_pixels(backbone.decode(answer.latent))
-    if settings.raw:
-        return Drawn(edited, np.ones(edited.shape[:-1], bool))
-    asked = np.array([before != after for before, after in zip(factual, target, strict=True)])
-    asked |= bool(settings.negative_prompt)
-    masks = answer.find_mask().cpu().numpy() & (edited != pictures).any(-1) & asked[:, None, None]
-    return Drawn(np.where(masks[..., None], edited, pictures), masks)
+    return to_pixels(edited), find_masks

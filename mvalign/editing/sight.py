@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from mvalign.backbones.retouching.applying import frame_size
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.editing import framing
@@ -29,13 +28,13 @@ def see(model: Model, picture: Pixels) -> Sight:
     """The whole picture, or what lies inside its border, unless the reader is clearly surer of another box."""
     sight = _sight(model, picture, framing.whole(picture))
     reader, calibration, size = model.reader, model.record.calibration, model.backbone.size
-    if model.retoucher and framing.in_proportion(sight.box, model.retoucher.spec.original_size):
-        return sight
     if not (reader and calibration and sight.impression) or size_of(picture) == size:
         return sight
-    if model.retoucher:  # It edits the whole picture. The reader needs a part in the proportions that it knows.
-        boxes = framing.windows(picture, frame_size(model.retoucher.spec, size_of(picture)))
-        sights = [_sight(model, picture, box) for box in boxes]
+    if model.head and model.head.any_size:  # It edits the whole picture. The reader needs proportions that it knows.
+        view = model.head.field_of_view(size_of(picture))
+        if framing.in_proportion(sight.box, view):
+            return sight
+        sights = [_sight(model, picture, box) for box in framing.windows(picture, view)]
         return min(sights, key=lambda one: one.impression.doubts[0] if one.impression else 0)
     if framing.in_proportion(sight.box, size) and _is_frame(sight, picture, calibration):
         return sight

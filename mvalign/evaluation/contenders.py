@@ -17,7 +17,6 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, paste, size_of
 from mvalign.contrasts.prompt import Prompt
-from mvalign.diffusion.tensors import to_pixels
 from mvalign.editing.editor import Editor
 from mvalign.editing.methods import Settings
 from mvalign.errors import InputError
@@ -25,6 +24,7 @@ from mvalign.evaluation.cases import Case, spelt
 from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
 from mvalign.foreign import users_code
+from mvalign.networks.pixels import to_pixels
 
 EditFunction = Callable[[Image.Image, State, State], Any]
 """`function(picture, factual, target)` returns a PIL image or an array."""
@@ -86,7 +86,7 @@ def contenders(entries: Sequence[tuple[str | None, Entry]], options: Options, ca
 def references(editors: Sequence[Editor], paired: bool) -> list[Contender]:
     """Doing nothing; the truth; and the best that a latent model can draw, the truth through its VAE."""
     found = [Contender(COPY, lambda requests: [request.picture for request in requests])]
-    latent = [editor for editor in editors if not editor.backbone.in_pixels]
+    latent = [editor for editor in editors if editor.backbone.codec.lossy]
     if paired:
         found.append(Contender(TRUTH, look_up=_truth))
         found += [Contender(VAE, look_up=partial(_round_trip, editor)) for editor in latent[:1]]
@@ -101,7 +101,7 @@ def _truth(case: Case) -> Pixels:
 @torch.inference_mode()
 def _round_trip(editor: Editor, case: Case) -> Pixels:
     latent = editor.backbone.encode(fit(_truth(case), editor.backbone.size_for(size_of(case.picture)))[None])
-    return fit(to_pixels(editor.backbone.decode(latent))[0], size_of(case.picture))
+    return fit(to_pixels(editor.backbone.codec.decode(latent))[0], size_of(case.picture))
 
 
 def _told_apart(found: Iterable[Contender]) -> Iterator[Contender]:
@@ -133,7 +133,9 @@ def unmasked(contender: Contender) -> Contender:
 
 
 def prompt_for(editor: Editor, prompt: Prompt) -> Prompt:
-    return Prompt(spelt(editor, prompt.state), prompt.caption if editor.backbone.captions else None, prompt.estimated)
+    return Prompt(
+        spelt(editor, prompt.state), prompt.caption if editor.backbone.conditioner.captions else None, prompt.estimated
+    )
 
 
 def _draw(editor: Editor, settings: Settings, requests: Sequence[Request]) -> list[Pixels]:

@@ -13,7 +13,6 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
-from mvalign.diffusion.tensors import to_pixels
 from mvalign.editing.editor import Editor
 from mvalign.editing.methods import Settings, guided
 from mvalign.errors import InputError
@@ -24,6 +23,8 @@ from mvalign.evaluation.contenders import Contender, Request, prompt_for
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.options import OFF, Options
 from mvalign.evaluation.similarity import Embeddings, clip_score, cosine
+from mvalign.networks.pixels import to_pixels
+from mvalign.networks.protocol import bind
 from mvalign.pretrained.clip import load_clip
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ class Table4:
         self.causal, self.contenders = causal, contenders
         self.rows: dict[str, list[Row]] = defaultdict(list)
         editors = list(dict.fromkeys(contender.editor for contender in contenders if contender.editor))
+        editors = [editor for editor in editors if "ddim" in editor.methods]
         self.inverters = {}
         for editor in editors:
             column = f"{editor.name}: {PAPERS_METHOD}" if len(editors) > 1 else PAPERS_METHOD
@@ -74,7 +76,7 @@ class Table4:
         self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
         self.by_clip, self.by_dino = (Embeddings(net.pictures) if net else None for net in (self.clip, self.dino))
         if not editors:
-            caveats.not_computed["Exogenous distance"] = "It needs a model to invert the pictures."
+            caveats.not_computed["Exogenous distance"] = "It needs a model with a denoiser, to invert the pictures."
 
     def add(self, cases: Sequence[Case]) -> None:
         drawn: dict[str, Sequence[tuple[Pixels, Pixels | None, Row]]] = {
@@ -125,7 +127,7 @@ def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> li
     after = [prompt_for(editor, case.target) for case in cases]
     factual, target = backbone.condition(before), backbone.condition(after)
     latents = backbone.encode(np.stack([fit(case.picture, bucket) for case in cases]))
-    abducting, predicting = samplers.bind(backbone.network, factual), guided(backbone, target, settings.guidance)
+    abducting, predicting = bind(backbone.network, factual), guided(backbone, target, settings.guidance)
     seeds, edited = samplers.counterfactual(abducting, predicting, schedule, latents, steps, solver)
     again = samplers.sample(guided(backbone, factual, settings.guidance), schedule, seeds, steps, solver)
     rows: list[Row] = [{"seed_power": _power(seed)} for seed in seeds]
@@ -135,7 +137,7 @@ def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> li
             row["exogenous_distance"] = _power(gap)
 
     def pictures(latents: torch.Tensor) -> list[Pixels]:
-        return [fit(picture, size) for picture in to_pixels(backbone.decode(latents))]
+        return [fit(picture, size) for picture in to_pixels(backbone.codec.decode(latents))]
 
     return list(zip(pictures(edited), pictures(again), rows, strict=True))
 

@@ -1,14 +1,10 @@
-"""States as tensors, for the networks of our own."""
+"""What our networks make of the tensor of a state."""
 
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from mvalign.causal import CausalModel
-from mvalign.contrasts.prompt import Prompt
 
 HARMONICS = (1, 2, 4)
 """Of a number's features, in half turns over its range."""
@@ -17,17 +13,12 @@ LINEAR_FEATURES = 2
 NUMBER_FEATURES = LINEAR_FEATURES + 2 * len(HARMONICS)
 
 
-def condition_of(causal: CausalModel, prompts: Sequence[Prompt]) -> Tensor:
-    """(batch, variables): the categories' codes, and then the numbers with their range as -1 to 1.
-
-    A withheld category is -1, and a withheld number NaN.
-    """
-    codes = np.stack([causal.encode(prompt.state) for prompt in prompts])
-    if not causal.numbers:
-        return torch.from_numpy(codes)
-    columns = [codes[:, causal.columns[name]] for name in causal.categories]
-    columns += [number.scaled(codes[:, causal.columns[name]]) for name, number in causal.numbers.items()]
-    return torch.from_numpy(np.stack(columns, 1)).float()
+def state_features(condition: Tensor, counts: Sequence[int], features: int = NUMBER_FEATURES) -> tuple[Tensor, Tensor]:
+    """The categories one-hot, and the numbers' first `features`, each (batch, feature)."""
+    one_hot = [condition[:, :0]]
+    for codes, count in zip(condition.T, counts, strict=False):
+        one_hot.append(codes[:, None] == torch.arange(count, device=codes.device))
+    return torch.cat(one_hot, 1), number_features(condition[:, len(counts) :])[..., :features].flatten(1)
 
 
 def number_features(numbers: Tensor) -> Tensor:

@@ -17,6 +17,11 @@ def zeroed(module: M) -> M:
     return module
 
 
+def in_fp32(tensor: Tensor) -> torch.autocast:
+    """bf16 keeps only three digits of a number or a place."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
 def normalise(x: Tensor) -> Tensor:
     """Over the channels of each position, so that nothing depends on the picture's size."""
     return F.layer_norm(x.movedim(1, -1), x.shape[1:2]).movedim(-1, 1)

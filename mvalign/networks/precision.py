@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from mvalign.devices import DTYPES, autocast
-from mvalign.diffusion.tensors import Output, each
+from mvalign.diffusion.tensors import each
 from mvalign.errors import InputError
+from mvalign.networks.protocol import Output
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Guard:
     def __call__(self, noisy: torch.Tensor, *arguments: Any, **keywords: Any) -> Output:
         with nullcontext() if self.autocast == "fp32" else autocast(noisy.device, self.autocast):
             output = each(torch.Tensor.float, self.forward(noisy, *arguments, **keywords))
-        if all(tensor.isfinite().all() for tensor in output if tensor is not None):
+        if all(tensor.isfinite().all() for tensor in (output.value, output.mask) if tensor is not None):
             return output
         if not self.is_half:
             raise InputError(f"The output of {self.name} is not finite. Its weights are damaged.")

@@ -2,17 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
-
-from mvalign.errors import InputError
-from mvalign.networks.weights import save_tensors
-from mvalign.pretrained.layout import TWIN, Layout
 
 WIDTH = 64
 MASK_BIAS = -2.0
@@ -22,10 +15,12 @@ MASK_BIAS = -2.0
 class TwinLayers(nn.Module):
     """They lie beside the UNet and reach it through hooks, so its keys are the same whether it trains or is frozen."""
 
-    def __init__(self, layout: Layout, scaling: float) -> None:
+    def __init__(self, conv_in: nn.Conv2d, scaling: float) -> None:
+        """`conv_in` is the UNet's, and `scaling` that of the VAE's latents."""
         super().__init__()
-        channels, features = layout.vae.get("latent_channels", 4), layout.unet["block_out_channels"][0]
-        kernel = layout.unet.get("conv_in_kernel", 3)
+        channels = conv_in.in_channels
+        features = conv_in.out_channels
+        kernel = conv_in.kernel_size[0]
         self.scaling = scaling
         self.factual = nn.Conv2d(channels, features, kernel, padding=kernel // 2, bias=False)
         last = nn.Conv2d(WIDTH, 1, 1)
@@ -51,16 +46,6 @@ class TwinLayers(nn.Module):
     def widened(self, conv_in: Tensor) -> Tensor:
         """The UNet's first kernel with ours appended. The stock pipeline feeds it a latent that is not scaled."""
         return torch.cat([conv_in, self.factual.weight * self.scaling], 1)
-
-    def save(self, folder: Path) -> None:
-        save_tensors(folder / TWIN, self.state_dict(), {"format": "pt"})
-
-    def load(self, folder: Path) -> None:
-        try:
-            self.load_state_dict(safetensors.torch.load_file(folder / TWIN))
-        except (OSError, SafetensorError, RuntimeError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{folder / TWIN} is damaged or does not fit its UNet ({reason}).") from None
 
 
 def narrow(unet: Any) -> None:

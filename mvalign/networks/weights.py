@@ -31,6 +31,20 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
         scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors writes for the owner alone.
 
 
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is damaged or missing ({error}).") from None
+
+
+def load_into(layers: nn.Module, path: Path) -> None:
+    try:
+        layers.load_state_dict(read_tensors(path))
+    except RuntimeError as error:
+        raise InputError(f"{path} is damaged or does not fit its UNet ({str(error).splitlines()[0]}).") from None
+
+
 def restore(network: nn.Module, trained: Mapping[str, Tensor], outline: Path) -> None:
     """Put the weights of a training checkpoint into a network. It holds only those that train."""
     try:

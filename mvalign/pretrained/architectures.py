@@ -9,7 +9,8 @@ from typing import Any
 
 from mvalign.errors import require
 from mvalign.files import write_text
-from mvalign.pretrained.layout import INDEX, SCHEDULER, index_of
+from mvalign.pretrained.layout import INDEX, SCHEDULER
+from mvalign.pretrained.stable_layout import index_of
 
 MERGES = 48_894
 

@@ -1,18 +1,18 @@
-"""Finding a checkpoint and telling it from any other; and `stable.json`, what a model folder says of its own."""
+"""Finding a checkpoint and telling it from any other, and what a model folder says of its own."""
 
 import hashlib
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import Field
 from safetensors import SafetensorError, safe_open
 
 from mvalign import stored
-from mvalign.backbones.stable.config import CaptionStyle
 from mvalign.config import Section
 from mvalign.errors import InputError
 from mvalign.files import cache_folder, read_json, write_text
@@ -25,21 +25,28 @@ from mvalign.pretrained.layout import (
     SPEC,
     TOKENIZER,
     TWIN,
+    Files,
     Layout,
     inside,
-    weight_files,
+    is_pixel_index,
+    unsupported,
 )
+from mvalign.pretrained.stable_layout import StableLayout
+
+L = TypeVar("L", bound=Layout)
+MARKS = INDEX, SPEC, "config.json"
+"""The last is that of a lone network, which is told what it is."""
 
 
 @dataclass(frozen=True)
-class Base:
+class Base(Generic[L]):
     name: str
     """The hub id, or the absolute path of the folder or single file."""
     folder: Path
-    layout: Layout
+    layout: L
 
     @staticmethod
-    def find(name: str, *, weights: bool = True) -> "Base":
+    def find(name: str, *, weights: bool = True) -> "Base[Any]":
         """A checked checkpoint. Without `weights`, only configs are downloaded."""
         path = Path(name).expanduser()
         if path.is_file():
@@ -47,21 +54,21 @@ class Base:
         elif path.is_dir():
             folder, called = path, str(path.resolve())
         elif is_hub_id(name) and path.suffix != ".safetensors":
-            folder, called = download_checkpoint(Repository(name, (INDEX, SPEC)), weights=weights), name
+            folder, called = download_checkpoint(Repository(name, MARKS), weights=weights), name
         else:
             raise InputError(
                 f"There is no checkpoint at {name}. Give a folder, a .safetensors file, or a hub id such as owner/name."
             )
         if (folder / SPEC).exists() and (folder / LORA).exists():
             raise InputError(f"{name} holds a LoRA and no whole checkpoint. Give its base, which {SPEC} names.")
-        base = Base(called, folder, Layout.read(inside(folder), name))
+        base = Base(called, folder, read_layout(inside(folder), name))
         if weights or path.is_dir():
             for part in base.layout.weighted:
                 base.parameters(part)
         return base
 
     def weights(self, part: str) -> tuple[list[Path], str | None]:
-        return weight_files(inside(self.folder), part, self.name)
+        return self.layout.weight_files(inside(self.folder), part, self.name)
 
     def parameters(self, part: str) -> int:
         """Counted from the files' headers, which also finds a download that broke off."""
@@ -79,8 +86,8 @@ class Base:
         if part in self.layout.tokenizers:
             paths = [self.folder / part / name for name in TOKENIZER]
             return [path for path in paths if path.is_file()]
-        indices = sorted((self.folder / part).glob("*.safetensors.index*.json"))
-        return [self.folder / part / "config.json", *self.weights(part)[0], *indices]
+        config = self.folder / self.layout.place(f"{part}/config.json")
+        return [config, *self.weights(part)[0], *sorted(config.parent.glob("*.safetensors.index*.json"))]
 
     def digest(self, *parts: str) -> str:
         """Of the content of these parts, wherever they lie."""
@@ -92,7 +99,29 @@ class Base:
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.digest(*self.layout.weighted, *self.layout.tokenizers) + _hashed(self.folder / SCHEDULER)[:8]
+        scheduler = _hashed(self.folder / self.layout.place(SCHEDULER))
+        return self.digest(*self.layout.weighted, *self.layout.tokenizers) + scheduler[:8]
+
+
+def read_layout(files: Files, name: str) -> Layout:
+    index = files(INDEX)
+    if not index and (lone := files("config.json")):
+        config = read_json(lone)
+        kind = str(config.get("_class_name") or config.get("model_type") or "network")[:80]
+        raise unsupported(name, f"a lone {kind}, with no {INDEX} and so no pipeline of diffusers")
+    if index and is_pixel_index(read_json(index)):
+        return Layout.read(files, name)
+    return StableLayout.read(files, name)
+
+
+def works_in_pixels(name: str) -> bool:
+    """By its index alone. False for a checkpoint that cannot be found or read."""
+    path = Path(name).expanduser()
+    with suppress(InputError):
+        if not path.exists() and is_hub_id(name) and path.suffix != ".safetensors":
+            path = Repository(name, MARKS).folder
+        return is_pixel_index(read_json(path / INDEX))
+    return False
 
 
 def _unpacked(path: Path, *, weights: bool) -> Path:
@@ -110,10 +139,10 @@ def download_checkpoint(repository: Repository, *, weights: bool) -> Path:
             repository.get(LORA)
             repository.get(TWIN)
         if repository.get(INDEX):
-            layout = Layout.read(repository.get, repository.id)
+            layout = read_layout(repository.get, repository.id)
             if weights:
                 for part in layout.weighted:
-                    weight_files(repository.get, part, repository.id)
+                    layout.weight_files(repository.get, part, repository.id)
     except InputError as error:
         raise repository.unreachable() or error from None
     return repository.folder
@@ -133,31 +162,30 @@ def _file_digest(path: Path, *_version: int) -> str:
 Side = Annotated[int, Field(gt=0, le=4096)]
 
 
-class StableSpec(Section):
-    """`stable.json`. A stock checkpoint has none."""
+class BaseSpec(Section):
+    """What a model folder says of the checkpoint that it was fine-tuned from."""
+
+    file: ClassVar[str]
 
     size: tuple[Side, Side] | None
-    captions: CaptionStyle
-    column: dict[str, str]
-    """For a model that trained on a caption column: the caption of each state, by its terse one."""
     base: str | None = None
     """For a LoRA or a run's outline: the checkpoint that it adapts."""
     base_fingerprint: str | None = None
     twin: bool = False
 
-    @staticmethod
-    def read(folder: Path, *, required: bool) -> "StableSpec":
-        if not (required or (folder / SPEC).exists()):
-            return StableSpec(size=None, captions="terse", column={})
-        return stored.parse(StableSpec, read_json(folder / SPEC), folder / SPEC)
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return stored.parse(cls, read_json(folder / cls.file), folder / cls.file)
 
-    def write(self, folder: Path) -> None:
-        write_text(folder / SPEC, json.dumps(self.model_dump(exclude=None if self.twin else {"twin"}), indent=2) + "\n")
+    def write(self, folder: Path, base: Base | None = None) -> None:
+        """With a `base`, the folder needs it."""
+        spec = self.model_dump() | {"base": base and base.name, "base_fingerprint": base and base.fingerprint}
+        write_text(folder / self.file, json.dumps(spec, indent=2) + "\n")
 
     def find_base(self, folder: Path, *, weights: bool = True) -> Base:
         if not self.base:
             return Base.find(str(folder))
-        advice = f"If the base has moved, correct it in {folder / SPEC}."
+        advice = f"If the base has moved, correct it in {folder / self.file}."
         try:
             base = Base.find(str(self.base), weights=weights)
         except InputError as error:

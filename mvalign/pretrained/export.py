@@ -2,40 +2,53 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import diffusers
+from torch import Tensor
 
 from mvalign.files import atomic, write_text
-from mvalign.networks.diffusers_unet import Network
+from mvalign.networks.text_unet import TextUNet
 from mvalign.networks.weights import save_tensors
 from mvalign.pretrained.base import Base
-from mvalign.pretrained.layout import DIFFUSERS, INDEX, SCHEDULER, WEIGHTS, Layout, index_of
-
-NOISE_KEYS = (
-    *("num_train_timesteps", "beta_start", "beta_end", "beta_schedule", "trained_betas"),
-    *("prediction_type", "rescale_betas_zero_snr"),
-)
+from mvalign.pretrained.layout import DIFFUSERS, INDEX, SCHEDULER, WEIGHTS, Layout
+from mvalign.pretrained.stable_layout import StableLayout, index_of
 
 
 def ddim_config(layout: Layout) -> dict[str, Any]:
     """The checkpoint's noise schedule, with which `DDIMScheduler` takes the steps that we take."""
-    noise = {key: layout.scheduler[key] for key in NOISE_KEYS if key in layout.scheduler}
-    return noise | {"clip_sample": False, "set_alpha_to_one": True, "timestep_spacing": "trailing", "steps_offset": 1}
+    steps = {"clip_sample": False, "set_alpha_to_one": True, "timestep_spacing": "trailing", "steps_offset": 1}
+    return layout.noise | steps
 
 
-def save_pipeline(network: Network, base: Base, size: tuple[int, int], folder: Path) -> None:
+def save_unet(folder: Path, weights: Mapping[str, Tensor], config: dict[str, Any]) -> None:
+    save_tensors(folder / "unet" / f"{DIFFUSERS}.safetensors", weights, {"format": "pt"})
+    _write(folder / "unet" / "config.json", config)
+
+
+def sample_size(size: tuple[int, int], factor: int) -> int | list[int]:
+    width, height = (side // factor for side in size)
+    return width if width == height else [height, width]
+
+
+def save_pixel_pipeline(weights: Mapping[str, Tensor], layout: Layout, size: tuple[int, int], folder: Path) -> None:
+    """`DDPMPipeline` opens it, and draws pictures of any state."""
+    config = layout.unet | {"sample_size": sample_size(size, 1), "num_class_embeds": None}
+    save_unet(folder, weights, config)
+    _write(folder / SCHEDULER, layout.scheduler | {"_class_name": "DDPMScheduler"})
+    parts = {"unet": ["diffusers", "UNet2DModel"], "scheduler": ["diffusers", "DDPMScheduler"]}
+    _write(folder / INDEX, {"_class_name": "DDPMPipeline", **parts})
+
+
+def save_pipeline(network: TextUNet, base: Base[StableLayout], size: tuple[int, int], folder: Path) -> None:
     """Each file whole or not at all, and the index last. A twin becomes an InstructPix2Pix pipeline."""
     layout, weights = base.layout, network.unet.state_dict()
     if network.twin:
         weights["conv_in.weight"] = network.twin.widened(weights["conv_in.weight"])
-    save_tensors(folder / "unet" / f"{DIFFUSERS}.safetensors", weights, {"format": "pt"})
-    width, height = (side // layout.factor for side in size)
-    shape = {"sample_size": width if width == height else [height, width]}
-    if layout.xl:  # Its pipeline takes no pair of sides.
-        shape["sample_size"] = max(width, height)
-    _write(folder / "unet" / "config.json", layout.unet | shape | {"in_channels": weights["conv_in.weight"].shape[1]})
+    cells = max(size) // layout.factor if layout.xl else sample_size(size, layout.factor)  # SDXL takes no two sides.
+    save_unet(folder, weights, layout.unet | {"sample_size": cells, "in_channels": weights["conv_in.weight"].shape[1]})
     for part in "vae", *layout.encoders, *layout.tokenizers:
         for path in base.files(part):
             # An fp16 variant takes the plain name, which is the one that diffusers looks for.

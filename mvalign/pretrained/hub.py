@@ -7,6 +7,8 @@ from time import sleep
 from mvalign.errors import InputError
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
+RECORD = "mvalign.json"
+"""It marks a model folder of ours."""
 SHIPPED = Path(__file__).parents[1] / "models" / "battle"
 """The model that needs no download."""
 PAUSES = (1, 2, 4)
@@ -33,7 +35,7 @@ class Repository:
             if path := self.get(mark):
                 self.folder, self.revision = path.parent, path.parent.name
                 return
-        raise self.unreachable() or InputError(f"{hub_id} has no {' or '.join(marks)}, so mvalign cannot use it.")
+        raise self.unreachable() or InputError(f"The hub has no {hub_id} with a {' or '.join(marks)}.")
 
     def get(self, name: str) -> Path | None:
         """A file, downloaded unless it is in the cache, or None if there is no such file."""
@@ -44,7 +46,10 @@ class Repository:
         try:
             return self._download(name)
         except errors.LocalEntryNotFoundError as error:
-            self.trouble = self.trouble or _gist(error.__cause__ or error)
+            cause = error.__cause__ or error
+            # A mirror of the hub answers a bare 404 for a missing file, which the client takes for an outage.
+            if not (isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404):
+                self.trouble = self.trouble or _gist(cause)
         except errors.EntryNotFoundError:
             pass
         except errors.GatedRepoError:

@@ -9,10 +9,13 @@ from torch import Tensor
 
 from mvalign.networks.weights import save_tensors
 from mvalign.pretrained import lora
-from mvalign.pretrained.layout import Layout
+from mvalign.pretrained.stable_layout import StableLayout
+
+SD2_WIDTH = 1024
+"""Of its text encoder."""
 
 
-def save(adapters: Mapping[str, Tensor], layout: Layout, path: Path) -> None:
+def save(adapters: Mapping[str, Tensor], layout: StableLayout, path: Path) -> None:
     """Alpha is the rank, so a strength of 1 is the LoRA as it was trained."""
     tensors, rank = {}, 0
     for layer, (down, up) in lora.by_layer(adapters).items():
@@ -23,8 +26,16 @@ def save(adapters: Mapping[str, Tensor], layout: Layout, path: Path) -> None:
         tensors[f"{key}.alpha"] = torch.tensor(float(rank))
     metadata = {"format": "pt", "ss_network_module": "networks.lora"}
     metadata |= {"ss_network_dim": str(rank), "ss_network_alpha": str(rank)}
-    metadata["ss_base_model_version"] = "sdxl_base_v1-0" if layout.xl else "sd_v1"
+    metadata["ss_base_model_version"] = _version(layout)
     save_tensors(path, tensors, metadata)
+
+
+def _version(layout: StableLayout) -> str:
+    """As kohya's scripts name the base."""
+    if layout.xl:
+        return "sdxl_base_v1-0"
+    version = "sd_v2" if layout.unet.get("cross_attention_dim") == SD2_WIDTH else "sd_v1"
+    return f"{version}_v" if layout.scheduler.get("prediction_type") == "v_prediction" else version
 
 
 def _in_sgm(layer: str, layers_per_block: int) -> str:

@@ -38,6 +38,8 @@ def identify(path: Path) -> tuple[Architecture, dict[str, Any]]:
 
     if any("lora" in key for key in keys):
         raise InputError(f"{path} holds a LoRA and no whole checkpoint. Give the checkpoint that it adapts.")
+    if has("edm_"):
+        raise unsupported(str(path), "a model with the noise schedule of EDM (it has edm_ keys)")
     if channels is None:
         raise unsupported(str(path), "a file without a UNet of Stable Diffusion")
     if channels != 4:

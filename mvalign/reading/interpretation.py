@@ -136,11 +136,6 @@ def _seen_instead(causal: CausalModel, impression: Impressions, name: str, value
     return spelt(found.values[0]) if off > NEAR * found.span and found.beyond(off)[0] < RULED_OUT else None
 
 
-def reconcile(causal: CausalModel, beliefs: Mapping[str, list[float]]) -> State:
-    """The state that best fits both the beliefs about each category and the rules."""
-    return _likeliest(causal, beliefs, {})[0]
-
-
 def _likeliest(causal: CausalModel, beliefs: Mapping[str, list[float]], numbers: State) -> tuple[State, float]:
     """By beam search, with its share of all states' weight. What falls off the beam counts against it."""
     beam: list[tuple[float, State]] = [(1.0, numbers)]

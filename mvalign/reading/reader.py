@@ -16,12 +16,11 @@ from mvalign.causal import CausalModel
 from mvalign.config import ReaderArchitecture, Section
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
-from mvalign.diffusion.tensors import to_tensor
 from mvalign.errors import InputError
 from mvalign.networks.layers import AttentionPool, Positions, blocks, normalise, pad_to, sharpened
+from mvalign.networks.pixels import to_tensor
 from mvalign.networks.weights import save_network, stored_network
 from mvalign.reading.interpretation import Estimates, Impressions, Reading, interpret
-from mvalign.reading.interpretation import reconcile as reconcile  # Programs import it from here.
 
 AT_ONCE = 32
 NUMBER_GAIN = 0.25

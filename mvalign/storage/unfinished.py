@@ -10,21 +10,25 @@ from torch import Tensor
 
 from mvalign.errors import InputError
 from mvalign.files import check_format
+from mvalign.pretrained.hub import RECORD
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FORMAT = 1
 OUTLINE = "outline"
 """In an unfinished run: a model folder that lacks the trained weights, and the reader."""
-DENOISERS = "denoiser-*.safetensors"
+PATTERNS = "denoiser-*.safetensors", "retoucher-*.safetensors"
+"""Of the checkpoints of the networks that edit, in the order in which they train."""
 
 
 class Checkpoint(NamedTuple):
     path: Path
     outline: Path
 
-    def weights(self) -> dict[str, Tensor]:
-        """Their moving average, if the run keeps one."""
+    def weights_for(self, task: str) -> dict[str, Tensor] | None:
+        """Their moving average, if the run keeps one. None if the checkpoint is of another task."""
+        if not self.path.name.startswith(task):
+            return None
         try:
             with safe_open(self.path, "pt") as file:
                 check_format(self.path, json.loads(file.metadata()["mvalign"])["format"], CHECKPOINT_FORMAT)
@@ -38,19 +42,27 @@ class Checkpoint(NamedTuple):
         return weights
 
 
-def find(path: Path, record: str) -> Checkpoint | None:
-    """The checkpoint at `path`, or the last of an unfinished run there. `record` is the file that marks a model."""
+def first_checkpoints(run: Path) -> list[Path]:
+    """Those of the network that a run trains first, the oldest first."""
+    for pattern in PATTERNS:
+        if saved := sorted((run / "checkpoints").glob(pattern)):
+            return saved
+    return []
+
+
+def find(path: Path) -> Checkpoint | None:
+    """The checkpoint at `path`, or the last of an unfinished run there."""
     if path.is_file():
         run = path.absolute().parent.parent
-        if not path.match(DENOISERS):
-            raise InputError(f"{path} is a file. A model is a folder, or one of a run's checkpoints/{DENOISERS}.")
+        if not any(map(path.match, PATTERNS)):
+            raise InputError(f"{path} is a file. A model is a folder, or one of a run's checkpoints/{PATTERNS[0]}.")
         for outline in run, run / OUTLINE:
-            if (outline / record).exists():
+            if (outline / RECORD).exists():
                 return Checkpoint(path, outline)
         raise InputError(f"{path} opens only in the checkpoints/ of its run. If it lies there, resume the run first.")
-    if (path / record).exists() or not (path / OUTLINE / record).exists():
+    if (path / RECORD).exists() or not (path / OUTLINE / RECORD).exists():
         return None
-    saved = sorted((path / "checkpoints").glob(DENOISERS))
+    saved = first_checkpoints(path)
     if not saved:
         raise InputError(f"The training in {path} has no checkpoint yet. Wait for one, or run its command again.")
     log.warning("The training in %s has not finished, so this is its last checkpoint, %s.", path, saved[-1].name)

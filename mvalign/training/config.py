@@ -4,39 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self
 
-from pydantic import ModelWrapValidatorHandler, PrivateAttr, ValidationInfo, create_model, model_validator
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, create_model, model_validator
 
 from mvalign import backbones
-from mvalign.backbones.stable.config import OPENJOURNEY, StableConfig
-from mvalign.config import (
-    LENGTHS,
-    DataConfig,
-    EditConfig,
-    LogConfig,
-    LossConfig,
-    OptimizerConfig,
-    ReaderConfig,
-    Section,
-    SharedConfig,
-    merged,
-)
-from mvalign.config import SharesConfig as DrawConfig
-from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
-from mvalign.networks.pocket.config import PocketConfig
-
-__all__ = [
-    "OPENJOURNEY",
-    "Config",
-    "DataConfig",
-    "DrawConfig",
-    "EditConfig",
-    "LogConfig",
-    "LossConfig",
-    "OptimizerConfig",
-    "PocketConfig",
-    "ReaderConfig",
-    "StableConfig",
-]
+from mvalign.config import LENGTHS, Section, SharedConfig, merged
 
 
 class Config(SharedConfig):
@@ -63,21 +34,16 @@ class Config(SharedConfig):
         config._given = self._given
         return config
 
-    @classmethod
-    def stored(cls, data: dict[str, Any]) -> Self:
-        """One that a run or a model folder holds. The first release wrote no `backbone`, and had no newer defaults."""
-        return cls.model_validate(data, context={"first_release": "backbone" not in data})
-
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         lengths = [key for key in LENGTHS if given.get(key) is not None]
         if len(lengths) > 1:
             raise ValueError(f"give only one of {' and '.join(lengths)}")
-        builder = backbones.BACKBONES[backbones.name_of(given)]
-        defaults = builder.defaults(given)
-        if not (info.context and info.context["first_release"]):
-            defaults = merged(defaults, newer_defaults(given))
+        name = backbones.name_of(given)
+        if given.get("base"):  # Finding out may have taken a download.
+            given = given | {"backbone": name}
+        defaults = backbones.BACKBONES[name].defaults(given)
         if lengths:
             return merged({key: value for key, value in defaults.items() if key not in LENGTHS}, given)
         return merged(defaults, {key: value for key, value in given.items() if key not in LENGTHS})
@@ -95,13 +61,6 @@ class Config(SharedConfig):
         if isinstance(given, dict):
             config._given = given
         return config
-
-
-def newer_defaults(config: Mapping[str, Any] | SharedConfig) -> dict[str, dict[str, Any]]:
-    """By section: those that the first release did not have. A run that it began goes on without them."""
-    return merged(
-        {"data": {"most_categories": MOST_CATEGORIES}}, backbones.BACKBONES[backbones.name_of(config)].newer_defaults
-    )
 
 
 def _without(defaults: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,7 @@ import psutil
 import torch
 import yaml
 
-from mvalign.backbones import builder_for
-from mvalign.backbones.builder import Builder
+from mvalign.backbones import builder_for, builders_for
 from mvalign.contrasts.training_data import ENDLESS, TrainingData
 from mvalign.devices import autocast, memory_advice, precision_on, quickest, training_device
 from mvalign.terminal import hours
@@ -29,25 +28,20 @@ def dry_run(config: Config, data: TrainingData) -> str:
     contrasts = "fresh" if len(data.train) >= ENDLESS else f"{len(data.train):,}"
     length = f"{steps:,} steps" if steps else f"{config.minutes:g} minutes"
     lines = [f"{length} on {contrasts} contrasts, {pairs} pairs a step, on {device.type} in {precision}."]
-    lines += builder.estimates(data, device, steps, processes) or [_tried(builder, data, device, precision, steps)]
+    lines += builder.estimates(data, device, steps, processes) or [_tried(config, data, device, precision, steps)]
     text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False)
     return "\n".join([text, *(f"# {line}" for line in lines)])
 
 
-def _tried(builder: Builder, data: TrainingData, device: torch.device, precision: str, steps: int | None) -> str:
+def _tried(config: Config, data: TrainingData, device: torch.device, precision: str, steps: int | None) -> str:
     """The memory and the time, from a few passes."""
-    config = builder.config
     if not steps:
         return f"Memory: about {1 + config.batch / 64:.1f} GiB. Time: {hours(60 * (config.minutes or 0))}."
-    from mvalign.training.retoucher_objective import RetoucherTask
-    from mvalign.training.run import DENOISER_SHARE, denoiser_task
+    from mvalign.training.editor_task import EditorTask
 
-    seconds = steps * _step_seconds(denoiser_task(builder, data, device), device, precision)
-    if config.retoucher.enabled:
-        if not config.retoucher.steps:
-            seconds *= DENOISER_SHARE
-        pace = _step_seconds(RetoucherTask(data, config, device), device, precision)
-        seconds += (config.retoucher.steps or steps) * pace
+    seconds = 0.0
+    for builder in builders_for(config).values():
+        seconds += (builder.config.steps or steps) * _step_seconds(EditorTask(builder, data, device), device, precision)
     return f"Memory: about {psutil.Process().memory_info().rss / 2**30 + 0.3:.1f} GiB. Time: about {hours(seconds)}."
 
 

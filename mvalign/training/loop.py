@@ -3,17 +3,31 @@
 import math
 from collections import Counter
 from contextlib import nullcontext
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from mvalign import terminal
 from mvalign.config import OptimizerConfig
-from mvalign.diffusion.tensors import Terms, sent
+from mvalign.diffusion.tensors import sent
 from mvalign.training.runtime.checkpoints import Progress
 from mvalign.training.runtime.figures import Figures
 from mvalign.training.runtime.monitor import Monitor
+
+
+class Term(NamedTuple):
+    """One term of a loss."""
+
+    weight: float
+    values: Tensor
+    """Usually one a pair."""
+    total: int
+    """How many values the whole step has, over all its passes and processes."""
+
+    def share(self) -> Tensor:
+        """What these values add to the step's mean."""
+        return self.values.sum() / self.total
 
 
 class Task(Protocol):
@@ -27,7 +41,7 @@ class Task(Protocol):
 
     def optimizer(self) -> torch.optim.Optimizer: ...
 
-    def terms(self, network: Any, step: int, places: range) -> Terms:
+    def terms(self, network: Any, step: int, places: range) -> dict[str, Term]:
         """The loss at these places of the global batch."""
 
     def review(self) -> dict[str, Any]:

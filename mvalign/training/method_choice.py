@@ -10,7 +10,7 @@ from mvalign.config import EditConfig
 from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.editing.correction import faults
-from mvalign.editing.methods import default_settings, draw
+from mvalign.editing.methods import Settings, draw
 from mvalign.reading.reader import Reader
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def best_method(backbone: Backbone, reader: Reader, data: TrainingData, config: 
         return config.without_twin
     found = {}
     for method in config.without_twin, "replay":
-        drawn = draw(backbone, np.stack(pictures), factual, target, default_settings(backbone, config, method))
+        drawn = draw(backbone, np.stack(pictures), factual, target, Settings.of(config, method))
         found[method] = faults(reader, drawn.pictures, target).mean()
     if found["replay"] < CLEARLY * found[config.without_twin]:
         log.info("On these pictures replay does better than %s, so it is the default.", config.without_twin)

@@ -1,7 +1,9 @@
-"""A sheet that shows how training is going."""
+"""Edits that show how training is going."""
 
 import logging
+import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,12 +15,13 @@ from mvalign.contrasts.montage import PAPER, montage
 from mvalign.contrasts.pictures import fit, open_picture
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.bulk import find_pictures
-from mvalign.editing.methods import default_settings, draw
+from mvalign.editing.methods import Settings, draw
 from mvalign.errors import InputError
 
 log = logging.getLogger(__name__)
 
 MOST_OWN = 8
+SCORED_EDITS = 32
 
 
 def own_pictures(config: LogConfig, backbone: Backbone) -> list[Pixels]:
@@ -27,7 +30,7 @@ def own_pictures(config: LogConfig, backbone: Backbone) -> list[Pixels]:
         if config.prompt is not None or config.source_prompt is not None:
             raise InputError("log.prompt and log.source_prompt are for previews of your own. Give log.pictures.")
         return []
-    if not backbone.captions:
+    if not backbone.conditioner.captions:
         raise InputError(
             "log.pictures are edited by prompts, so they need Stable Diffusion. Give --base, or drop them."
         )
@@ -42,13 +45,9 @@ def preview(
     backbone: Backbone, source: ContrastSource, config: SharedConfig, own: Sequence[Pixels] = ()
 ) -> Image.Image:
     """Factual, edit and truth; then the user's `own` pictures, which have no truth."""
-    method = config.edit.without_twin if config.edit.method == "twin" and not backbone.twins else None
-    settings, count = default_settings(backbone, config.edit, method), 8 if backbone.twins else 4
-
-    def edited(picture: Pixels, factual: Prompt, target: Prompt) -> Pixels:
-        return draw(backbone, picture[None], [factual], [target], settings).pictures[0]
-
-    columns, pairs = [], [_pair(source, index) for index in range(min(len(source), count))]
+    edited = partial(_edited, backbone, config)
+    pairs = [_pair(source, index) for index in range(min(len(source), 8 if backbone.head else 4))]
+    columns = []
     for factual, truth in pairs:
         columns.append((factual.picture, edited(factual.picture, *Prompt.of_edit(factual, truth)), truth.picture))
     before, after = Prompt.of_edit(*pairs[0])
@@ -62,6 +61,25 @@ def preview(
     height, width = np.max([column[0].shape[:2] for column in columns], 0).tolist()
     rows = [[_padded(picture, (width, height)) for picture in row] for row in zip(*columns, strict=True)]
     return montage(rows, rows=("factual", "edit", "truth"))
+
+
+def mean_psnr(backbone: Backbone, source: ContrastSource, config: SharedConfig) -> dict[str, float]:
+    """Of edits against the truth, both ways where there are few. Lone pictures have none."""
+    pairs = [source[index].worlds[:2] for index in range(min(len(source), SCORED_EDITS))]
+    pairs = [pair for pair in pairs if len(pair) == 2]
+    if 2 * len(source) <= SCORED_EDITS:
+        pairs += [pair[::-1] for pair in pairs]
+    decibels = []
+    for factual, truth in pairs:
+        edit = _edited(backbone, config, factual.picture, *Prompt.of_edit(factual, truth))
+        error = np.square(edit.astype(np.float32) - truth.picture).mean()
+        decibels.append(10 * math.log10(255**2 / (error + 0.1)))
+    return {"psnr": float(np.mean(decibels))} if decibels else {}
+
+
+def _edited(backbone: Backbone, config: SharedConfig, picture: Pixels, factual: Prompt, target: Prompt) -> Pixels:
+    settings = Settings.of(config.edit, config.edit.ranked(backbone.methods)[0])
+    return draw(backbone, picture[None], [factual], [target], settings).pictures[0]
 
 
 def _pair(source: ContrastSource, index: int) -> tuple[World, World]:

@@ -10,11 +10,12 @@ from torch.nn import functional as F
 from mvalign.config import SMALL_SIDE, ReaderArchitecture, ReaderConfig, patch_for
 from mvalign.contrasts.contrast import Pixels, World
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.diffusion.tensors import Term, to_tensor
 from mvalign.networks.muon import Muon
+from mvalign.networks.pixels import to_tensor
 from mvalign.reading.reader import Reader, number_of
-from mvalign.training.batches import Pairs
 from mvalign.training.degradation import degraded
+from mvalign.training.examples import Pairs
+from mvalign.training.loop import Term
 
 VALIDATION_CONTRASTS = 128
 NUMBER_WEIGHT, SPREAD_WEIGHT = 8, 0.1

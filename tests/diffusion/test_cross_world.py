@@ -8,18 +8,20 @@ import torch
 
 from mvalign.backbones import builder_for
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.diffusion import cross_world
+from mvalign.diffusion import alignment, cross_world
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output, flat
-from mvalign.training.batches import encode, timestep_chances
+from mvalign.diffusion.tensors import flat
+from mvalign.networks.protocol import Output
+from mvalign.training.batches import encode
 from mvalign.training.config import Config
 from mvalign.training.config_file import load_config
-from mvalign.training.objective import DenoiserTask
+from mvalign.training.examples import timestep_chances
 from tests.support import duel
 from tests.support.gaussian import SD
+from tests.support.tasks import task_of
 
 VISIBLE = duel.Duels([number for number in range(40) if number % 5 != 4])
-FLOOR = 2 * cross_world.FLOOR**0.5
+FLOOR = 2 * alignment.FLOOR**0.5
 
 
 def task(prediction="clean", source=VISIBLE, count=16, **draw):
@@ -28,11 +30,11 @@ def task(prediction="clean", source=VISIBLE, count=16, **draw):
     data = TrainingData(source, source)
     backbone = builder_for(config).create(data, torch.device("cpu"))
     backbone.schedule = Schedule.of(SD.float(), prediction)
-    made = DenoiserTask(backbone, data, config)
+    made = task_of(backbone, data, config)
     return made, encode([made.examples(0, place) for place in range(count)], backbone)
 
 
-@pytest.mark.parametrize("prediction", ["noise", "v", "clean", "flow"])
+@pytest.mark.parametrize("prediction", ["noise", "v", "clean"])
 def test_a_denoiser_that_ignores_its_condition_is_found(prediction):
     made, batch = task(prediction)
     schedule, noise = made.backbone.schedule, batch.noise.repeat_interleave(2, 0)[:, 0]
@@ -43,7 +45,7 @@ def test_a_denoiser_that_ignores_its_condition_is_found(prediction):
             clean = flat(batch.clean) if obeys else (noisy - sigma * noise) / signal
             return Output(schedule.target(clean, (noisy - signal * clean) / sigma, t))
 
-        return {name: term.values for name, term in made.terms_of(network, batch, range(16), made.alignment).items()}
+        return {name: term.values for name, term in made.objective(network, batch, range(16)).items()}
 
     sound, faulty = terms(obeys=True), terms(obeys=False)
     assert 4 <= batch.crossed.sum() <= 12
@@ -56,9 +58,8 @@ def test_a_denoiser_that_ignores_its_condition_is_found(prediction):
 def test_a_crossed_world_gets_the_others_picture_and_the_rest_are_as_without_the_term():
     made, batch = task(cross_world_echo=0.5)
     schedule, (blend, echo) = made.backbone.schedule, batch.crossing
-    found = cross_world.noisy_inputs(schedule, batch)
-    plain = encode([replace(made.examples, crosses=False)(0, place) for place in range(16)], made.backbone)
-    own, other = cross_world.noisy_inputs(schedule, plain), schedule.mix(batch.clean.flip(1), batch.noise, batch.t)
+    found = cross_world.crossed_input(schedule, batch.clean, batch.noise, batch.t, batch.crossing)
+    own, other = (schedule.mix(clean, batch.noise, batch.t) for clean in (batch.clean, batch.clean.flip(1)))
     assert torch.equal(found[~batch.crossed], own[~batch.crossed])
     wholly = (blend == 1) & (echo == 0)
     assert wholly.any() and torch.equal(found[wholly], other[wholly])
@@ -77,8 +78,8 @@ def test_a_small_edit_that_is_missed_costs_as_much_as_a_large_one():
     changed = torch.zeros(2, 1, 40, 40)
     changed[0, :, :4, :4] = changed[1, :, :20, :20] = 1
     missed = changed[:, None].expand(2, 2, 3, 40, 40)
-    whole = cross_world.root_mean(missed**2)
-    small, large = cross_world.cross_world(missed, torch.zeros_like(missed), changed) - whole
+    whole = alignment.root_mean(missed**2)
+    small, large = cross_world.cross_world_error(missed, torch.zeros_like(missed), changed) - whole
     assert small == pytest.approx(large)
 
 
@@ -97,7 +98,7 @@ def test_the_papers_presets_have_nothing_of_ours(name):
     assert config.loss.unrolled == 0
 
 
-@pytest.mark.parametrize("schedule", [Schedule.geometric(0.01, 60), Schedule.of(SD, "v"), Schedule.rectified_flow()])
+@pytest.mark.parametrize("schedule", [Schedule.geometric(0.01, 60), Schedule.of(SD, "v")])
 def test_timesteps_train_as_often_as_their_noise_level_asks(schedule):
     chances = timestep_chances(schedule, (-0.5, 0.8))
     assert chances.sum() == pytest.approx(1) and chances.min() > 0

@@ -7,19 +7,20 @@ import numpy as np
 import pytest
 import torch
 
-from mvalign.backbones.pocket_backbone import Pocket
+from mvalign.backbones.pocket.backbone import Pocket
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.diffusion import alignment
-from mvalign.diffusion.samplers import bind, invert
+from mvalign.diffusion import alignment, cross_world, twin
+from mvalign.diffusion.samplers import invert
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output
 from mvalign.game import GameContrasts
 from mvalign.networks.pocket.config import Architecture, PocketSpec
-from mvalign.networks.pocket.palette import colour_error, palette_of
-from mvalign.training.batches import Pairs, encode
-from mvalign.training.config import Config, LossConfig
-from mvalign.training.objective import DenoiserTask
+from mvalign.networks.pocket.palette import palette_of
+from mvalign.networks.protocol import Output, bind
+from mvalign.training.batches import encode
+from mvalign.training.config import Config
+from mvalign.training.examples import Pairs
 from tests.support.gaussian import SD, gaussian
+from tests.support.tasks import task_of
 
 SOURCE = GameContrasts(12, size=16, do={"player_form": "golem"})
 PLAIN = {"twin": 0, "unconditional": 0, "causes_only": 0, "twin_degraded": 0}
@@ -39,12 +40,12 @@ def task(draw=PLAIN, **loss):
     pocket = Pocket(spec, SOURCE.causal, palette)
     for parameter in pocket.network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    made = DenoiserTask(pocket, data, config)
+    made = task_of(pocket, data, config)
     return made, encode([made.examples(0, place) for place in range(6)], pocket)
 
 
 def one_pass(made, network, batch):
-    return {name: term.values for name, term in made.terms_of(network, batch, range(6), made.alignment).items()}
+    return {name: term.values for name, term in made.objective(network, batch, range(6)).items()}
 
 
 def each_world(made, batch):
@@ -65,7 +66,7 @@ def test_denoising_is_the_error_of_each_world_against_its_own_picture():
 
 
 @pytest.mark.parametrize("stretch", [1, 3])
-@pytest.mark.parametrize("prediction", ["noise", "v", "clean", "flow"])
+@pytest.mark.parametrize("prediction", ["noise", "v", "clean"])
 def test_min_snr_weighs_the_clean_error_alike_for_every_prediction(prediction, stretch):
     schedule, t = Schedule(SD, prediction, stretch * (1 - SD)), torch.tensor([3, 400, 990])
     clean, noise = randn(3, 2, 1, 2, 2), randn(3, 1, 1, 2, 2) + 1
@@ -103,7 +104,7 @@ def test_l2_at_gamma_1_compares_the_errors_on_the_clean_picture():
     schedule, t = Schedule.of(SD, "clean"), torch.tensor([10, 500, 999])
     clean, error = randn(3, 2, 1, 2, 2), randn(3, 2, 1, 4).view(3, 2, 1, 2, 2)
     _, noise = schedule.split(clean + error, schedule.mix(clean, clean[:, :1] * 3, t), t)
-    found = alignment.structure_alignment(noise, alignment.structure_weights(schedule, LossConfig())[t])
+    found = alignment.structure_alignment(noise, alignment.structure_weights(schedule)[t])
     torch.testing.assert_close(found, ((error[:, 0] - error[:, 1]) ** 2).mean((1, 2, 3)))
 
 
@@ -150,17 +151,20 @@ def test_the_subspace_term_compares_the_features_of_a_pair():
     torch.testing.assert_close(one_pass(made, made.network, batch)["subspace"], expected, rtol=1e-3, atol=0)
 
 
-def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms():
+def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms(monkeypatch):
     made, batch = task(PLAIN | {"twin": 1})
     palette = made.backbone.palette / 127.5 - 1
 
-    def oracle(noisy, t, condition, twin, swapped=True):
-        truth = twin.latent.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if swapped else twin.latent
-        probed = truth.flatten(2).mT.take_along_dim(twin.labels.places[..., None], 1)
-        colours = -1e4 * (probed[:, :, None] - palette).abs().sum(-1)
-        return Output(
-            truth, 40.0 * (truth != twin.latent).any(1, keepdim=True) - 20, colour_error(colours, twin.labels)
-        )
+    def oracle(noisy, t, condition, shown, swapped=True):
+        truth = shown.latent.unflatten(0, (-1, 2)).flip(1).flatten(0, 1) if swapped else shown.latent
+
+        def paint(_view, places):
+            probed = truth.flatten(2).mT.take_along_dim(places[..., None], 1)
+            return -1e4 * (probed[:, :, None] - palette).abs().sum(-1)
+
+        monkeypatch.setattr(made.backbone.head.painter, "forward", paint)
+        features = made.network(noisy, t, condition, shown).features
+        return Output(truth, 40.0 * (truth != shown.latent).any(1, keepdim=True) - 20, features)
 
     right = one_pass(made, oracle, batch)
     copying = one_pass(made, lambda *inputs: oracle(*inputs, swapped=False), batch)
@@ -210,5 +214,27 @@ def test_a_worker_can_pick_a_batch_without_the_network():
     assert b"torch" not in sent
     examples = pickle.loads(pickle.dumps([pickle.loads(sent)(0, place) for place in range(6)]))
     again = encode(examples, made.backbone)
-    for name in "clean", "noise", "t", "condition", "changed", "twin", "shown", "labels":
+    for name in "clean", "noise", "t", "condition", "changed", "twin", "labels":
         torch.testing.assert_close(getattr(again, name), getattr(batch, name), rtol=0, atol=0)
+    assert torch.equal(again.reference.latent, batch.reference.latent)
+
+
+def test_every_term_takes_latents_with_an_axis_of_time():
+    """A clip of equal frames scores as one of them does."""
+    schedule, t = Schedule.of(SD, "v"), torch.tensor([100, 600])
+    crossing = cross_world.Crossing.random(2, 1.0, np.random.default_rng(0))
+
+    def terms(clean, noise, changed):
+        noisy = cross_world.crossed_input(schedule, clean, noise, t, crossing)
+        return [
+            alignment.denoising(schedule, noisy, clean, noise, t, root=True),
+            alignment.seed_consistency(lambda x, _: x.tanh(), schedule, clean, 2),
+            alignment.structure_alignment(noisy, torch.ones(2), 1 - changed),
+            cross_world.cross_world_error(noisy, clean, changed),
+            twin.latent_error(noisy, clean, changed) / changed[0].numel(),
+            twin.mask_error(noisy[:, :, :1], changed) / changed[0].numel(),
+        ]
+
+    frames = randn(2, 2, 3, 6, 6), randn(2, 1, 3, 6, 6) + 1, (randn(2, 1, 6, 6) > 0).double()
+    clips = [torch.stack([tensor] * 4, -3) for tensor in frames]
+    torch.testing.assert_close(terms(*clips), terms(*frames))

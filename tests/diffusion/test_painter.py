@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from mvalign.diffusion.tensors import to_tensor
+from mvalign.networks.pixels import to_tensor
 from mvalign.networks.pocket.config import PainterRules
 from mvalign.networks.pocket.painter import colour_chances, pooled_odds
 from mvalign.networks.pocket.pointer import Pointer

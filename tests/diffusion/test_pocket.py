@@ -9,7 +9,7 @@ import torch
 from mvalign import Editor, InputError, Prompt
 from mvalign.backbones import builder_for
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.diffusion.twin import Twin
+from mvalign.networks.protocol import Reference
 from mvalign.training.config import Config
 from tests.support import duel
 from tests.support.miniature_world import contrast
@@ -44,7 +44,7 @@ def test_a_twin_draws_the_same_with_preconditioning_as_without():
         backbone, clean, condition = untrained(preconditioned=preconditioned)
         for parameter in backbone.network.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
-        twin = Twin(clean, 1 - condition, torch.tensor([True]))
+        twin = Reference(clean, 1 - condition, torch.tensor([True]))
         outputs.append(backbone.network(torch.randn_like(clean), torch.tensor([999]), condition, twin)[:2])
     torch.testing.assert_close(*outputs, rtol=0, atol=0)
 
@@ -80,8 +80,10 @@ def test_a_start_that_does_not_fit_is_refused(words, message, twin, cli, tmp_pat
 
 
 def test_a_sampler_inside_a_model_serves_every_method_but_twin_with_no_help_from_it(twin, tmp_path):
-    model, (factual, truth) = shutil.copytree(twin, tmp_path / "model"), contrast(0).worlds
-    run(pocket(model / "sampler", "--steps", 3, "reader.steps=0", "draw.twin=0", "edit.ddim_steps=3"))
+    model, (factual, truth) = tmp_path / "model", contrast(0).worlds
+    run(pocket(tmp_path / "second", "--steps", 3, "reader.steps=0", "draw.twin=0", "edit.ddim_steps=3"))
+    run(["export", twin, "--format", "model", "--sampler", tmp_path / "second", "--out", model])
+    assert not [*model.rglob("checkpoints"), *model.rglob("run.json")]
     both, apart = Editor.load(model), {"twin": Editor.load(twin), "sampler": Editor.load(model / "sampler")}
     passes = []
     both.backbone.network.register_forward_hook(lambda *_: passes.append(1))

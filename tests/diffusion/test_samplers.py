@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from mvalign import InputError
-from mvalign.diffusion.samplers import Solver, bind, counterfactual, invert, offset, replay, sample
+from mvalign.diffusion.samplers import Solver, counterfactual, invert, offset, replay, sample
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output
+from mvalign.networks.protocol import Output, bind
 from tests.support.gaussian import SD, gaussian
 
 KINDS = {"noise": "epsilon", "v": "v_prediction", "clean": "sample"}
@@ -40,7 +40,6 @@ SCHEDULES = [
     Schedule.of(SD, "v"),
     Schedule.cosine(9),
     Schedule.geometric(0.01, 60),
-    Schedule.rectified_flow(),
 ]
 
 
@@ -90,7 +89,7 @@ def test_the_second_order_solver_asks_at_the_latents_own_level():
         return gaussian(schedule, 0.0, 1.0)(noisy, t)
 
     counterfactual(denoiser, denoiser, schedule, randn(), 8, Solver(2, 0.03))
-    ladder = schedule.ladder(8, 0.03)
+    ladder = schedule.log_spaced(8, 0.03)
     assert asked == ladder[:-1] + ladder[::-1] and len(asked) == 15
     assert schedule.log_noise()[ladder[0]].exp() == pytest.approx(0.03, rel=0.01)
 
@@ -99,9 +98,11 @@ def test_the_second_order_solver_asks_at_the_latents_own_level():
 @pytest.mark.parametrize("steps", [1, 2, 12, 1000])
 def test_offset_is_exact_when_nothing_changes_and_moves_a_gaussian_by_its_mean(schedule, steps):
     here, there, clean = gaussian(schedule, 0.0, 0.5), gaussian(schedule, 1.0, 0.5), randn()
-    assert torch.equal(offset(here, here, here, schedule, clean, steps, 0.03), clean)
-    assert torch.equal(offset(there, here, here, schedule, clean, steps, 0.03), clean)
-    torch.testing.assert_close(offset(here, here, there, schedule, clean, steps, 0.03), clean + 1, rtol=0, atol=0.06)
+    assert torch.equal(offset(here, here, here, schedule, clean, steps, Solver()), clean)
+    assert torch.equal(offset(there, here, here, schedule, clean, steps, Solver()), clean)
+    torch.testing.assert_close(
+        offset(here, here, there, schedule, clean, steps, Solver()), clean + 1, rtol=0, atol=0.06
+    )
 
 
 def test_guidance_leads_away_from_the_empty_condition():
@@ -123,7 +124,7 @@ def test_any_number_of_steps_is_that_many_and_reaches_the_seed():
 
 
 @pytest.mark.parametrize("stretch", [1, 3])
-@pytest.mark.parametrize("prediction", [*KINDS, "flow"])
+@pytest.mark.parametrize("prediction", [*KINDS])
 def test_a_perfect_output_splits_into_the_picture_and_its_noise(prediction, stretch):
     schedule = Schedule(SD, prediction, stretch * (1 - SD))
     clean, noise, t = randn(1), randn(2), torch.tensor([0, 500, 999])
@@ -134,3 +135,31 @@ def test_a_perfect_output_splits_into_the_picture_and_its_noise(prediction, stre
 def test_half_precision_still_gets_noise_at_the_first_timestep():
     one = torch.ones(1, 4, dtype=torch.bfloat16)
     assert Schedule.of(SD.float(), "noise").mix(one, one, torch.tensor([0])).min() > 1.02
+
+
+@pytest.mark.parametrize("prediction", KINDS)
+def test_a_schedule_from_a_scheduler_adds_its_noise(prediction):
+    from diffusers import DDPMScheduler, FlowMatchEulerDiscreteScheduler
+
+    scheduler = DDPMScheduler(beta_schedule="squaredcos_cap_v2", prediction_type=KINDS[prediction])
+    schedule, t = Schedule.from_scheduler(scheduler), torch.tensor([0, 500, 999])
+    torch.testing.assert_close(
+        schedule.mix(randn(1), randn(2), t), scheduler.add_noise(randn(1), randn(2), t), atol=1e-5, rtol=0
+    )
+    assert schedule.prediction == prediction
+    with pytest.raises(InputError, match="no schedule of betas"):
+        Schedule.from_scheduler(FlowMatchEulerDiscreteScheduler())
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=lambda s: s.prediction)
+def test_an_inversion_that_stops_early_still_comes_back(schedule):
+    oracle, solver, asked = gaussian(schedule, 0.4, 0.7), Solver(2, 0.03, most_noise=2), []
+
+    def denoiser(noisy, t):
+        asked.append(t)
+        return oracle(noisy, t)
+
+    _, again = counterfactual(denoiser, denoiser, schedule, randn(), 30, solver)
+    assert (again - randn()).norm() < 0.03 * randn().norm()
+    assert schedule.log_noise()[max(asked)].exp() == pytest.approx(2, rel=0.02)
+    assert torch.equal(offset(oracle, oracle, oracle, schedule, randn(), 4, solver), randn())

@@ -3,15 +3,15 @@ import torch
 
 from mvalign.backbones import builder_for
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.diffusion import cross_world
-from mvalign.diffusion.samplers import Solver, bind, counterfactual
+from mvalign.diffusion import alignment, cross_world
+from mvalign.diffusion.samplers import Solver, counterfactual
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output
 from mvalign.game import GameContrasts
+from mvalign.networks.protocol import Output, bind
 from mvalign.training.batches import encode
 from mvalign.training.config import Config
-from mvalign.training.objective import DenoiserTask
 from tests.support.gaussian import SD, gaussian
+from tests.support.tasks import task_of
 
 SOURCE = GameContrasts(8, size=16, do={"player_form": "golem"})
 
@@ -25,7 +25,7 @@ def task(source=SOURCE, **loss):
     backbone = builder_for(config).create(data, torch.device("cpu"))
     for parameter in backbone.network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    made = DenoiserTask(backbone, data, config)
+    made = task_of(backbone, data, config)
     return made, encode([made.examples(0, place) for place in range(4)], backbone)
 
 
@@ -35,12 +35,14 @@ def test_it_scores_the_edit_that_ddim_makes_of_the_first_pairs_under_their_whole
     for pair in 0, 1:
         worlds = (bind(made.network, backbone.condition([prompt])) for prompt in batch.whole_prompts[pair])
         _, edit = counterfactual(*worlds, backbone.schedule, batch.clean[pair, :1], 3, Solver(2))
-        expected += cross_world.cross_world(edit[None], batch.clean[None, pair, 1:], batch.changed[None, pair])[0] / 2
+        expected += (
+            cross_world.cross_world_error(edit[None], batch.clean[None, pair, 1:], batch.changed[None, pair])[0] / 2
+        )
     torch.testing.assert_close(made.terms(made.network, 0, range(4))["unrolled"].share(), expected, rtol=1e-3, atol=0)
     assert made.terms(made.network, 0, range(2, 4))["unrolled"].share() == 0
 
 
-@pytest.mark.parametrize("prediction", ["noise", "v", "clean", "flow"])
+@pytest.mark.parametrize("prediction", ["noise", "v", "clean"])
 def test_a_denoiser_that_ignores_its_condition_is_found(prediction):
     made, batch = task(unrolled_steps=20, unrolled_pairs=4)
     schedule = made.backbone.schedule = Schedule.of(SD.float(), prediction)
@@ -53,10 +55,10 @@ def test_a_denoiser_that_ignores_its_condition_is_found(prediction):
             world = int(obeys and not condition.equal(conditions))
             return Output(gaussian(schedule, batch.clean[:, world], 0.2)(noisy, int(t[0])))
 
-        return made.terms_of(network, batch, range(4), made.alignment)["unrolled"].values
+        return made.objective(network, batch, range(4))["unrolled"].values
 
     sound, faulty = errors(obeys=True), errors(obeys=False)
-    assert sound.max() < 3 * cross_world.FLOOR**0.5
+    assert sound.max() < 3 * alignment.FLOOR**0.5
     assert (faulty > 3 * sound).all()
 
 

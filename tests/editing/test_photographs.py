@@ -8,9 +8,10 @@ import pytest
 import torch
 from PIL import Image
 
-from mvalign import Editor, Prompt
+from mvalign import Editor, InputError, Prompt
 from mvalign.backbones import builder_for
-from mvalign.backbones.retouching.examples import example
+from mvalign.backbones.heads.plain import Labelled
+from mvalign.backbones.heads.transform_examples import PixelLabeller
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.training_data import TrainingData
@@ -18,9 +19,10 @@ from mvalign.evaluation import evaluate
 from mvalign.evaluation.similarity import detail
 from mvalign.evaluation.truth import score
 from mvalign.evaluation.verdict import verdicts
-from mvalign.networks.retoucher import SCALE, Retoucher, _sampled
+from mvalign.networks.pixel_transform import PixelTransform, _sampled
+from mvalign.networks.retoucher import SCALE
 from mvalign.training.config_file import load_config
-from mvalign.training.retoucher_objective import RetoucherTask
+from mvalign.training.editor_task import EditorTask
 from mvalign.training.run import train
 from tests.support.lamps import draw, lamps
 
@@ -62,12 +64,12 @@ def test_the_light_moves_and_the_grain_under_it_stays_at_any_size(lamp, width, h
 
 
 def test_the_work_follows_the_changed_area(lamp, monkeypatch):
-    counts, network = [], lamp.model.retoucher
+    counts, network = [], lamp.model.head
     monkeypatch.setattr(
         network, "spec", network.spec.model_copy(update={"reach": -1})
     )  # It is less sure than a real one.
     for do in {"aim": 0.5}, {"shade": "amber"}:
-        with mock.patch.object(Retoucher, "stroke", autospec=True, side_effect=Retoucher.stroke) as stroke:
+        with mock.patch.object(PixelTransform, "forward", autospec=True, side_effect=PixelTransform.forward) as stroke:
             lamp.edit(draw(1, LEFT, 416, 192), set=do, given=LEFT)
         counts.append(sum(call.args[2].shape[1] for call in stroke.call_args_list) / (416 * 192))
     assert counts[1] < 0.8 * counts[0]
@@ -79,6 +81,23 @@ def test_the_other_methods_and_raw_still_answer(lamp):
     assert lamp.edit(draw(1, LEFT), {"aim": 0}, method="ddim", steps=2).image.size == (104, 48)
     assert lamp.edit(draw(1, LEFT), {"aim": 0}, raw=True).mask.all()
     assert lamp.sample([Prompt()], steps=2).shape[1:3] == lamp.size[::-1]
+
+
+def test_by_default_it_trains_alone_resumes_and_is_scored(data, tmp_path):
+    def trained(steps):
+        words = [word for word in SMALL if not word.startswith(("pocket", "retoucher.enabled"))]
+        return train(load_config(None, [*words, f"steps={steps}", "reader.steps=1"]), tmp_path / "out", data)
+
+    out = trained(2)
+    editor = Editor.load(trained(3))
+    assert editor.methods == ("twin",) and not (out / "unet").exists()
+    assert json.loads((out / "run.json").read_text())["steps"] == {"retoucher": 3, "reader": 1}
+    earlier = Editor.load(out / "checkpoints" / "retoucher-000000002.safetensors")
+    assert not torch.equal(earlier.backbone.network.gather.weight, editor.backbone.network.gather.weight)
+    with pytest.raises(InputError, match="not trained for ddim"):
+        editor.sample([Prompt()])
+    options = {"limit": 2, "sample": 1, "judge_steps": 0, "clip": "off", "dino": "off"}
+    assert "Exogenous distance" in evaluate(editor, "tests.support.lamps:lamps", **options).metrics["not_computed"]
 
 
 def test_eval_puts_baselines_beside_it_and_says_when_one_wins(lamp):
@@ -126,11 +145,15 @@ def test_the_trainer_chooses_by_the_pictures_unless_the_user_has(data):
 def test_augmentation_keeps_the_worlds_parallel_and_the_weights_add_up():
     pictures, clutter = (np.stack([draw(seed, LEFT), draw(seed, RIGHT)]) for seed in (1, 2))
     area, sums = (pictures[0] != pictures[1]).any(-1).mean(), []
+    pair = Labelled(pictures, (pictures[0] != pictures[1]).any(-1))
+    labeller = PixelLabeller((104, 48), 256, [Contrast("", tuple(World(one, {}) for one in clutter))], 0)
     for seed in range(20):
-        one = example(pictures, 0, (104, 48), 256, np.random.default_rng(seed), clutter)
-        assert np.array_equal(*one.colours[:, ~one.changed])
+        thumbnails, _, labels = labeller(pair, np.random.default_rng(seed))
+        one = type(labels)(*(part[0] for part in labels))
+        assert np.array_equal(*labels.after[:, ~one.changed])
+        assert np.array_equal(labels.before, labels.after[::-1])
         columns, rows = (one.places[one.weights > 0] * SCALE).astype(int).T
-        assert np.array_equal(one.glances[:, rows, columns], one.colours[:, one.weights > 0])
+        assert np.array_equal(thumbnails[:, rows, columns], labels.after[:, one.weights > 0])
         sums.append([(one.weights * one.changed).sum(), one.weights.sum()])
     assert np.mean(sums, 0) == pytest.approx([area, 1], rel=0.1)
 
@@ -149,24 +172,26 @@ def test_a_run_that_stalls_winds_down_keeps_its_best_step_and_resumes_alike(data
 
     def scripted(out, stop_at=None):
         def review(task):
+            if task.name == "denoiser":
+                return {}
             step = steps.pop(0)
             seen[out, step] = task.network.gather.weight.detach().clone()
             if step == stop_at:
                 (tmp_path / out / "stop").touch()
             return {"psnr": -abs(step - 4)}
 
-        with mock.patch.object(RetoucherTask, "review", review):
+        with mock.patch.object(EditorTask, "review", review):
             train(config, tmp_path / out, data)
         return Editor.load(tmp_path / out).model
 
     steps = [*range(2, 16, 2), 15]
     whole = scripted("whole")
     assert (steps, whole.record.config["retoucher"]["steps"]) == ([], 15)
-    assert torch.equal(whole.retoucher.gather.weight, seen["whole", 4])
+    assert torch.equal(whole.for_method("twin").backbone.network.gather.weight, seen["whole", 4])
 
     steps = [*range(2, 16, 2), 15]
     with pytest.raises(KeyboardInterrupt):
         scripted("broken", stop_at=14)
-    assert torch.equal(scripted("broken").retoucher.gather.weight, seen["whole", 4])
+    assert torch.equal(scripted("broken").for_method("twin").backbone.network.gather.weight, seen["whole", 4])
     assert torch.equal(seen["broken", 15], seen["whole", 15])
     assert json.loads((tmp_path / "broken" / "run.json").read_text())["steps"]["retoucher"] == 15

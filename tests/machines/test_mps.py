@@ -5,15 +5,15 @@ import torch
 
 from mvalign import Editor
 from mvalign.backbones import builder_for
+from mvalign.backbones.retoucher.builder import RetoucherBuilder
 from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.evaluation import evaluate
 from mvalign.game import GameContrasts
 from mvalign.training.config_file import load_config
+from mvalign.training.editor_task import EditorTask
 from mvalign.training.loop import Loop
-from mvalign.training.retoucher_objective import RetoucherTask
-from mvalign.training.run import denoiser_task
 from mvalign.training.runtime.monitor import Monitor
 from mvalign.training.runtime.one_process import OneProcess
 from tests.support import duel, mps
@@ -56,7 +56,7 @@ def test_stable_diffusion(trace):
 def test_a_training_step(trace):
     tiny = "pocket.architecture={patch: 4, channels: [8, 8], blocks: [1, 1, 1], context: 8, detail: 2}"
     config, device = load_config(None, [tiny, "draw.twin=0.5", "loss={seed: 1, seed_steps: 1}"]), torch.device("cpu")
-    task = denoiser_task(builder_for(config), TrainingData(duel.Duels(range(8)), duel.Duels([])), device)
+    task = EditorTask(builder_for(config), TrainingData(duel.Duels(range(8)), duel.Duels([])), device)
     with trace:
         Loop(task, OneProcess(device), Monitor(1)).run()
     assert "convolution_backward" in trace.operations and trace.faults() == set()
@@ -65,7 +65,7 @@ def test_a_training_step(trace):
 def test_a_retoucher_trains_and_edits(trace):
     tiny = "retoucher.architecture={glance: 32, channels: [8, 8, 8], context: 8, shapes: 8, width: 8}"
     config, device = load_config(None, [tiny, "retoucher.batch=2"]), torch.device("cpu")
-    task = RetoucherTask(TrainingData.from_simulator(Simulator(lamps)), config, device)
+    task = EditorTask(RetoucherBuilder(config, config.retoucher), TrainingData.from_simulator(Simulator(lamps)), device)
     with trace:
         Loop(task, OneProcess(device), Monitor(1)).run()
         task.review()

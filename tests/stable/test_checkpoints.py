@@ -12,10 +12,10 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from mvalign import Editor, InputError
+from mvalign.backbones.stable.config import OPENJOURNEY
 from mvalign.contrasts.prompt import Prompt
 from mvalign.pretrained.base import Base
 from mvalign.pretrained.hub import Repository
-from mvalign.training.config import OPENJOURNEY
 from tests.support.gaussian import SD
 from tests.support.miniature import VAE, changed_checkpoint, miniature_checkpoint, write_checkpoint, write_json
 from tests.support.miniature_world import contrast
@@ -84,7 +84,10 @@ def test_out_may_not_lie_in_the_base(cli):
 def test_the_schedule_is_the_checkpoints_and_everything_computes_in_fp32():
     backbone = Editor.load(miniature_checkpoint(), "cpu").backbone
     torch.testing.assert_close(backbone.schedule.levels[:-1], SD.float())
-    assert len(backbone.text.tokenizer) == 49_408 and backbone.text.model.dtype == torch.float32
+    assert (
+        len(backbone.conditioner.encoder.tokenizer) == 49_408
+        and backbone.conditioner.encoder.model.dtype == torch.float32
+    )
 
 
 def test_a_checkpoint_in_the_spelling_of_2022_draws_the_same_and_exports(tmp_path):

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from mvalign import Editor
-from mvalign.backbones.stable.cache import Cache
+from mvalign.backbones.cache import Cache
 from mvalign.contrasts.pictures import save_picture
 from mvalign.contrasts.prompt import Prompt
 from mvalign.evaluation.truth import score
@@ -165,7 +165,7 @@ def test_a_cut_caption_is_reported_with_its_row_and_a_state_speaks_the_tables_la
     result = cli(*stable(tmp_path / "out", "--data", data, "--steps", 1, "stable.captions=column"))
     assert "1 of 22 captions are cut" in result.err and "row 9 loses 'long indeed'" in result.err
     world = contrast(1).worlds[0]
-    assert Editor.load(tmp_path / "out").backbone.captions(Prompt(world.state)) == world.caption
+    assert Editor.load(tmp_path / "out").backbone.conditioner.captions(Prompt(world.state)) == world.caption
 
 
 @pytest.mark.parametrize(("style", "cut"), [("terse", False), ("key_value", False), ("prose", True)])

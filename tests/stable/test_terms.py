@@ -12,14 +12,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mvalign import InputError
 from mvalign.backbones import builder_for
+from mvalign.config import LossConfig
 from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion import samplers
 from mvalign.pretrained import clip
 from mvalign.training.batches import encode
-from mvalign.training.config import Config, LossConfig
-from mvalign.training.objective import DenoiserTask
+from mvalign.training.config import Config
 from tests.support.miniature import miniature_checkpoint, miniature_clip
+from tests.support.tasks import task_of
 from tests.support.training import contrasts
 
 TERMS = ("denoising", "seed", "structure", "text", "subspace", "cross_world")
@@ -38,7 +39,7 @@ class Bench:
         config = self.config.model_copy(update={"loss": LossConfig(**nothing | {"seed_steps": 2} | loss)})
         if loss.keys() == {"cross_world"}:
             config = config.model_copy(update={"draw": config.draw.model_copy(update={"cross_world": 1})})
-        return DenoiserTask(self.backbone, self.data, config, clip=self.clip)
+        return task_of(self.backbone, self.data, config, clip=self.clip)
 
     def batch(self, task):
         return encode([task.examples(0, 0), task.examples(0, 1)], self.backbone)
@@ -63,7 +64,7 @@ def lora():
 def test_the_gradient_of_each_term_reaches_the_unet_and_nothing_frozen(term, bench, lora):
     for each in bench, lora:
         assert 0 < each.gradient(**{term: 1}).norm() < torch.inf
-        frozen = each.backbone.vae, each.backbone.text.model, each.clip.model
+        frozen = each.backbone.codec.vae, each.backbone.conditioner.encoder.model, each.clip.model
         assert all(p.grad is None for model in frozen for p in model.parameters())
     assert all("lora_" in name for name, p in lora.unet.named_parameters() if p.grad is not None)
 
@@ -96,7 +97,7 @@ def counted(**modules):
 )
 def test_a_term_costs_nothing_at_weight_0_and_the_encoders_run_once(loss, expected, bench):
     bench.gradient(denoising=1)
-    vae, text = bench.backbone.vae, bench.backbone.text.model
+    vae, text = bench.backbone.codec.vae, bench.backbone.conditioner.encoder.model
     with counted(
         unet=bench.unet, encoder=vae.encoder, decoder=vae.decoder, text=text, clip=bench.clip.model.visual
     ) as calls:
@@ -141,12 +142,14 @@ def test_the_text_term_is_clips_distance_of_the_counterfactual_from_its_own_capt
     task = bench.task(text=1)
     batch, model = bench.batch(task), bench.clip.model
     prepare = image_transform_v2(PreprocessCfg(**model.visual.preprocess_cfg), is_train=False)
-    seen = model.encode_image(prepare(((bench.backbone.decode(batch.clean[:, 1]) + 1) / 2).clamp(0, 1)))
-    said = [bench.backbone.captions(Prompt(task.examples.pairs(0, place).worlds[1].state)) for place in (0, 1)]
+    seen = model.encode_image(prepare(((bench.backbone.codec.decode(batch.clean[:, 1]) + 1) / 2).clamp(0, 1)))
+    said = [
+        bench.backbone.conditioner.captions(Prompt(task.examples.pairs(0, place).worlds[1].state)) for place in (0, 1)
+    ]
     expected = 1 - torch.cosine_similarity(seen, model.encode_text(open_clip.tokenize(said)))
-    torch.testing.assert_close(task.alignment.text_consistency(batch.clean, batch), expected)
+    torch.testing.assert_close(task.objective._text_consistency(batch.clean, batch), expected)
     dropped = replace(batch, prompts=[(Prompt(), Prompt()), batch.prompts[1]])
-    torch.testing.assert_close(task.alignment.text_consistency(batch.clean, dropped), expected * torch.tensor([0, 1]))
+    torch.testing.assert_close(task.objective._text_consistency(batch.clean, dropped), expected * torch.tensor([0, 1]))
     assert not model.training
 
 
@@ -165,7 +168,7 @@ def test_the_mask_of_l2_leaves_out_the_cells_that_change(bench):
     batch = bench.batch(plain)
 
     def l2(task, batch):
-        return task.terms_of(task.network, batch, range(2), task.alignment)["structure"].values
+        return task.objective(task.network, batch, range(2))["structure"].values
 
     assert (l2(masked, batch) > 0).all() and (l2(masked, batch) < l2(plain, batch)).all()
     assert not l2(masked, replace(batch, changed=torch.ones_like(batch.changed))).any()

@@ -9,8 +9,8 @@ from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.writer import FolderWriter, save_contrast
-from mvalign.diffusion.tensors import to_tensor
 from mvalign.files import cache_folder
+from mvalign.networks.pixels import to_tensor
 from tests.support.miniature import changed_checkpoint
 
 COLOURS = {"red": (220, 50, 40), "blue": (40, 90, 230)}

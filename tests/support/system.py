@@ -12,15 +12,15 @@ def program(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    _lacks(f"the program {names[0]}")
+    lacks(f"the program {names[0]}")
 
 
 def library(name, package):
     if not ctypes.util.find_library(name):
-        _lacks(f"the library {name} (Debian's {package})")
+        lacks(f"the library {name} (Debian's {package})")
 
 
-def _lacks(what):
+def lacks(what):
     if os.environ.get("CI"):
         pytest.fail(f"needs {what}, and CI skips nothing. Install it in .ci/run.", pytrace=False)
     pytest.skip(f"needs {what}")

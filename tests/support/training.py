@@ -49,16 +49,16 @@ def pocket(out, *words):
     """The words of a command that trains a tiny pocket backbone and its reader. Later words win."""
     denoiser = "pocket.architecture={patch: 4, channels: [8, 8], blocks: [1, 1, 1], context: 8, detail: 2}"
     reader = "reader={batch: 2, architecture: {patch: 4, channels: [8, 8], blocks: [1, 1]}}"
-    return _train({"--data": contrasts(), "--out": out}, [*QUIET, denoiser, reader, *words])
+    return train_words({"--data": contrasts(), "--out": out}, [*QUIET, denoiser, reader, *words])
 
 
 def stable(out, *words):
     """Likewise for the miniature of Stable Diffusion, with no reader."""
     settings = *QUIET, "reader.steps=0", "optimizer.lr=1e-3"
-    return _train({"--base": miniature_checkpoint(), "--data": contrasts(), "--out": out}, [*settings, *words])
+    return train_words({"--base": miniature_checkpoint(), "--data": contrasts(), "--out": out}, [*settings, *words])
 
 
-def _train(options, words):
+def train_words(options, words):
     """The command refuses an option that is given twice, so only the last is passed on."""
     rest = []
     words = iter(words)

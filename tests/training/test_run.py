@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+from mvalign.config import OptimizerConfig
 from mvalign.diffusion import alignment
-from mvalign.training.config import OptimizerConfig
 from mvalign.training.loop import rate
 from mvalign.training.runtime import workspace
 from mvalign.training.runtime.monitor import RunMonitor

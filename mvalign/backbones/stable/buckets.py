@@ -4,7 +4,7 @@ import math
 
 from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.training_data import TrainingData
-from mvalign.pretrained.layout import Layout
+from mvalign.pretrained.stable_layout import StableLayout
 
 LONGEST = 4
 """The largest ratio of a bucket's sides."""
@@ -14,7 +14,7 @@ STEPS = 16
 """A bucket's sides are multiples of this fraction of the model's longer side: 32 pixels at 512."""
 
 
-def training_size(layout: Layout, data: TrainingData, resolution: int | None) -> Size:
+def training_size(layout: StableLayout, data: TrainingData, resolution: int | None) -> Size:
     """The model's own. It has the pictures' proportions, or is square where they have several."""
     size = layout.size_for(data.native_size or data.train.size, resolution)
     if len(data.sizes) == 1 or all(bucket(own, size, layout.factor) == size for own in data.sizes):

@@ -1,10 +1,14 @@
 """The stable backbone's config keys, and its defaults for the shared ones."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from mvalign.config import Section
+from mvalign.pretrained.base import BaseSpec
+from mvalign.pretrained.hub import RECORD
+from mvalign.pretrained.layout import SPEC
 
 OPENJOURNEY = "prompthero/openjourney-v4"
 CaptionStyle = Literal["terse", "prose", "key_value", "column"]
@@ -23,12 +27,27 @@ class StableConfig(Section):
     """The text term's CLIP: a weights file, an open_clip folder or a hub id. By default OpenAI's ViT-B/32."""
 
 
+class StableSpec(BaseSpec):
+    file = SPEC
+
+    captions: CaptionStyle
+    column: dict[str, str]
+    """For a model that trained on a caption column: the caption of each state, by its terse one."""
+
+    @staticmethod
+    def of(folder: Path) -> "StableSpec":
+        """A stock checkpoint has no such file, and no record of ours."""
+        if (folder / SPEC).exists() or (folder / RECORD).exists():
+            return StableSpec.read(folder)
+        return StableSpec(size=None, captions="terse", column={})
+
+
 STABLE_DEFAULTS: dict[str, Any] = {
     "epochs": 50,
     "batch": 2,
     "data": {"contrasts": 1000},
     "draw": {"twin": 0},
-    "loss": {"structure_noisiest": 0.5, "structure_gamma": 0, "subspace_layers": ["mid_block"]},
+    "loss": {"cross_world": 1.0, "structure_noisiest": 0.5, "structure_gamma": 0, "subspace_layers": ["mid_block"]},
     "optimizer": {"lr": 1e-5, "schedule": "cosine"},
     "edit": {"guidance": 3.0},
     "log": {"checkpoint_every": 1000},

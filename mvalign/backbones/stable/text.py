@@ -9,14 +9,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
-from mvalign.backbones.stable.cache import Cache
+from mvalign.backbones.cache import Cache
+from mvalign.backbones.conditioners import Conditioner
+from mvalign.backbones.stable import anchors
 from mvalign.backbones.stable.config import CaptionStyle
 from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import ContrastSource
 from mvalign.contrasts.prompt import Prompt
-from mvalign.diffusion.tensors import Tree, sent
+from mvalign.diffusion.tensors import Tree, each, leading, sent
 
 log = logging.getLogger(__name__)
 
@@ -143,3 +146,24 @@ class TwoEncoders(TextEncoder):
         )
         states = torch.cat([first.hidden_states[-2], second.hidden_states[-2]], -1)
         return torch.cat([states.flatten(), second.text_embeds[0]])
+
+
+class Text(Conditioner):
+    """A prompt's caption, encoded. Numbers get a blend of the encodings of round values."""
+
+    captions: Captions
+
+    def __init__(self, captions: Captions, encoder: TextEncoder) -> None:
+        self.captions = captions
+        self.encoder = encoder
+
+    def __call__(self, prompts: Sequence[Prompt]) -> Tree:
+        if not self.captions.causal.numbers or self.captions.style == "column":
+            return self.encoder([self.captions(prompt) for prompt in prompts])
+        return tree_map(lambda *tensors: torch.stack(tensors), *map(self._blended, prompts))
+
+    def _blended(self, prompt: Prompt) -> Tree:
+        corners, shares = zip(*anchors.blend(self.captions.causal, prompt), strict=True)
+        weights = sent(torch.tensor(shares), self.encoder.model.device)
+        encoded = self.encoder([self.captions(corner) for corner in corners])
+        return each(lambda tensor: (tensor * leading(weights, tensor)).sum(0), encoded)

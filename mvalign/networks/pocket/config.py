@@ -38,6 +38,9 @@ class PocketConfig(Section):
     """Pictures with at most this many colours between them are painted from a palette. A large one is slow."""
     half: bool = False
     """Store the weights as fp16."""
+    codec: str = "pixels"
+    head: str | None = None
+    """Names in `CODECS` and `HEADS`. The head is palette where the pictures have few colours, and else plain."""
 
 
 class PainterRules(Section):
@@ -65,6 +68,9 @@ class PocketSpec(Section):
     architecture: Architecture
     size: tuple[PositiveInt, PositiveInt]
     twins: bool
+    codec: str = "pixels"
+    head: str | None = None
+    """Of a twin. None is palette if the weights hold one, and else plain."""
     snr_divisor: PositiveFloat = 9.0
     """Of the cosine schedule of a network that is not preconditioned."""
     preconditioned: bool = False

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvalign.diffusion.twin import Twin
 from mvalign.networks.conditions import LINEAR_FEATURES, NUMBER_FEATURES, number_features
+from mvalign.networks.protocol import Reference
 
 WAVES = 16
 
@@ -32,9 +32,9 @@ class Context(nn.Module):
         features = NUMBER_FEATURES if harmonics else LINEAR_FEATURES
         self.numbers = Numbers(numbers, features, len(counts) + numbers, width) if numbers else None
 
-    def forward(self, t: Tensor, condition: Tensor, twin: Twin) -> Tensor:
-        shown, categories = twin.shown[:, None], len(self.offsets)
-        codes, factual = condition[:, :categories].long(), twin.condition[:, :categories].long()
+    def forward(self, t: Tensor, condition: Tensor, reference: Reference) -> Tensor:
+        shown, categories = reference.shown[:, None], len(self.offsets)
+        codes, factual = condition[:, :categories].long(), reference.condition[:, :categories].long()
         vector = self._timed(t, shown)
         vector = vector + F.embedding(codes + self.offsets, self.embedding[0]).sum(1)
         changed = shown & (codes != factual) & (codes >= 0)
@@ -42,7 +42,7 @@ class Context(nn.Module):
         change = F.embedding(codes + self.offsets, brought) + F.embedding(factual + self.offsets, taken)
         vector = vector + (change * changed[..., None]).sum(1)
         if self.numbers:
-            vector = vector + self.numbers(condition[:, categories:], twin.condition[:, categories:], shown)
+            vector = vector + self.numbers(condition[:, categories:], reference.condition[:, categories:], shown)
         return vector + self.mix(vector)
 
     @torch.no_grad()

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvalign.diffusion.tensors import Output
 from mvalign.networks.layers import depth_to_space
 from mvalign.networks.pocket.config import Architecture, PainterRules
 from mvalign.networks.pocket.pointer import Pointer
+from mvalign.networks.protocol import Output
 
 WIDTH = 160
 AT_ONCE = 1024
@@ -68,9 +68,10 @@ class Painter(nn.Module):
         trust = F.linear(hidden, self.head.weight[-1:], self.head.bias[-1:])
         return torch.addcmul(logits.float(), 2 * trust.float().sigmoid(), (shares + self.rules.absent).log())
 
-    def paint(self, cells: Tensor, context: Tensor, factual: Tensor, regressed: Output, mask_only: bool) -> Output:
+    def paint(self, regressed: Output, factual: Tensor, mask_only: bool) -> Output:
         """The regressed picture and its mask, with a second opinion on each pixel that might change."""
         assert regressed.mask is not None
+        cells, context = regressed.features
         painted, odds = regressed.value.flatten(2).clone(), regressed.mask.flatten(1).clone()
         for index, candidates in enumerate(odds > self.rules.candidate):
             one = slice(index, index + 1)

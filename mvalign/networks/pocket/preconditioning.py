@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.twin import Twin
+from mvalign.networks.protocol import Reference
 
 
 class Inputs(NamedTuple):
@@ -21,13 +21,13 @@ class Inputs(NamedTuple):
 class Plain(nn.Module):
     """No path leads from the noisy input to the output, so even with no noise it cannot return a picture."""
 
-    def inputs(self, noisy: Tensor, t: Tensor, twin: Twin) -> Inputs:
-        factual = twin.latent * _rows(twin.shown)
+    def inputs(self, noisy: Tensor, t: Tensor, reference: Reference) -> Inputs:
+        factual = reference.latent * _rows(reference.shown)
         # At the last timestep the input is noise alone, and would only disturb the view of the twin.
-        fading = torch.where(twin.shown, torch.cos((t + 1) / 2000 * math.pi), 1)
+        fading = torch.where(reference.shown, torch.cos((t + 1) / 2000 * math.pi), 1)
         return Inputs(noisy * _rows(fading), factual, factual)
 
-    def output(self, drawn: Tensor, mask: Tensor, noisy: Tensor, t: Tensor, twin: Twin) -> Tensor:
+    def output(self, drawn: Tensor, mask: Tensor, noisy: Tensor, t: Tensor, reference: Reference) -> Tensor:
         return drawn
 
 
@@ -46,17 +46,17 @@ class Preconditioned(Plain):
         self.register_buffer("signals", schedule.levels.sqrt(), persistent=False)
         self.register_buffer("sigmas", (schedule.noise_levels / schedule.levels).sqrt(), persistent=False)
 
-    def inputs(self, noisy: Tensor, t: Tensor, twin: Twin) -> Inputs:
+    def inputs(self, noisy: Tensor, t: Tensor, reference: Reference) -> Inputs:
         x, sigma = noisy / _rows(self.signals[t]), _rows(self.sigmas[t])
         spread = 1 + 13 * sigma**2  # Sharpening makes noise this much louder than a picture.
         alone = x * (sigma / (0.25 + sigma**2)), x / spread.sqrt(), x / spread
-        with_twin = super().inputs(noisy, t, twin)
-        return Inputs(*(torch.where(_rows(twin.shown), *both) for both in zip(with_twin, alone, strict=True)))
+        with_twin = super().inputs(noisy, t, reference)
+        return Inputs(*(torch.where(_rows(reference.shown), *both) for both in zip(with_twin, alone, strict=True)))
 
-    def output(self, drawn: Tensor, mask: Tensor, noisy: Tensor, t: Tensor, twin: Twin) -> Tensor:
+    def output(self, drawn: Tensor, mask: Tensor, noisy: Tensor, t: Tensor, reference: Reference) -> Tensor:
         x, sigma = noisy / _rows(self.signals[t]), _rows(self.sigmas[t])
         # For a drawing that is off by s, the best gate is s² / (s² + sigma²). The mask head says what s is.
-        gate = torch.sigmoid(2 * torch.log(0.2 / sigma) - 0.5 * mask - 2) * ~_rows(twin.shown)
+        gate = torch.sigmoid(2 * torch.log(0.2 / sigma) - 0.5 * mask - 2) * ~_rows(reference.shown)
         return drawn + gate * (x - drawn)
 
 

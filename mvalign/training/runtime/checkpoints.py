@@ -68,7 +68,7 @@ class Progress:
         elif part == "average":
             self.average[name].copy_(value)
         elif key == "step":
-            fused = self.optimizer.defaults.get("fused")
+            fused = any(parameter in set(group["params"]) for group in self.optimizer.param_groups if group["fused"])
             self.optimizer.state[parameter][key] = value.to(parameter.device if fused else "cpu", copy=True)
         else:
             self.optimizer.state[parameter][key] = torch.empty_like(parameter).copy_(value)

@@ -41,6 +41,8 @@ def launched(config: SharedConfig) -> Iterator[Accelerator]:
     place = {}
     if device.type == "cuda" and device.index is not None and "LOCAL_RANK" not in os.environ:
         place["accelerate_torch_device"] = str(device)
+    had_tf32 = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = True  # torch has it on for convolutions already.
     try:
         with memory_advice(SHORT_OF_MEMORY):
             with patch_environment(**place):
@@ -53,4 +55,5 @@ def launched(config: SharedConfig) -> Iterator[Accelerator]:
         if not joined and accelerator.num_processes > 1:
             accelerator.state.destroy_process_group()
     finally:
+        torch.backends.cuda.matmul.allow_tf32 = had_tf32
         AcceleratorState._reset_state(True)  # Or the next run in this process could not choose its own precision.

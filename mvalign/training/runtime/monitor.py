@@ -40,9 +40,7 @@ class Monitor:
     def interruptible(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def after_step(
-        self,
-    ) -> None:
+    def after_step(self) -> None:
         pass
 
 
@@ -82,9 +80,7 @@ class RunMonitor(Monitor):
         self.started = time.monotonic()
         return self.interrupts.abandoning(self.accelerator.num_processes == 1)
 
-    def after_step(
-        self,
-    ) -> None:
+    def after_step(self) -> None:
         step, config = self.progress.step, self.config
         recorded = self.journal.wants(step, self.steps) or self._due(config.checkpoint_every)
         # Several processes wait for one another at each step anyway, and must all meet the same error.

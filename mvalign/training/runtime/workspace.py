@@ -18,7 +18,10 @@ from mvalign.config import LENGTHS
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
 from mvalign.files import PARTIAL, check_format, read_json, write_text
-from mvalign.training.config import Config, newer_defaults
+from mvalign.pretrained.hub import RECORD
+from mvalign.storage.migration import migrate
+from mvalign.storage.unfinished import first_checkpoints
+from mvalign.training.config import Config
 from mvalign.training.config_file import flattened
 from mvalign.training.runtime.interrupts import STOP
 
@@ -45,7 +48,7 @@ def check_place(out: Path, config: Config) -> Config:
             raise InputError(f"{out} holds something other than a training run. Choose a new or empty --out.")
     elif out.exists() and has_progress(out):
         run = Run.read(out)
-        config = run.without_newer_defaults(config, out).with_defaults(run.chosen)
+        config = config.with_defaults(run.chosen)
         run.check_config(config, out)
     return config
 
@@ -86,12 +89,14 @@ class Run:
     """The fingerprint of the checkpoint that it started from."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """The keys of `config` that were chosen to suit the data."""
+    fixed_steps: dict[str, int] = field(default_factory=dict)
+    """Of tasks that a longer run does not extend."""
 
     @staticmethod
     def read(out: Path) -> "Run":
         data = read_json(out / RUN)
-        check_format(out / RUN, data.pop("format", None), FORMAT)
-        return stored.parse(Run, data, out / RUN)
+        check_format(out / RUN, data.get("format"), FORMAT)
+        return stored.parse(Run, migrate(data, out), out / RUN)
 
     @staticmethod
     def open(out: Path, config: Config, data: TrainingData, processes: int) -> "Run":
@@ -109,19 +114,8 @@ class Run:
             )
         return run
 
-    def without_newer_defaults(self, config: Config, out: Path) -> Config:
-        """A run that the first release began keeps that release's defaults."""
-        if "backbone" in self.config:
-            return config
-        before, now = self.settings(out).model_dump(mode="json"), config.model_dump(mode="json")
-        for section, defaults in newer_defaults(config).items():
-            for key, default in defaults.items():
-                if now[section][key] == default:
-                    now[section][key] = before[section][key]
-        return Config.model_validate(now)
-
     def check_config(self, config: Config, out: Path) -> None:
-        if not any((out / "checkpoints").glob("denoiser-*.safetensors")):
+        if not first_checkpoints(out):
             raise InputError(f"{out} holds a finished model and no checkpoint to go on from. Choose another --out.")
         before = dict(flattened(self.settings(out).model_dump(mode="json")))
         now = dict(flattened(config.model_dump(mode="json")))
@@ -145,7 +139,7 @@ class Run:
 
     def settings(self, out: Path) -> Config:
         try:
-            return Config.stored(self.config)
+            return Config.model_validate(self.config)
         except (ValidationError, AttributeError):
             raise InputError(f"The config in {out / RUN} is damaged, or from a newer mvalign.") from None
 
@@ -159,4 +153,4 @@ class Run:
 
 
 def has_progress(out: Path) -> bool:
-    return (out / "mvalign.json").exists() or any((out / "checkpoints").glob("[!.]*.safetensors"))
+    return (out / RECORD).exists() or any((out / "checkpoints").glob("[!.]*.safetensors"))

@@ -1,6 +1,7 @@
-"""What the retoucher trains on: a glance at both worlds of a pair, and some of their pixels at full size."""
+"""What a transform of pixels trains on: thumbnails of both worlds, and some of their pixels at full size."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,64 +9,68 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from mvalign.backbones.retouching.applying import glance_at, places_of
-from mvalign.contrasts.contrast import Pixels
+from mvalign.backbones.heads.plain import Labelled
+from mvalign.backbones.heads.thumbnails import places_of, thumbnails
+from mvalign.contrasts.contrast import ContrastSource, Pixels
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import Mask, Size, size_of
 from mvalign.networks.retoucher import CELL, SCALE
 
 SHARES = 0.5, 0.42, 0.08
 """Of the pixels that are scored: changed ones, those in or beside a changed cell, and any."""
 SHIFT = 8
-"""Pixels of the glance."""
+"""Pixels of the thumbnail."""
 EXPOSURE, TINT = 0.1, 0.04
+CLUTTER_CONTRASTS = 10_000
 Floats = NDArray[np.float32]
 
 
-class Example(NamedTuple):
-    glances: Pixels
-    """(world, y, x, 3)"""
-    cells: Mask
-    """Those in which some pixel changes."""
+class PixelLabels(NamedTuple):
+    """Each leads with (world, pixel), and the centre with the world."""
+
+    before: Pixels
+    after: Pixels
     places: Floats
-    colours: Pixels
-    """(world, pixel, 3)"""
     changed: Mask
     weights: Floats
-    """Of each pixel: how many it stands for, as a share of the picture."""
+    """How many pixels each stands for, as a share of the picture."""
     centre: Floats
 
 
-def changed_pixels(pictures: Pixels | Sequence[Pixels], tolerance: int) -> Mask:
-    far = np.maximum(*pictures) - np.minimum(*pictures) > tolerance
-    return far[..., 0] | far[..., 1] | far[..., 2]
+@dataclass(frozen=True)
+class PixelLabeller:
+    """With a source of `clutter`, both worlds are augmented alike, in ways that change no variable."""
 
+    thumbnail: Size
+    pixels: int
+    clutter: ContrastSource | None
+    tolerance: int
 
-def example(
-    pictures: Pixels,
-    tolerance: int,
-    glance: Size,
-    count: int,
-    random: np.random.Generator,
-    clutter: Sequence[Pixels] | None,
-) -> Example:
-    """With `clutter`, another pair, both worlds are augmented alike, in ways that change no variable."""
-    size, changed = size_of(pictures), changed_pixels(pictures, tolerance)
-    small = _any_within(changed, glance)
-    near = _enlarged(ndimage.maximum_filter(_cells(small), 3), size, glance)
-    shift = np.zeros(2, int)
-    if clutter is not None:
-        pictures = _cluttered(pictures, near, clutter, tolerance, random)
-        shift = random.integers(-SHIFT, SHIFT + 1, 2) * min(glance) // 128
-    rows, columns, weights = _chosen([changed, near, np.ones_like(near)], count, random)
-    glances, colours = np.stack([glance_at(picture, glance) for picture in pictures]), pictures[:, rows, columns]
-    places = places_of(rows, columns, size, glance) + (shift / SCALE).astype(np.float32)
-    if clutter is not None:
-        gains = np.exp(random.uniform(-EXPOSURE, EXPOSURE) + random.uniform(-TINT, TINT, 3)).astype(np.float32)
-        glances, colours = (np.minimum(part * gains + 0.5, 255).astype(np.uint8) for part in (glances, colours))
-        glances, small = _shifted(glances, shift, 1), _shifted(small, shift, 0)
-        weights *= ((places > 0) & (places < np.divide(glance, SCALE))).all(1)
-    centre = ((np.divide(glance, 2) + shift) / SCALE).astype(np.float32)
-    return Example(glances, _cells(small), places, colours, changed[rows, columns], weights, centre)
+    def __call__(self, pair: Labelled, random: np.random.Generator) -> Labelled:
+        pictures, changed, _ = pair
+        size = size_of(pictures)
+        small = _any_within(changed, self.thumbnail)
+        near = _enlarged(ndimage.maximum_filter(_cells(small), 3), size, self.thumbnail)
+        shift = np.zeros(2, int)
+        if self.clutter:
+            worlds = self.clutter[int(random.integers(min(len(self.clutter), CLUTTER_CONTRASTS)))].worlds
+            pictures = _cluttered(pictures, near, (worlds[0].picture, worlds[-1].picture), self.tolerance, random)
+            shift = random.integers(-SHIFT, SHIFT + 1, 2) * min(self.thumbnail) // 128
+
+        rows, columns, weights = _chosen([changed, near, np.ones_like(near)], self.pixels, random)
+        seen = thumbnails(pictures, self.thumbnail)
+        colours = pictures[:, rows, columns]
+        places = places_of(rows, columns, size, self.thumbnail) + (shift / SCALE).astype(np.float32)
+        if self.clutter:
+            gains = np.exp(random.uniform(-EXPOSURE, EXPOSURE) + random.uniform(-TINT, TINT, 3)).astype(np.float32)
+            seen, colours = (np.minimum(part * gains + 0.5, 255).astype(np.uint8) for part in (seen, colours))
+            seen = _shifted(seen, shift, 1)
+            small = _shifted(small, shift, 0)
+            weights *= ((places > 0) & (places < np.divide(self.thumbnail, SCALE))).all(1)
+
+        centre = ((np.divide(self.thumbnail, 2) + shift) / SCALE).astype(np.float32)
+        shared = (np.stack([part, part]) for part in (places, changed[rows, columns], weights, centre))
+        return Labelled(seen, small, PixelLabels(colours[::-1].copy(), colours, *shared))
 
 
 def _chosen(regions: list[Mask], count: int, random: np.random.Generator) -> tuple[NDArray, NDArray, Floats]:
@@ -102,8 +107,8 @@ def _cells(small: Mask) -> Mask:
     return np.asarray(padded.reshape(len(padded) // CELL, CELL, -1, CELL).any((1, 3)))
 
 
-def _enlarged(cells: Mask, size: Size, glance: Size) -> Mask:
-    across, down = (np.arange(side) * seen // (side * CELL) for side, seen in zip(size, glance, strict=True))
+def _enlarged(cells: Mask, size: Size, thumbnail: Size) -> Mask:
+    across, down = (np.arange(side) * seen // (side * CELL) for side, seen in zip(size, thumbnail, strict=True))
     return cells[:, across][down]
 
 

@@ -3,12 +3,12 @@
 import hashlib
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-from mvalign.backbones.builder import Builder
+from mvalign.backbones.builder import Builder, Weights
 from mvalign.causal import CausalModel
 from mvalign.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
 from mvalign.contrasts.pictures.scaling import fit, is_flat
@@ -20,10 +20,17 @@ from mvalign.pretrained.hub import SHIPPED, WEIGHTS
 if TYPE_CHECKING:
     import torch
 
-    from mvalign.backbones.pocket_backbone import Pocket
+    from mvalign.backbones.pocket.backbone import Pocket
 
 log = logging.getLogger(__name__)
 
+DEFAULTS: dict[str, Any] = {
+    "minutes": 10,
+    "pocket": {"preconditioned": True},
+    "loss": {"root": True, "cross_world": 1.0},
+    "draw": {"log_noise": [-0.7, 1.3]},
+    "edit": {"order": 2, "ddim_steps": 8},
+}
 UNPAIRED: dict[str, Any] = {
     "batch": 16,
     "loss": {"structure": 0, "cross_world": 0},
@@ -32,7 +39,6 @@ UNPAIRED: dict[str, Any] = {
     "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "departure": 0.02},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
-RETOUCHED: dict[str, Any] = {"retoucher": {"enabled": True}, "draw": {"twin": 0}}
 UNROLLED: dict[str, Any] = {"edit": {"without_twin": "offset"}}
 """The unrolled term trains the path that `offset` takes. Without it, `replay` edits as well or better."""
 TINY_SIDE = 40
@@ -42,18 +48,20 @@ TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "ch
 class PocketBuilder(Builder):
     Options = PocketConfig
     how_to_choose = "Drop them, or --base."
-    newer_defaults: ClassVar[dict[str, dict[str, Any]]] = {
-        "pocket": {"preconditioned": True},
-        "loss": {"root": True, "cross_world": 1.0},
-        "draw": {"log_noise": [-0.7, 1.3]},
-        "edit": {"order": 2, "ddim_steps": 8},
-    }
     options: PocketConfig
 
+    @staticmethod
+    def defaults(given: dict[str, Any]) -> dict[str, Any]:
+        return DEFAULTS
+
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
+        config = self.config
         if data.paired:
-            retouched = self.config.retoucher.enabled or self._wants_retoucher(data)
-            return merged(RETOUCHED if retouched else {}, UNROLLED if self.config.loss.unrolled else {})
+            defaults = UNROLLED if config.loss.unrolled else {}
+            if config.retoucher.enabled or self._wants_retoucher(data):
+                wants_denoiser = config.retoucher.steps or self.options.architecture or self.options.start
+                return defaults | {"retoucher": {"enabled": True, "alone": not wants_denoiser}, "draw": {"twin": 0}}
+            return defaults
         side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
         if side <= TINY_SIDE and not self.options.start:
             return merged(UNPAIRED, TINY)
@@ -65,29 +73,32 @@ class PocketBuilder(Builder):
         chosen = (
             config.data.resolution or options.architecture or options.start or config.is_given("retoucher", "enabled")
         )
-        if chosen or not (config.draw.twin and config.loss.twin) or max(size) <= SMALL_SIDE:
+        if chosen or not config.trains_twin or max(size) <= SMALL_SIDE:
             return False
         return not _is_pixel_art(data, size, options.palette)
 
     def create(self, data: TrainingData, device: "torch.device") -> "Pocket":
         import torch
 
-        from mvalign.backbones.pocket_backbone import Pocket
+        from mvalign.backbones.pocket.backbone import Pocket
         from mvalign.networks.pocket.palette import palette_of
 
         config, options = self.config, self.options
         size = data.size_within(config.data.resolution or SMALL_SIDE)
-        twins = data.paired and config.draw.twin > 0 and config.loss.twin > 0
-        architecture, start = options.architecture or Architecture(patch_for(size)), self._start(data, size)
+        twins = data.paired and config.trains_twin
+        architecture = options.architecture or Architecture(patch_for(size))
+        start = self._start(data, size)
         spec = PocketSpec(
             architecture=start.spec.architecture if start else architecture,
             harmonics=start.spec.harmonics if start else options.harmonics,
             size=size,
             twins=twins,
+            codec=options.codec,
+            head=options.head,
             preconditioned=options.preconditioned,
         )
         palette, colours = None, ""
-        if twins and options.palette:
+        if twins and options.palette and options.head in (None, "palette"):
             found = palette_of(data.survey(size), options.palette)
             if found is not None:
                 palette, colours = torch.from_numpy(found), f", {len(found)} colours"
@@ -101,10 +112,10 @@ class PocketBuilder(Builder):
         return pocket
 
     @staticmethod
-    def load(folder: Path, causal: CausalModel, device: "torch.device", *, stock: bool) -> "Pocket":
-        from mvalign.backbones.pocket_backbone import Pocket
+    def load(folder: Path, causal: CausalModel, device: "torch.device", trained: Weights | None = None) -> "Pocket":
+        from mvalign.backbones.pocket.backbone import Pocket
 
-        return Pocket.load(folder, causal, device)
+        return Pocket.load(folder, causal, device, trained)
 
     def check_sources(self) -> None:
         folder = self.local_base()
@@ -132,7 +143,7 @@ class PocketBuilder(Builder):
         causal, name = CausalModel.load(folder / "causal.json"), f"pocket.start={self.options.start}"
         if causal.vocabulary != data.train.causal.vocabulary:
             raise InputError(f"{name} has other variables or values than the data. Train without it.")
-        start = self.load(folder, causal, torch.device("cpu"), stock=False)
+        start = self.load(folder, causal, torch.device("cpu"))
         if start.size != size:
             raise InputError(f"{name} has {start.size[0]} x {start.size[1]} pixels, not {size[0]} x {size[1]}.")
         if self.options.architecture not in (None, start.spec.architecture):

@@ -1,6 +1,6 @@
-"""The recipe for a new backbone: a `Backbone`, its `Builder`, and one entry in the table.
+"""The recipes for a new codec, a new head and a whole new backbone: each is one entry in a table.
 
-This one is as unlike the others as may be: it has latents, a rectified flow, a condition of two tensors, and a twin.
+The backbone is unlike the others: it has latents, a condition of two tensors, and a schedule that loses variance.
 """
 
 import numpy as np
@@ -13,13 +13,19 @@ from mvalign import Editor
 from mvalign.backbones import BACKBONES
 from mvalign.backbones.backbone import Backbone
 from mvalign.backbones.builder import Builder
+from mvalign.backbones.codecs import Codec
+from mvalign.backbones.conditioners import Conditioner
+from mvalign.backbones.heads.plain import Head
+from mvalign.backbones.pocket.backbone import CODECS, HEADS
 from mvalign.config import Section
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output, to_tensor
+from mvalign.diffusion.tensors import flat, paired
 from mvalign.evaluation import Testbed, evaluate
-from mvalign.networks.weights import save_network, stored_network
+from mvalign.networks.protocol import Output
+from mvalign.networks.weights import restore, save_network, stored_network
 from tests.support import duel
-from tests.support.training import logged
+from tests.support.miniature_world import contrast
+from tests.support.training import logged, pocket
 
 
 class FlowOptions(Section):
@@ -52,27 +58,58 @@ class FlowNetwork(nn.Module):
         context = self.context(torch.cat([condition["values"], condition["told"], change, sigma.flatten(1)], 1))
         scale, shift = context[..., None, None].chunk(2, 1)
         clean, mask = self.head(self.body(self.gather(picture) + scale * self.places + shift)).split([12, 1], 1)
-        return Output((noisy - clean) / sigma.clamp(min=0.05), 4 * mask)
+        return Output(clean, 4 * mask)
 
 
-class Flow(Backbone):
-    twins = True
-    schedule = Schedule.rectified_flow()
+class Cells(Codec):
+    channels, factor, lossy = 12, 2, True
 
-    def __init__(self, spec, causal, device):
-        self.spec, self.causal, self.size = spec, causal, spec.size
-        self.latent_shape = 12, spec.size[1] // 2, spec.size[0] // 2
-        self.network = FlowNetwork(spec, len(causal.names)).to(device)
-
-    def encode(self, pictures):
-        return F.pixel_unshuffle(to_tensor(pictures, self.device), 2)
+    def encode(self, pictures, device):
+        return F.pixel_unshuffle(super().encode(pictures, device), 2)
 
     def decode(self, latents):
         return F.pixel_shuffle(latents, 2)
 
-    def condition(self, prompts):
-        codes = torch.tensor(np.stack([self.causal.encode(prompt.state) for prompt in prompts]), device=self.device)
+
+class Tinting(Head):
+    """It has a layer of its own, which adds one colour to the whole prediction."""
+
+    def __init__(self, context):
+        self.tint = nn.Linear(context, 3)
+        nn.init.zeros_(self.tint.weight)
+
+    def layers(self):
+        return {"tint": self.tint}
+
+    def refine(self, output, reference, *, mask_only=False):
+        _, context = output.features
+        return output._replace(value=output.value + self.tint(context)[..., None, None])
+
+    def errors(self, output, truth, area_power):
+        tinted = paired(self.refine(flat(output), truth.reference))
+        return super().errors(tinted, truth, area_power) | {"tint": (0.1, (tinted.value - output.value).std((2, 3, 4)))}
+
+
+class Signs(Conditioner):
+    def __init__(self, causal):
+        self.causal = causal
+
+    def __call__(self, prompts):
+        codes = torch.tensor(np.stack([self.causal.encode(prompt.state) for prompt in prompts]))
         return {"values": (2.0 * codes - 1) * (codes >= 0), "told": (codes >= 0).float()}
+
+
+class Flow(Backbone):
+    def __init__(self, spec, causal, device):
+        self.spec = spec
+        sigma = torch.linspace(0, 1, 1001).roll(-1)
+        network = FlowNetwork(spec, len(causal.names)).to(device)
+        super().__init__(
+            Cells(), Signs(causal), network, Head(), Schedule((1 - sigma) ** 2, "clean", sigma**2), spec.size
+        )
+
+    def optimizer(self, config):
+        return torch.optim.AdamW(self.network.parameters(), config.lr)
 
     def save(self, folder):
         save_network(folder / "unet", self.network, self.spec, half=False)
@@ -85,16 +122,37 @@ class FlowBuilder(Builder):
         return Flow(FlowSpec(width=self.options.width, size=data.train.size), data.train.causal, device)
 
     @staticmethod
-    def load(folder, causal, device, *, stock):
+    def load(folder, causal, device, trained=None):
         with stored_network(folder / "unet", FlowSpec) as (spec, weights):
             flow = Flow(spec, causal, device)
             flow.network.load_state_dict(weights)
+        restore(flow.network, trained or {}, folder)
         return flow
 
 
 @pytest.fixture(autouse=True)
 def one_entry_in_the_table(monkeypatch):
     monkeypatch.setitem(BACKBONES, "flow", FlowBuilder)
+    monkeypatch.setitem(CODECS, "cells", Cells())
+    monkeypatch.setitem(HEADS, "tinting", lambda spec, _palette: Tinting(spec.architecture.context))
+
+
+@pytest.mark.parametrize(("word", "term"), [("pocket.codec=cells", "twin_picture"), ("pocket.head=tinting", "tint")])
+def test_a_new_part_trains_is_stored_and_edits_by_every_method(word, term, cli, tmp_path):
+    trained = cli(*pocket(tmp_path / "out", "--steps", 3, "reader.steps=0", "draw.twin=0.9", "pocket.palette=0", word))
+    assert trained.code == 0, trained.err
+    assert max(logged(tmp_path / "out", f"denoiser/{term}").values()) > 0
+    editor, (factual, truth) = Editor.load(tmp_path / "out"), contrast(0).worlds
+    for method in editor.methods:
+        edit = editor.edit(factual.picture, truth.state, factual.state, method, 2, raw=True)
+        assert np.asarray(edit.image).shape == factual.picture.shape
+    if term == "tint":
+        assert editor.model.head.tint.weight.any()
+        before = editor.edit(factual.picture, truth.state, factual.state, raw=True).image
+        editor.model.head.tint.bias += 0.5
+        assert editor.edit(factual.picture, truth.state, factual.state, raw=True).image != before
+    else:
+        assert editor.backbone.encode(factual.picture[None]).shape == (1, 12, 16, 16)
 
 
 def test_it_trains_edits_and_is_evaluated(cli, tmp_path):

@@ -1,4 +1,4 @@
-"""A UNet of diffusers as a `Network`."""
+"""diffusers' `UNet2DConditionModel` as a `Network`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,27 +7,27 @@ import torch
 from torch import Tensor, nn
 
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import Output, Tree, each, sent
-from mvalign.diffusion.twin import Twin
+from mvalign.diffusion.tensors import Tree, each, sent
+from mvalign.networks.protocol import Output, Reference
 from mvalign.networks.twin_layers import TwinLayers
 
 
-class Network(nn.Module):
+class TextUNet(nn.Module):
     """fp32 in and out, whatever it computes in. `factor` is the pixels a side to a latent cell."""
 
     def __init__(self, unet: Any, schedule: Schedule, factor: int, twin: TwinLayers | None = None) -> None:
         super().__init__()
         self.unet, self.twin, self.schedule, self.factor, self.dtype = unet, twin, schedule, factor, torch.float32
 
-    def forward(self, noisy: Tensor, t: Tensor, condition: Tree, twin: Twin | None = None) -> Output:
-        if twin is None:
+    def forward(self, noisy: Tensor, t: Tensor, condition: Tree, reference: Reference | None = None) -> Output:
+        if reference is None:
             return Output(self._denoise(noisy, t, condition))
         assert self.twin
         # In one step the input is all noise. A network that predicts noise would have to return it almost exactly,
         # since the clean latent is what is left over, times 15. So it is given zeros, and the noise is added after.
-        blank = twin.shown & (t == len(self.schedule) - 1) & twin.one_step
+        blank = reference.shown & (t == len(self.schedule) - 1) & reference.one_step
         withheld = noisy * blank[:, None, None, None]
-        factual = twin.latent * twin.shown[:, None, None, None]
+        factual = reference.latent * reference.shown[:, None, None, None]
         with self.twin.attached(self.unet, factual.to(self.dtype)) as masks:
             value = self._denoise(noisy - withheld, t, condition)
         _, sigma = self.schedule.scales(t, noisy)
@@ -43,13 +43,13 @@ class Network(nn.Module):
         return self.unet(noisy.to(self.dtype), t, condition, added_cond_kwargs=added, return_dict=False)[0].float()
 
 
-class LoadedNetwork(Network):
+class LoadedTextUNet(TextUNet):
     """For editing: it holds its weights in the precision that it computes in.
 
     `stored` loads them in fp32, with a LoRA at the scale that it is given.
     """
 
-    def __init__(self, stored: Callable[[float], Network], dtype: torch.dtype) -> None:
+    def __init__(self, stored: Callable[[float], TextUNet], dtype: torch.dtype) -> None:
         found = stored(1.0)
         super().__init__(found.unet, found.schedule, found.factor, found.twin)
         self.stored, self.lora_scale, self.dtype = stored, 1.0, dtype

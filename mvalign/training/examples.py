@@ -1,0 +1,217 @@
+"""The examples of a step. They are picked on the CPU, which any worker can do.
+
+Every choice derives from (seed, step, place in the global batch), so a run resumes exactly and does not depend on how
+the batch is shared out between processes and passes.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mvalign.backbones.backbone import Backbone
+from mvalign.backbones.heads.plain import Labelled, Labeller
+from mvalign.config import SharedConfig, SharesConfig
+from mvalign.contrasts.contrast import ContrastSource, Pixels, World
+from mvalign.contrasts.noise import changed_pixels
+from mvalign.contrasts.pictures.scaling import Mask
+from mvalign.contrasts.prompt import Prompt
+from mvalign.contrasts.training_data import ENDLESS, TrainingData
+from mvalign.diffusion.cross_world import Crossing
+from mvalign.diffusion.schedule import Schedule
+from mvalign.diffusion.tensors import Tree
+from mvalign.training.degradation import degraded
+from mvalign.training.order import Buckets, epoch_order
+from mvalign.training.rarity import cumulative_chances
+
+MISREAD = 0.02
+"""The usual deviation of an estimated number, as a share of its range."""
+Prompts = tuple[Prompt, Prompt]
+
+
+@dataclass(frozen=True)
+class Pair:
+    worlds: tuple[World, World]
+    parallel: bool
+    """False for two lone pictures, which teach denoising alone."""
+    random: np.random.Generator
+
+    @property
+    def intervened(self) -> set[str]:
+        return {name for world in self.worlds for name in world.intervened}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A source of contrasts, taken `total` pairs a step, in a new order each epoch."""
+
+    source: ContrastSource
+    seed: int
+    total: int
+    chances: NDArray[np.float64] | None = None
+    """Cumulative ones, by which contrasts are drawn instead."""
+
+    def __call__(self, step: int, place: int) -> Pair:
+        random = np.random.default_rng([self.seed, step, place])
+        epoch, position = divmod(step * self.total + place, len(self.source))
+        if self.chances is not None:
+            index = self._any(random)
+        elif len(self.source) >= ENDLESS:
+            index = (self.seed * 10**9 + position) % len(self.source)
+        else:
+            index = int(epoch_order(self.seed, epoch, len(self.source), self._buckets, self.total)[position])
+        worlds = self.source[index].worlds
+        if len(worlds) == 1:
+            other = self._buckets.any_beside(index, random) if self._buckets else self._any(random)
+            return Pair((worlds[0], self.source[other].worlds[0]), False, random)
+        first, second = sorted(random.choice(len(worlds), 2, replace=False))
+        return Pair((worlds[first], worlds[second]), True, random)
+
+    @cached_property
+    def _buckets(self) -> Buckets | None:
+        return Buckets.of(self.source)
+
+    def _any(self, random: np.random.Generator) -> int:
+        if self.chances is None:
+            return int(random.integers(len(self.source)))
+        return int(np.searchsorted(self.chances[:-1], random.random()))
+
+
+@dataclass(frozen=True)
+class Example:
+    """A pair and every random choice about it, as plain data. The fields are those of a `Batch`."""
+
+    pictures: Pixels
+    changed: Mask
+    labels: Tree
+    noise_seed: int
+    t: int
+    prompts: Prompts
+    whole_prompts: Prompts
+    parallel: bool
+    twin: bool
+    degraded: Pixels | None
+    """Each world as the other is shown it, if not as it is."""
+    estimated: Prompts | None
+    """Likewise for its prompt."""
+    crossed: bool
+    crossing: Crossing
+
+
+@dataclass(frozen=True)
+class Examples:
+    """It holds no network and no device, so it can be sent to a worker."""
+
+    pairs: Pairs
+    shares: SharesConfig
+    """With 0 for what the model does not train."""
+    tolerance: int
+    chances: NDArray[np.float64]
+    """Of each timestep."""
+    labeller: Labeller | None
+
+    @staticmethod
+    def of(pairs: Pairs, backbone: Backbone, config: SharedConfig, data: TrainingData) -> "Examples":
+        unused = {}
+        if not backbone.head:
+            unused["twin"] = 0
+        if not config.loss.cross_world:
+            unused["cross_world"] = 0
+        return Examples(
+            pairs=replace(pairs, chances=cumulative_chances(pairs.source, config.draw.rarity)),
+            shares=config.draw.model_copy(update=unused),
+            tolerance=data.tolerance,
+            chances=timestep_chances(backbone.schedule, config.draw.log_noise),
+            labeller=backbone.head.labeller(data) if backbone.head else None,
+        )
+
+    def __call__(self, step: int, place: int) -> Example:
+        pair = self.pairs(step, place)
+        first, second = pair.worlds
+        shares = self.shares
+
+        def happens(share: float) -> bool:
+            return pair.random.random() < share
+
+        twin = pair.parallel and happens(shares.twin)
+        if twin and happens(shares.twin_one_step):
+            t = len(self.chances) - 1
+        else:
+            t = int(pair.random.choice(len(self.chances), p=self.chances))
+
+        whole = Prompt.of_edit(first, second) if twin else (Prompt.of(first), Prompt.of(second))
+        prompts, estimated = whole, None
+        if not twin and happens(shares.unconditional):
+            prompts = Prompt(), Prompt()
+        elif twin and self.pairs.source.causal.numbers and happens(shares.estimated):
+            prompts, estimated = self._with_estimates(pair)
+        elif first.state and happens(shares.causes_only):
+            prompts = self._without_effects(pair, twin)
+        elif shares.withheld and not twin:
+            prompts = self._with_some_withheld(pair)
+
+        pictures = np.stack([first.picture, second.picture])
+        labelled = Labelled(pictures, changed_pixels(pictures, self.tolerance))
+        if self.labeller:
+            labelled = self.labeller(labelled, pair.random)
+        spoilt = None
+        if twin and happens(shares.twin_degraded):
+            spoilt = np.stack([degraded(picture, pair.random) for picture in labelled.pictures])
+
+        # Only the condition can say which world is wanted.
+        crossed = pair.parallel and not twin and prompts[0] != prompts[1] and happens(shares.cross_world)
+        crossing = Crossing(*(part[0] * crossed for part in Crossing.random(1, shares.cross_world_echo, pair.random)))
+        seed = int(pair.random.integers(2**63))
+        return Example(*labelled, seed, t, prompts, whole, pair.parallel, twin, spoilt, estimated, crossed, crossing)
+
+    def _with_estimates(self, pair: Pair) -> tuple[Prompts, Prompts]:
+        """Each world as a target, and as it is read. A number that was not set carries its error into the target."""
+        targets = [dict(world.state) for world in pair.worlds]
+        read = [dict(world.state) for world in pair.worlds]
+        for name, number in self.pairs.source.causal.numbers.items():
+            for world, error in enumerate(MISREAD * number.span * pair.random.laplace(size=2)):
+                read[world][name] += error
+                if name not in pair.intervened:
+                    targets[1 - world][name] += error
+        estimates = Prompt(read[0], estimated=True), Prompt(read[1], estimated=True)
+        return (Prompt(targets[0]), Prompt(targets[1])), estimates
+
+    def _with_some_withheld(self, pair: Pair) -> Prompts:
+        """A denoiser that must do without any one variable learns each apart, and copes with new combinations."""
+        names, prompts = self.pairs.source.causal.names, []
+        draws = pair.random.random((2, len(names)))
+        if pair.parallel:
+            draws[1] = draws[0]
+        for world, kept in zip(pair.worlds, draws >= self.shares.withheld, strict=True):
+            prompts.append(
+                Prompt.of(world) if kept.all() else Prompt({name: world.state[name] for name in compress(names, kept)})
+            )
+        return prompts[0], prompts[1]
+
+    def _without_effects(self, pair: Pair, twin: bool) -> Prompts:
+        """Told only causes, the model has to draw their effects by itself. A twin's first world stays whole."""
+        first, second = pair.worlds
+        effects = self.pairs.source.causal.descendants(pair.intervened) - pair.intervened
+
+        def causes(world: World) -> Prompt:
+            if not effects:
+                return Prompt.of(world)
+            return Prompt({name: value for name, value in world.state.items() if name not in effects})
+
+        if twin:
+            return Prompt.of(first), causes(second)
+        return causes(first), causes(second)
+
+
+def timestep_chances(schedule: Schedule, log_noise: tuple[float, float] | None) -> NDArray[np.float64]:
+    """ln(sigma / signal) is normal nine times in ten. The rest are even, so that no timestep goes untrained."""
+    even = np.full(len(schedule), 1 / len(schedule))
+    if log_noise is None:
+        return even
+    mean, deviation = log_noise
+    levels = schedule.log_noise().double()
+    below = torch.special.ndtr(((levels[:-1] + levels[1:]) / 2 - mean) / deviation).numpy()
+    return 0.9 * np.diff(below, prepend=0, append=1) + 0.1 * even

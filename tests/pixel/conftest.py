@@ -1,0 +1,1 @@
+from tests.stable.conftest import hub  # noqa: F401
