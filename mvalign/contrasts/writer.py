@@ -27,13 +27,15 @@ def picture_name(number: int, world: int, suffix: str = ".png") -> str:
     return f"images/{number:06}_{world}{suffix}"
 
 
-def save_contrast(folder: Path, number: int, contrast: Contrast, split: str | None = None) -> list[Row]:
-    """Write the pictures of one contrast, and return its rows for `FolderWriter.add`."""
+def save_contrast(
+    folder: Path, number: int, contrast: Contrast, split: str | None = None, *, fast: bool = False
+) -> list[Row]:
+    """Write one contrast's pictures, and return its rows for `FolderWriter.add`. `fast` compresses them less."""
     rows = []
     for index, world in enumerate(contrast.worlds):
         name = picture_name(number, index)
         with files.atomic(folder / name, suffix=False) as scratch:
-            Image.fromarray(world.picture).save(scratch, "PNG")
+            Image.fromarray(world.picture).save(scratch, "PNG", compress_level=1 if fast else 6)
         row = {"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)}
         if split is not None:
             row["split"] = split

@@ -6,6 +6,7 @@
 With no display, set MUJOCO_GL to egl or osmesa.
 """
 
+import atexit
 import functools
 from typing import Any
 
@@ -46,7 +47,9 @@ def _engine() -> tuple[Any, Any, Any]:
     import mujoco
 
     model = mujoco.MjModel.from_xml_string(SCENE)
-    return mujoco, model, mujoco.Renderer(model, SIDE, SIDE)
+    renderer = mujoco.Renderer(model, SIDE, SIDE)
+    atexit.register(renderer.close)  # Later, its libraries are gone, and it prints a traceback.
+    return mujoco, model, renderer
 
 
 def render(seed: int, intervention: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:

@@ -71,7 +71,8 @@ class Simulator:
                 first, second = worlds = source[number]
                 (cause,) = second.intervened
                 edges |= {(cause, name): None for name, value in first.state.items() if second.state[name] != value}
-                writer.add(save_contrast(out, place, Contrast(f"seed-{seed_of(stream, number)}", worlds), split(place)))
+                contrast = Contrast(f"seed-{seed_of(stream, number)}", worlds)
+                writer.add(save_contrast(out, place, contrast, split(place), fast=stream == "survey"))
             links = [{"source": cause, "target": effect} for cause, effect in edges if cause != effect]
             writer.texts["graph.json"] = json.dumps({"links": links}, indent=1) + "\n"
 
