@@ -15,7 +15,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["MVALIGN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """Each process of pytest-xdist has its own, but for the judges, which are slow to train and kept under a lock."""
+    cache = tmp_path_factory.mktemp("cache")
+    os.environ["MVALIGN_CACHE"] = str(cache)
+    if "PYTEST_XDIST_WORKER" in os.environ and os.name == "posix":
+        judges = tmp_path_factory.getbasetemp().parent / "judges"
+        judges.mkdir(exist_ok=True)
+        (cache / "judges").symlink_to(judges)
 
 
 @pytest.fixture

@@ -31,28 +31,46 @@ def test_the_readmes_first_lines_run_as_printed(tmp_path):
     screen = (ROOT / "README.md").read_text(encoding="utf-8").split("\n## ")[0]
     lines = [line for block in re.findall(r"```bash\n(.*?)```", screen, re.DOTALL) for line in block.splitlines()]
     assert [line.split("#")[0].strip() for line in lines[:2]] == ["make demo", "make test"]
-    printed = run(
-        system.program("bash"), "-ec", "\n".join([lines[0], *lines[2:]]), cwd=tmp_path
-    )  # `make test` is running.
+    script = "\n".join([lines[0], *lines[2:]])  # `make test` is running.
+    printed = run(system.program("bash"), "-ec", script, cwd=tmp_path)
     assert "opponent_has_shield: 0 -> 1" in printed
     before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
     assert 0 < (before != after).any(-1).mean() < 0.2
     assert (tmp_path / "demo" / "demo.png").exists() and (tmp_path / "demo" / "shield.png").exists()
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_package_demos_edits_and_trains(route, tmp_path):
-    if route == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
-        source = next((tmp_path / "dist").glob("*.whl"))
-    elif (ROOT / ".git").exists():
-        system.program("git")
-        source = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("needs a git checkout")
-    site, alone = tmp_path / "site", ("--no-deps", "--no-index", "--no-build-isolation", "--no-compile")
+def install(source, site):
+    alone = "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"
     run(sys.executable, "-m", "pip", "install", *alone, "--target", site, source)
+    return site
 
+
+def files_in(site):
+    paths = (path for path in (site / "mvalign").rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(site): path.read_bytes() for path in paths}
+
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist", ROOT)
+    return install(next(folder.glob("dist/*.whl")), folder / "site")
+
+
+def test_the_wheel_demos_edits_and_trains(from_wheel, tmp_path):
+    check_that_it_works(from_wheel, tmp_path)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_a_git_url_installs_the_wheels_files_or_others_that_work(from_wheel, tmp_path):
+    """They differ where a change is not committed."""
+    system.program("git")
+    from_git = install(f"git+{ROOT.as_uri()}", tmp_path / "site")
+    if files_in(from_git) != files_in(from_wheel):
+        check_that_it_works(from_git, tmp_path)
+
+
+def check_that_it_works(site, tmp_path):
     def python(*words):
         return run(sys.executable, *words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
 

@@ -139,6 +139,7 @@ def test_what_names_a_function(tmp_path):
 def test_the_mujoco_example_trains_and_is_scored(tmp_path):
     data = "--data", "mvalign.examples.mujoco_scene:render"
     train = "train", *data, "--out", "model", "--steps", "2", "reader.steps=0", "wandb=off", "log.review_every=0"
+    train += "batch=1", "retoucher.batch=1"
     score = "eval", *data, "--model", "model", "--limit", "3", "--sample", "0", "--judge-steps", "0", "--wandb", "off"
     code = f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
     code += " try: main(words)\n except SystemExit as stop: assert not stop.code"
@@ -147,7 +148,7 @@ def test_the_mujoco_example_trains_and_is_scored(tmp_path):
         system.library("OSMesa", "libosmesa6")
         environment["MUJOCO_GL"] = "osmesa"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     metrics = json.loads((tmp_path / "runs/eval/metrics.json").read_text())
     assert (metrics["data"]["size"], metrics["data"]["edits"], metrics["data"]["invisible"]) == ([192, 192], 3, 0)
     assert (tmp_path / "model/retoucher/config.json").exists()

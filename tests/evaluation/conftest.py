@@ -49,7 +49,7 @@ def model(folder, tmp_path_factory):
         "draw.twin": 0.6,
         "optimizer": {"warmup": 2, "lr": 0.02},
         "reader": {"steps": 10, "batch": 4, "architecture": {"patch": 4, "channels": [8, 8], "blocks": [1, 1]}},
-        "edit": {"ddim_steps": 3, "replay_steps": 2},
+        "edit": {"ddim_steps": 3, "replay_steps": 2, "offset_steps": 2},
         "log": {"wandb": "off", "review_every": 0},
     }
     return train(load_config(None, (), values), tmp_path_factory.mktemp("model"))
