@@ -141,7 +141,8 @@ def test_the_mujoco_example_trains_and_is_scored(tmp_path):
     train = "train", *data, "--out", "model", "--steps", "2", "reader.steps=0", "wandb=off", "log.review_every=0"
     train += "batch=1", "retoucher.batch=1"
     score = "eval", *data, "--model", "model", "--limit", "3", "--sample", "0", "--judge-steps", "0", "--wandb", "off"
-    code = f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
+    code = "from mvalign.contrasts.simulation import simulator\nsimulator.SURVEYED, simulator.VALIDATED = 64, 16\n"
+    code += f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
     code += " try: main(words)\n except SystemExit as stop: assert not stop.code"
     environment = dict(os.environ)
     if sys.platform == "linux":
