@@ -188,3 +188,14 @@ def test_a_folders_wording_is_used_and_is_part_of_its_fingerprint(toy):
     assert folder.fingerprint != plain.fingerprint
     wider = ContrastFolder.open(toy.add("mood", lambda *_: "calm").path)
     assert caption(wider.states(0)[0], causal=wider.causal) == "hat none, mood calm, no shield"
+
+
+def test_the_longest_key_values_lose_only_their_full_stop(tokens):
+    def length(state):
+        return len(tokens(caption(state, "key_value")))
+
+    longest = dict(BLOCKING)
+    for name in BLOCKING:
+        longest = max((longest | {name: value} for value in BATTLE[name].values), key=length)
+    assert length(longest) + MARKERS == LIMIT + 1
+    assert tokens(caption(longest, "key_value"))[-1:] == tokens(".")

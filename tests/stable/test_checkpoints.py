@@ -4,18 +4,23 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from mvalign import Editor, InputError
+from mvalign import Editor, InputError, load_config
 from mvalign.backbones.stable.config import OPENJOURNEY
 from mvalign.contrasts.prompt import Prompt
+from mvalign.pretrained import kohya
 from mvalign.pretrained.base import Base
 from mvalign.pretrained.hub import Repository
+from mvalign.pretrained.single_file import FIRST_KERNEL
+from mvalign.training.runtime.launch import launched
 from tests.support.gaussian import SD
 from tests.support.miniature import VAE, changed_checkpoint, miniature_checkpoint, write_checkpoint, write_json
 from tests.support.miniature_world import contrast
@@ -40,6 +45,10 @@ def drawn(model):
         ("unet/config.json", {"layers_per_block": 2}, "The unet of"),
         (SCHEDULER, {"prediction_type": "sample"}, "not noise or v"),
         (SCHEDULER, {"rescale_betas_zero_snr": True}, "v-prediction"),
+        (SCHEDULER, {"_class_name": "EDMEulerScheduler"}, "noise schedule of EDM"),
+        (SCHEDULER, {"edm_sigma_max": 80}, "noise schedule of EDM"),
+        ("vae/config.json", {"latents_mean": [1, 0, 0, 0]}, "shifts its latents"),
+        ("vae/config.json", {"latents_std": [2, 2, 2, 2]}, "shifts its latents"),
     ],
 )
 def test_an_unsupported_checkpoint_is_explained(file, changes, message, cli, tmp_path):
@@ -66,6 +75,7 @@ def test_refusals_come_before_torch_is_imported_or_data_is_drawn(tmp_path):
     changed_checkpoint(tmp_path / "xl", INDEX, **XL)
     script = """
 import sys
+from dataclasses import replace
 from mvalign.cli.main import main
 for words in ["--base", "xl"], ["--base", "./absent"], ["--config", "paper", "loss.sed=1"]:
     try:
@@ -75,6 +85,46 @@ for words in ["--base", "xl"], ["--base", "./absent"], ["--config", "paper", "lo
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout == "2 False\n" * 3 and not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(("version", "cells"), [("0.2.2", 64), ("0.8.0.dev0", 64), ("0.9.0", 32), ("0.43.0", 32)])
+def test_an_early_checkpoint_has_the_size_that_diffusers_gives_it(version, cells, tmp_path):
+    base = changed_checkpoint(tmp_path / "base", "unet/config.json", sample_size=32, _diffusers_version=version)
+    layout = Base.find(str(base)).layout
+    assert layout.size == (cells * layout.factor,) * 2
+
+
+@pytest.mark.parametrize("layer", ["quant_conv", "decoder.conv_out"])
+def test_a_vae_that_returns_nan_is_named_before_the_first_step(layer, cli, tmp_path):
+    base, file = changed_checkpoint(tmp_path / "base"), "vae/diffusion_pytorch_model.safetensors"
+    tensors = load_file(miniature_checkpoint() / file)
+    save_file(tensors | {f"{layer}.bias": tensors[f"{layer}.bias"] * torch.nan}, base / file)
+    result = cli(*stable(tmp_path / "out", "--base", base, "--steps", 1))
+    assert result.code == 2 and "The VAE of" in result.err and not (tmp_path / "out" / "log.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    ("width", "prediction", "version"),
+    [(768, "epsilon", "sd_v1"), (1024, "epsilon", "sd_v2"), (1024, "v_prediction", "sd_v2_v")],
+)
+def test_the_kohya_file_names_its_base(width, prediction, version, tmp_path):
+    layout = Base.find(str(miniature_checkpoint())).layout
+    layout = replace(layout, unet={"cross_attention_dim": width}, scheduler={"prediction_type": prediction})
+    kohya.save({}, layout, tmp_path / "lora.safetensors")
+    with safe_open(tmp_path / "lora.safetensors", "pt") as file:
+        assert file.metadata()["ss_base_model_version"] == version
+
+
+def test_a_single_file_with_edm_keys_is_refused(tmp_path):
+    save_file({"edm_mean": torch.zeros(4), FIRST_KERNEL: torch.zeros(1, 4, 1, 1)}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="noise schedule of EDM"):
+        Base.find(str(tmp_path / "model.safetensors"))
+
+
+def test_training_allows_tf32_and_leaves_the_setting_as_it_was():
+    with launched(load_config()):
+        assert torch.backends.cuda.matmul.allow_tf32
+    assert not torch.backends.cuda.matmul.allow_tf32
 
 
 def test_out_may_not_lie_in_the_base(cli):
