@@ -1,5 +1,6 @@
 # The shipped model's second denoiser, for every method but twin. It goes on from shipped-sampler-start:
 # mvalign train --config shipped-sampler --out runs/sampler
+# mvalign export runs/battle --format model --sampler runs/sampler --out battle
 steps: 2400
 batch: 20
 seed: 1

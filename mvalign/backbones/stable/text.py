@@ -84,9 +84,10 @@ class TextEncoder:
         return torch.stack([sent(found[text], self.model.device) for text in captions]).float()
 
     def lost(self, text: str) -> str:
-        """The end of a caption that the encoder never sees."""
+        """The end of a caption that the encoder never sees, unless that is only its full stop."""
         tokens = self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
-        return self.tokenizer.decode(tokens[self.limit - 2 :]) if len(tokens) > self.limit - 2 else ""
+        end = self.tokenizer.decode(tokens[self.limit - 2 :])
+        return end if end.strip(" .") else ""
 
     def report_cuts(self, source: ContrastSource, captions: Captions) -> None:
         lost, cut, count = functools.cache(self.lost), [], 0

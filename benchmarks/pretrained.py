@@ -1,0 +1,127 @@
+"""Fine-tune a real pixel-space checkpoint on the balloons, and score it on unseen ones.
+
+    python -m benchmarks.pretrained default [--minutes 20]   # the README's command
+    python -m benchmarks.pretrained ablation [--steps 600]   # each term of the loss, and random weights
+    python -m benchmarks.pretrained few [--minutes 20]       # on 100 pairs, beside the pocket backbone
+
+The same command again resumes. KEY=VALUE words apply to every run.
+"""
+
+import argparse
+import json
+import logging
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import diffusers
+import torch
+
+from benchmarks.ablation import CROSS_WORLD, L1, L2
+from mvalign import Editor
+from mvalign.contrasts.simulation import Simulator
+from mvalign.evaluation import evaluate
+from mvalign.examples import balloon
+from mvalign.files import read_json, write_text
+
+FINETUNE = Path(__file__).parents[1] / "train" / "finetune.py"
+DENOISER_ALONE = {**dict.fromkeys(L1 | L2 | CROSS_WORLD, 0), "loss.denoising": 1, "draw.twin": 0, "reader.steps": 0}
+WINDOW = {"loss.structure_noisiest": 0.9, "loss.structure_gamma": 0}
+"""L2 covers the timesteps that this backbone trains on, evenly."""
+ARMS = {
+    "denoising": {},
+    "with L1": L1,
+    "with L2": L2 | WINDOW,
+    "with both": L1 | L2 | WINDOW,
+    "with cross-world": CROSS_WORLD,
+}
+Figures = dict[str, Any]
+
+
+def contrasts(out: Path, count: int, seed: int) -> Path:
+    """Different seeds share no contrast."""
+    folder = out / f"balloons-{count}-{seed}"
+    if not (folder / "metadata.csv").exists():
+        Simulator(balloon.render).generate(folder, count, seed)
+    return folder
+
+
+def with_random_weights(base: str, out: Path) -> Path:
+    if not (out / "model_index.json").exists():
+        torch.manual_seed(0)
+        unet = diffusers.UNet2DModel.from_config(diffusers.UNet2DModel.load_config(base))
+        diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler.from_pretrained(base)).save_pretrained(out)
+    return out
+
+
+def measure(model: Path, unseen: Path) -> Figures:
+    """By row: the default edit, end to end if the model has a reader, and unmasked `ddim`, told."""
+    editor = Editor.load(model)
+    options: dict[str, Any] = {"sample": 0, "judge_steps": 0, "clip": "off", "dino": "off"}
+    rows = {}
+    if editor.model.reader:
+        metrics = evaluate(editor, unseen, **options).metrics
+        method = editor.methods[0]
+        rows[f"`{method}`, end to end"] = metrics["modes"]["end_to_end"]["scores"][method]
+        rows[f"`{method}`, told"] = metrics["scores"][method]
+        rows |= {f"  of `{name}`": scores for name, scores in metrics["by_variable"][method].items()}
+    told_only = Editor(replace(editor.model, reader=None))
+    metrics = evaluate(told_only, unseen, methods=["ddim"], raw=True, **options).metrics
+    rows["`ddim`, unmasked, told"] = metrics["scores"]["ddim"]
+    rows |= {f"  `ddim` of `{name}`": scores for name, scores in metrics["by_variable"]["ddim"].items()}
+    return rows | {"copy the input": metrics["scores"]["copy"]}
+
+
+def run(model: Path, words: list[object], unseen: Path) -> Figures:
+    """Train and score, or read what that gave before."""
+    record = model.with_suffix(".json")
+    asked = [*map(str, words), unseen.name]
+    if not record.exists() or read_json(record)["asked"] != asked:
+        launch = [sys.executable, "-m", "accelerate.commands.launch", FINETUNE, "--out", model, *words, "wandb=off"]
+        subprocess.run(list(map(str, launch)), check=True, stdout=sys.stderr)
+        write_text(record, json.dumps({"asked": asked, "rows": measure(model, unseen)}, indent=2) + "\n")
+    rows = read_json(record)["rows"]
+    print(f"\n{model.name}, {read_json(model / 'run.json')['steps']}\n\n| | PSNR | landed | kept |\n|---|---|---|---|")
+    for name, scores in rows.items():
+        print(f"| {name} | {scores['psnr']:.1f} | {scores['landed']:.1%} | {scores['kept']:.2%} |", flush=True)
+    return rows
+
+
+def ablation(base: str, words: list[object], out: Path, unseen: Path) -> None:
+    def arm(name: str, start: object, prefix: str = "") -> float:
+        keys = [f"{key}={value}" for key, value in (DENOISER_ALONE | ARMS[name]).items()]
+        rows = run(out / (prefix + name.replace(" ", "-")), ["--base", start, *keys, *words], unseen)
+        return rows["`ddim`, unmasked, told"]["psnr"]
+
+    best = max(ARMS, key=lambda name: arm(name, base))
+    arm(best, with_random_weights(base, out / "random-weights"), "random-")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("experiment", choices=["default", "ablation", "few"])
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--base", default="google/ddpm-cifar10-32")
+    parser.add_argument("--out", type=Path, default=Path("runs/pretrained"))
+    parser.add_argument("--minutes", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--contrasts", type=int, default=200, help="How many each run is scored on.")
+    arguments = parser.parse_intermixed_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    out, base = arguments.out, arguments.base
+    unseen = contrasts(out, arguments.contrasts, seed=1)
+    words = ["--data", contrasts(out, 100 if arguments.experiment == "few" else 1000, seed=0), *arguments.overrides]
+    timed = [*words, "--minutes", arguments.minutes]
+    if arguments.experiment == "default":
+        run(out / f"default-{arguments.minutes}", ["--base", base, *timed], unseen)
+    elif arguments.experiment == "ablation":
+        ablation(base, [*words, "--steps", arguments.steps], out, unseen)
+    else:
+        run(out / "few-pretrained", ["--base", base, *timed], unseen)
+        run(out / "few-pocket", ["backbone=pocket", *timed], unseen)
+
+
+if __name__ == "__main__":
+    main()
