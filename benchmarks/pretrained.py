@@ -12,7 +12,7 @@ import json
 import logging
 import subprocess
 import sys
-from dataclasses import replace
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,11 @@ import diffusers
 import torch
 
 from benchmarks.ablation import CROSS_WORLD, L1, L2
-from mvalign import Editor
+from mvalign import Editor, Prompt
+from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.simulation import Simulator
 from mvalign.evaluation import evaluate
+from mvalign.evaluation.truth import score, summary
 from mvalign.examples import balloon
 from mvalign.files import read_json, write_text
 
@@ -37,6 +39,7 @@ ARMS = {
     "with both": L1 | L2 | WINDOW,
     "with cross-world": CROSS_WORLD,
 }
+DDIM = "`ddim`, unmasked, told"
 Figures = dict[str, Any]
 
 
@@ -66,12 +69,21 @@ def measure(model: Path, unseen: Path) -> Figures:
         method = editor.methods[0]
         rows[f"`{method}`, end to end"] = metrics["modes"]["end_to_end"]["scores"][method]
         rows[f"`{method}`, told"] = metrics["scores"][method]
-        rows |= {f"  of `{name}`": scores for name, scores in metrics["by_variable"][method].items()}
-    told_only = Editor(replace(editor.model, reader=None))
-    metrics = evaluate(told_only, unseen, methods=["ddim"], raw=True, **options).metrics
-    rows["`ddim`, unmasked, told"] = metrics["scores"]["ddim"]
-    rows |= {f"  `ddim` of `{name}`": scores for name, scores in metrics["by_variable"]["ddim"].items()}
-    return rows | {"copy the input": metrics["scores"]["copy"]}
+        rows |= {f"`{method}` of `{name}`, told": scores for name, scores in metrics["by_variable"][method].items()}
+    return rows | unmasked_ddim(editor, ContrastFolder.open(unseen))
+
+
+def unmasked_ddim(editor: Editor, source: ContrastFolder) -> Figures:
+    """Not through `evaluate`, whose tests of composition would triple the passes."""
+    settings = editor.settings("ddim", raw=True)
+    scores = defaultdict(list)
+    for index in range(len(source)):
+        factual, truth = source[index].worlds
+        (edit,), _ = editor.draw(factual.picture[None], [Prompt(factual.state)], [Prompt(truth.state)], settings)
+        for row in DDIM, f"`ddim` of `{truth.intervened[0]}`":
+            scores[row].append(score(factual.picture, edit, truth.picture))
+        scores["copy the input"].append(score(factual.picture, factual.picture, truth.picture))
+    return {row: summary(found) for row, found in scores.items()}
 
 
 def run(model: Path, words: list[object], unseen: Path) -> Figures:
@@ -93,7 +105,7 @@ def ablation(base: str, words: list[object], out: Path, unseen: Path) -> None:
     def arm(name: str, start: object, prefix: str = "") -> float:
         keys = [f"{key}={value}" for key, value in (DENOISER_ALONE | ARMS[name]).items()]
         rows = run(out / (prefix + name.replace(" ", "-")), ["--base", start, *keys, *words], unseen)
-        return rows["`ddim`, unmasked, told"]["psnr"]
+        return rows[DDIM]["psnr"]
 
     best = max(ARMS, key=lambda name: arm(name, base))
     arm(best, with_random_weights(base, out / "random-weights"), "random-")
