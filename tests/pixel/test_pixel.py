@@ -62,7 +62,7 @@ def test_it_learns_the_variables_and_edits_by_every_method_at_any_size(words, tm
 def test_stock_diffusers_opens_the_trained_unet_and_a_checkpoint_is_the_same_model(rank, words, base, tmp_path):
     from diffusers import DDPMPipeline, UNet2DModel
 
-    run(words("--steps", 4, "optimizer.warmup=1", "lr=0.01", f"pixel.lora_rank={rank}"))
+    run(words("--steps", 4, "optimizer.warmup=1", "lr=0.01", "pixel.twin_dropout=0.5", f"pixel.lora_rank={rank}"))
     out = tmp_path / "out"
     stock, ours = UNet2DModel.from_pretrained(out / "unet"), Editor.load(out, "cpu").backbone.network.unet
     x = torch.randn(1, 3, 16, 16)
