@@ -21,7 +21,7 @@ def plain_steps(pipeline: Any, pictures: Pixels, captions: list[str], rank: int,
     vae, encoder = (part.requires_grad_(False).to(dtype) for part in (pipeline.vae, pipeline.text_encoder))
     if rank:
         unet.requires_grad_(False).to(dtype)
-        unet.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=list(lora.TARGETS)))
+        unet.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=list(lora.ATTENTION)))
     trained = [parameter for parameter in unet.parameters() if parameter.requires_grad]
     for parameter in trained:
         parameter.data = parameter.data.float()

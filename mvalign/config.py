@@ -146,6 +146,8 @@ class SharesConfig(Section):
     """Of those, at the last timestep, where an edit starts."""
     twin_degraded: float = share(0.05)
     """Of those, with the factual picture rescaled or recompressed."""
+    twin_untold: float = share(0.0)
+    """Of those, with no factual state, and a picture that may lie between the two worlds."""
     causes_only: float = share(0.08)
     """With the effects of the intervention withheld from the condition."""
     unconditional: float = share(0.1)

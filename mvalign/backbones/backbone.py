@@ -25,6 +25,8 @@ class Backbone(ABC):
 
     half = False
     """Whether its model folder stores weights as fp16."""
+    twin_dropout = 0.0
+    """The share of the twin's pairs that train only the network's cheap layers."""
     is_large = False
     """Whether the activations of several passes are too many to keep."""
 

@@ -5,35 +5,31 @@ more pairs than the UNet does: those that drop the UNet's features.
 """
 
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn import functional as F
 
 from mvalign.diffusion.schedule import Schedule
-from mvalign.diffusion.tensors import leading, sent
+from mvalign.diffusion.tensors import leading
 from mvalign.networks.conditions import LINEAR_FEATURES, state_features
 from mvalign.networks.layers import blocks, depth_to_space, in_fp32, normalise, pad_to, zeroed
 from mvalign.networks.protocol import Output, Reference
 
 TWIN_NOISE = 1.0
 """A twin shows the UNet the factual picture, without noise, at the timestep that has this much to the signal."""
-UNTOLD = 0.4
-"""The share of twins that train without the factual state, which the adapter also lacks when it follows denoising."""
 WIDTH = 32
 CONTEXT = 64
 
 
 class PixelUNet(nn.Module):
-    def __init__(self, unet: Any, schedule: Schedule, counts: Sequence[int], numbers: int, dropout: float = 0) -> None:
-        """`counts` has the number of values of each category. `dropout` is the share of twins without the UNet."""
+    def __init__(self, unet: Any, schedule: Schedule, counts: Sequence[int], numbers: int) -> None:
+        """`counts` has the number of values of each category."""
         super().__init__()
         self.unet = unet
         self.schedule = schedule
         self.counts = counts
-        self.dropout = dropout
         self.twin_timestep = schedule.timestep_at(TWIN_NOISE)
         state = 4 * (sum(counts) + LINEAR_FEATURES * numbers) + 3
         embed = zeroed(nn.Linear(state, unet.time_embedding.linear_2.out_features))
@@ -46,52 +42,44 @@ class PixelUNet(nn.Module):
             reference = Reference(noisy, condition, torch.zeros_like(t, dtype=torch.bool))
         schedule = self.schedule
         shown = leading(reference.shown, noisy)
-        bare = reference.shown & self._by_chance(noisy, self.dropout, 0)
-        told = reference.shown & ~self._by_chance(noisy, UNTOLD, 1)
+        wanted = torch.ones_like(reference.shown) if reference.dropped is None else ~reference.dropped
         seen = schedule.mix(reference.latent, torch.zeros_like(noisy), self.twin_timestep).where(shown, noisy)
         seen_t = t.masked_fill(reference.shown, self.twin_timestep)
         _, sigma = schedule.scales(t, t)
-        state = self._state(condition, reference.condition, told, [told, ~bare, sigma * ~reference.shown])
+        state = torch.cat([self._state(condition, reference), wanted[:, None], (sigma * ~reference.shown)[:, None]], 1)
 
-        value, features = self._unet(seen, seen_t, state, ~bare)
+        value, features = self._unet(seen, seen_t, state, wanted)
         picture = reference.latent.where(shown, schedule.split(value, seen, seen_t)[0])
         moved, mask = self.added["adapter"](picture, features, state)
         clean = moved.where(shown, torch.lerp(picture, moved, mask.sigmoid()))
         return Output(schedule.output_for(clean, noisy, t), mask)
 
-    def _by_chance(self, noisy: Tensor, share: float, draw: int) -> Tensor:
-        """In training, that share of the twins. Their noise is of no other use, and derives from the run's seed."""
-        bound = NormalDist().inv_cdf(share) if share and self.training else -torch.inf
-        return noisy.flatten(1)[:, draw] < bound
-
-    def _state(self, condition: Tensor, factual: Tensor, told: Tensor, more: list[Tensor]) -> Tensor:
-        """What holds; and if the factual state is `told`, that and the change, of which a small one must be heard."""
-        now, before = map(self._features, (condition, factual))
-        change = torch.cat([before, now - before, (8 * (now - before)).tanh()], 1) * told[:, None]
-        return torch.cat([now, change, torch.stack([part.float() for part in more], 1)], 1)
+    def _state(self, condition: Tensor, reference: Reference) -> Tensor:
+        """What holds; and if the factual state is told, that and the change, of which a small one must be heard."""
+        now, before = map(self._features, (condition, reference.condition))
+        told = (reference.shown & before.any(1))[:, None]
+        change = torch.cat([before, now - before, (8 * (now - before)).tanh()], 1) * told
+        return torch.cat([now, change, told], 1)
 
     def _features(self, condition: Tensor) -> Tensor:
         categories, numbers = state_features(condition, self.counts, LINEAR_FEATURES)
         return torch.cat([2 * categories, numbers], 1)
 
     def _unet(self, noisy: Tensor, t: Tensor, state: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """Its output and its last features, both 0 in the rows that are not `wanted`."""
-        rows = sent(torch.arange(len(noisy)), noisy.device)
-        if self.training and self.dropout:
-            rows = rows[wanted] if wanted.any() else rows[:1]  # DDP needs a gradient for every weight.
+        """Its output and its last features, which are 0 in the rows that are not `wanted`."""
+        value = torch.zeros_like(noisy)
+        features = noisy.new_zeros(len(noisy), self.unet.conv_out.in_channels, *noisy.shape[2:])
+        if not (wanted.any() or (distributed.is_available() and distributed.is_initialized())):
+            return value, features
+        rows = wanted.nonzero()[:, 0] if wanted.any() else torch.zeros_like(t[:1])  # DDP needs every gradient.
         with in_fp32(state):
             embedding = self.added["state"](state[rows])
-        features: list[Tensor] = []
-        with self.unet.conv_out.register_forward_pre_hook(lambda _, inputs: features.extend(inputs)):
-            # A UNet that also predicts its variance has that in further channels.
-            value = self.unet(noisy[rows], t[rows], class_labels=embedding).sample[:, : noisy.shape[1]]
-
-        def spread(part: Tensor) -> Tensor:
-            return noisy.new_zeros(len(noisy), *part.shape[1:]).index_copy(0, rows, part.float()) * leading(
-                wanted, part
-            )
-
-        return spread(value), spread(features[0])
+        found: list[Tensor] = []
+        with self.unet.conv_out.register_forward_pre_hook(lambda _, inputs: found.extend(inputs)):
+            output = self.unet(noisy[rows], t[rows], class_labels=embedding).sample
+        # A UNet that also predicts its variance has that in further channels.
+        value = value.index_copy(0, rows, output[:, : noisy.shape[1]].float())
+        return value, features.index_copy(0, rows, found[0].float() * leading(wanted[rows], found[0]))
 
 
 class Adapter(nn.Module):

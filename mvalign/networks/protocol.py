@@ -20,6 +20,8 @@ class Reference(NamedTuple):
     """(batch,) bool: the other rows are denoised without it."""
     one_step: bool = True
     """A pass at the last timestep is the whole edit, so its noise is of no use."""
+    dropped: Tensor | None = None
+    """(batch,) bool: in training, the rows that are to pass through the network's cheap layers alone."""
 
 
 class Output(NamedTuple):

@@ -3,14 +3,16 @@
 import json
 import logging
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
 from mvalign.errors import InputError
 from mvalign.files import check_format
 from mvalign.pretrained.hub import RECORD
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ class Checkpoint(NamedTuple):
     path: Path
     outline: Path
 
-    def weights_for(self, task: str) -> dict[str, Tensor] | None:
+    def weights_for(self, task: str) -> "dict[str, Tensor] | None":
         """Their moving average, if the run keeps one. None if the checkpoint is of another task."""
         if not self.path.name.startswith(task):
             return None

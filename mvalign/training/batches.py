@@ -72,6 +72,8 @@ def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
     if any(example.estimated for example in examples):
         read = conditions([example.estimated or example.prompts for example in examples])
 
+    twins, dropped = (field(name).repeat_interleave(2) for name in ("twin", "dropped"))
+
     return Batch(
         clean=clean,
         noise=stacked(noise),
@@ -82,7 +84,7 @@ def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
         changed=F.max_pool2d(field("changed")[:, None].float(), backbone.codec.factor),
         parallel=torch.tensor([example.parallel for example in examples]),
         twin=field("twin"),
-        reference=Reference(flat(swapped(shown)), flat(swapped(read)), field("twin").repeat_interleave(2)),
+        reference=Reference(flat(swapped(shown)), flat(swapped(read)), twins, dropped=dropped),
         labels=field("labels"),
         crossed=field("crossed"),
         crossing=field("crossing") if any(example.crossed for example in examples) else None,

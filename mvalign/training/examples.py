@@ -29,6 +29,7 @@ from mvalign.training.rarity import cumulative_chances
 
 MISREAD = 0.02
 """The usual deviation of an estimated number, as a share of its range."""
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 Prompts = tuple[Prompt, Prompt]
 
 
@@ -93,6 +94,7 @@ class Example:
     whole_prompts: Prompts
     parallel: bool
     twin: bool
+    dropped: bool
     degraded: Pixels | None
     """Each world as the other is shown it, if not as it is."""
     estimated: Prompts | None
@@ -112,6 +114,7 @@ class Examples:
     chances: NDArray[np.float64]
     """Of each timestep."""
     labeller: Labeller | None
+    twin_dropout: float
 
     @staticmethod
     def of(pairs: Pairs, backbone: Backbone, config: SharedConfig, data: TrainingData) -> "Examples":
@@ -126,6 +129,7 @@ class Examples:
             tolerance=data.tolerance,
             chances=timestep_chances(backbone.schedule, config.draw.log_noise),
             labeller=backbone.head.labeller(data) if backbone.head else None,
+            twin_dropout=backbone.twin_dropout,
         )
 
     def __call__(self, step: int, place: int) -> Example:
@@ -136,7 +140,10 @@ class Examples:
         def happens(share: float) -> bool:
             return pair.random.random() < share
 
-        twin = pair.parallel and happens(shares.twin)
+        # These kinds of pair may differ much in cost, so they come evenly spaced, and a few steps show the run's pace.
+        kind = GOLDEN_RATIO * (self.pairs.seed % 1000 + step * self.pairs.total + place) % 1
+        twin = pair.parallel and kind < shares.twin
+        dropped = twin and kind < shares.twin * self.twin_dropout
         if twin and happens(shares.twin_one_step):
             t = len(self.chances) - 1
         else:
@@ -158,14 +165,19 @@ class Examples:
         if self.labeller:
             labelled = self.labeller(labelled, pair.random)
         spoilt = None
-        if twin and happens(shares.twin_degraded):
+        if twin and happens(shares.twin_untold):
+            estimated = Prompt(), Prompt()
+            spoilt = _blended(labelled.pictures, pair.random)
+        elif twin and happens(shares.twin_degraded):
             spoilt = np.stack([degraded(picture, pair.random) for picture in labelled.pictures])
 
         # Only the condition can say which world is wanted.
         crossed = pair.parallel and not twin and prompts[0] != prompts[1] and happens(shares.cross_world)
         crossing = Crossing(*(part[0] * crossed for part in Crossing.random(1, shares.cross_world_echo, pair.random)))
         seed = int(pair.random.integers(2**63))
-        return Example(*labelled, seed, t, prompts, whole, pair.parallel, twin, spoilt, estimated, crossed, crossing)
+        return Example(
+            *labelled, seed, t, prompts, whole, pair.parallel, twin, dropped, spoilt, estimated, crossed, crossing
+        )
 
     def _with_estimates(self, pair: Pair) -> tuple[Prompts, Prompts]:
         """Each world as a target, and as it is read. A number that was not set carries its error into the target."""
@@ -204,6 +216,12 @@ class Examples:
         if twin:
             return Prompt.of(first), causes(second)
         return causes(first), causes(second)
+
+
+def _blended(pictures: Pixels, random: np.random.Generator) -> Pixels:
+    """Each world, often some of the way to the other, as a picture is in the middle of an edit."""
+    own = Crossing.random(1, 0, random).blend.numpy().reshape(2, 1, 1, 1)
+    return np.rint(own * pictures + (1 - own) * pictures[::-1]).astype(np.uint8)
 
 
 def timestep_chances(schedule: Schedule, log_noise: tuple[float, float] | None) -> NDArray[np.float64]:

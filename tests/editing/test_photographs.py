@@ -86,7 +86,11 @@ def test_the_other_methods_and_raw_still_answer(lamp):
 def test_by_default_it_trains_alone_resumes_and_is_scored(data, tmp_path):
     def trained(steps):
         words = [word for word in SMALL if not word.startswith(("pocket", "retoucher.enabled"))]
-        return train(load_config(None, [*words, f"steps={steps}", "reader.steps=1"]), tmp_path / "out", data)
+        return train(
+            load_config(None, [*words, f"steps={steps}", "reader.steps=1", "log.review_every=0"]),
+            tmp_path / "out",
+            data,
+        )
 
     out = trained(2)
     editor = Editor.load(trained(3))

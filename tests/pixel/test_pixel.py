@@ -17,7 +17,7 @@ from tests.support.ddpm import real_ddpm, write_ddpm
 from tests.support.miniature import write_json
 from tests.support.training import UNET, distance, logged, quick_collections, run, train_words, weights  # noqa: F401
 
-QUIET = "precision=fp32", "wandb=off", "reader.steps=0", "log.review_every=0", "log.every=1", "batch=4"
+QUIET = "precision=fp32", "wandb=off", "reader.steps=0", "log.review_every=0", "log.every=1"
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,7 @@ def test_masks_keep_the_pixels_that_the_round_trip_spoils(codec, pictures):
     factual, truth = pictures
     edits = oracle_edits(codec, pictures)
     raw = edits.pop("round trip").pictures[0]
-    assert psnr(raw, truth) > 22 and score(factual, raw, truth).kept < 0.05
+    assert psnr(raw, truth) > psnr(factual, truth) and score(factual, raw, truth).kept < 0.05
     for (edit,), (mask,) in edits.values():
         found = score(factual, edit, truth)
         assert found.landed and found.kept > 0.75 and found.psnr > psnr(raw, truth) + 2

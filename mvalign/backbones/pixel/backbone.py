@@ -42,15 +42,14 @@ class Pixel(Backbone):
 
     network: PixelUNet
 
-    def __init__(self, base: Base[Layout], spec: PixelSpec, causal: CausalModel, options: PixelConfig) -> None:
+    def __init__(self, base: Base[Layout], spec: PixelSpec, causal: CausalModel) -> None:
         self.base = base
         self.spec = spec
-        self.options = options
         self.merged: dict[str, Tensor] = {}
         self.lora_scale = 1.0
         unet = load_part(base, "unet", diffusers.UNet2DModel)
         counts = [len(values) for values in causal.values.values()]
-        network = PixelUNet(unet, load_schedule(base), counts, len(causal.numbers), options.twin_dropout)
+        network = PixelUNet(unet, load_schedule(base), counts, len(causal.numbers))
         channels_last(network)
         use_winograd(network)
         codec = Grey() if unet.config.in_channels == 1 else Codec()
@@ -67,7 +66,8 @@ class Pixel(Backbone):
                 f"{base.name} draws grey pictures, and these have colours. Give a --base of three channels."
             )
         spec = PixelSpec(size=size, twin=config.trains_twin and data.paired, lora=bool(options.lora_rank))
-        pixel = Pixel(base, spec, data.train.causal, options)
+        pixel = Pixel(base, spec, data.train.causal)
+        pixel.twin_dropout = options.twin_dropout
         if options.lora_rank:
             lora.attach(pixel.network.unet, options.lora_rank, torch.float32, ADAPTED)
         if options.checkpointing:
@@ -83,7 +83,7 @@ class Pixel(Backbone):
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device, trained: Weights | None) -> "Pixel":
         spec = PixelSpec.read(folder)
-        pixel = Pixel(spec.find_base(folder), spec, causal, PixelConfig())
+        pixel = Pixel(spec.find_base(folder), spec, causal)
         if spec.lora and not spec.base:
             pixel.merged = lora.read(folder)
         if trained:

@@ -24,13 +24,20 @@ ADDED = "variables.safetensors"
 """The layers beside the UNet."""
 DEFAULTS: dict[str, Any] = {
     "minutes": 20,
-    "batch": 12,
-    "loss": {"root": True, "denoising": 2.0, "structure": 0, "cross_world": 4.0, "subspace_layers": ["mid_block"]},
-    "draw": {"twin": 0.92, "twin_one_step": 1, "unconditional": 0.03, "log_noise": [-0.3, 0.9]},
-    "optimizer": {"lr": 1e-4, "matrix_lr": 0.02, "warmup": 10, "weight_decay": 0},
+    "batch": 4,
+    "loss": {"root": True, "denoising": 2.0, "structure": 0, "cross_world": 2.0, "subspace_layers": ["mid_block"]},
+    "draw": {
+        "twin": 0.975,
+        "twin_untold": 0.4,
+        "causes_only": 0,
+        "twin_one_step": 1,
+        "unconditional": 0.03,
+        "log_noise": [-0.3, 0.9],
+    },
+    "optimizer": {"lr": 1e-4, "matrix_lr": 0.015, "warmup": 50, "weight_decay": 0},
     "reader": {"time_share": 0.1},
     "edit": {"order": 2, "ddim_steps": 4, "offset_steps": 4, "least_noise": 0.1, "most_noise": 1.5},
-    "log": {"review_every": 1000, "keep": 1},
+    "log": {"every": 100, "review_every": 5000, "checkpoint_every": 500, "keep": 1},
 }
 LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-3}}
 WITHOUT_TWIN: dict[str, Any] = {"batch": 2}
@@ -43,7 +50,7 @@ class PixelConfig(Section):
 
     lora_rank: int = Field(default=0, ge=0, le=1024)
     """0 fine-tunes the whole UNet."""
-    twin_dropout: float = Field(default=0.96, ge=0, lt=1)
+    twin_dropout: float = Field(default=0.985, ge=0, lt=1)
     """The share of the twin's pairs that train the adapter without the UNet. Lower it where compute allows."""
     checkpointing: bool = False
     """Recompute activations, to save memory."""
