@@ -145,9 +145,9 @@ def config_of(row: str, base: Path, clip: Path, overrides: list[str]) -> Config:
     preset, changes = ROWS[row]
     if not preset:
         return load_config(None, overrides)
-    words = [*changes, *overrides, f"base={base}", f"stable.clip={clip}"]
-    config = load_config(preset, words)
-    return load_config(preset, [*words, f"data.contrasts={WARM_UP * config.batch * config.accumulation}"])
+    values = dict(word.split("=", 1) for word in changes) | {"base": str(base), "stable.clip": str(clip)}
+    config = load_config(preset, overrides, values)
+    return load_config(preset, overrides, values | {"data.contrasts": WARM_UP * config.batch * config.accumulation})
 
 
 def line(row: str, found: dict[str, Any]) -> str:

@@ -204,7 +204,8 @@ def main() -> None:
             base = pretrained(frozen, out / made, scale.pretraining_steps, scale.frames)
             data, model = write_contrasts(out / f"data-{scale.contrasts}", scale.contrasts), out / "arms" / arm
             write_text(out / "arms" / f"{arm}.asked.json", json.dumps(asked))
-            fine_tune(base, data, model, scale.steps, [*FOR_ITS_SIZE, *QUIET, *words])
+            last_words = {word.partition("=")[0]: word for word in (*FOR_ITS_SIZE, *QUIET, *words)}
+            fine_tune(base, data, model, scale.steps, list(last_words.values()))
             seconds = {"pretraining_seconds": training_seconds(base), "training_seconds": training_seconds(model)}
             record = asked | seconds | scored(model, Unseen.first(scale.edits), scale.ddim_steps)
             rounded = json.loads(json.dumps(record), parse_float=lambda text: round(float(text), 4))

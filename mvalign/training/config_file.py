@@ -36,7 +36,7 @@ def load_config(
     """A file or a preset's name, then `values` by dotted key, then the overrides. The later wins."""
     data = _read(_find(Path(file))) if file else {}
     pairs = [(key, value) for key, value in (values or {}).items() if value is not None]
-    pairs += map(_override, overrides)
+    pairs += _overrides(overrides).items()
     if any(key in LENGTHS for key, _ in pairs):
         data = {key: value for key, value in data.items() if key not in LENGTHS}
     for key, value in pairs:
@@ -103,6 +103,19 @@ def _read(path: Path) -> dict[str, Any]:
     for key, value in data.items():
         whole = merged(whole, _nested(key, value))
     return whole
+
+
+def _overrides(words: Iterable[str]) -> dict[str, Any]:
+    """A key may be repeated only with the same value, or as a section whose keys agree."""
+    found: dict[str, Any] = {}
+    for word in words:
+        key, value = _override(word)
+        if not isinstance(value, dict):
+            key = SHORT_KEYS.get(key, key)
+        if merged(found, {key: value}) != merged({key: value}, found):
+            raise InputError(f"The config key {key} is given two values, {found[key]} and {value}. Keep one.")
+        found = merged(found, {key: value})
+    return found
 
 
 def _override(word: str) -> tuple[str, Any]:

@@ -164,7 +164,7 @@ def test_a_hub_id_trains_and_its_result_opens_from_the_hub(hub, words, tmp_path)
 def test_a_few_steps_on_the_real_checkpoint(cli, tmp_path):
     Simulator(balloon.render).generate(tmp_path / "data", count=12)
     words = "--base", real_ddpm(), "--data", tmp_path / "data", "--out", tmp_path / "out", "--steps", 2, *QUIET
-    result = cli("train", *words, "batch=1", "draw={twin: 0, cross_world: 0, log_noise: [-1, 0.1]}")
+    result = cli(*train_words({}, [*words, "batch=1", "draw={twin: 0, cross_world: 0, log_noise: [-1, 0.1]}"]))
     assert result.code == 0, result.err
     # Random weights are off by about 1.
     assert max(logged(tmp_path / "out", "denoiser/denoising").values()) < 0.6

@@ -59,13 +59,16 @@ def stable(out, *words):
 
 
 def train_words(options, words):
-    """The command refuses an option that is given twice, so only the last is passed on."""
+    """The command refuses an option or a key that is given twice, so only the last is passed on. Sections merge."""
     rest = []
     words = iter(words)
     for word in words:
         if word in ("--base", "--data", "--out", "--steps", "--seed"):
             options[word] = next(words)
         else:
+            key, equals, value = str(word).partition("=")
+            if equals and not value.startswith("{"):
+                rest = [earlier for earlier in rest if not str(earlier).startswith(f"{key}=")]
             rest.append(word)
     return ["train", *itertools.chain(*options.items()), *rest]
 

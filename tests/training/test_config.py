@@ -19,6 +19,19 @@ def test_an_override_beats_an_option_which_beats_the_file():
 
 
 @pytest.mark.parametrize(
+    "words", [("steps=5", "steps=6"), ("lr=1", "optimizer.lr=2"), ("loss={seed: 1}", "loss={seed: 2}")]
+)
+def test_a_key_with_two_values_is_refused(words):
+    with pytest.raises(InputError, match="is given two values"):
+        load_config(None, words)
+
+
+def test_a_key_may_be_repeated_if_nothing_is_lost():
+    config = load_config(None, ["steps=5", "steps=5", "loss={seed: 1}", "loss={structure: 2}"])
+    assert (config.steps, config.loss.seed, config.loss.structure) == (5, 1, 2)
+
+
+@pytest.mark.parametrize(
     "saved",
     [
         PLAIN.encode("utf-8-sig"),
