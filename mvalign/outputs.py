@@ -27,6 +27,11 @@ def are_ours(paths: Collection[Path], command: str = "") -> bool:
         return False
 
 
+def is_free(path: Path) -> bool:
+    """Whether writing here loses nothing of the user's."""
+    return not os.path.lexists(path) or are_ours([path])
+
+
 def check_replaceable(paths: Collection[Path], *, force: bool = False) -> None:
     """Refuse to write over a user's file. A command asks before its long work."""
     for path in filter(os.path.lexists, paths):

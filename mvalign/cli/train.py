@@ -78,6 +78,7 @@ def command(
     contrasts = _training_data(resumed)
 
     from mvalign.config import METHODS
+    from mvalign.storage.record import Record
     from mvalign.training.first_edit import leave_example
     from mvalign.training.run import train
 
@@ -85,7 +86,8 @@ def command(
     if first:
         trained = Run.read(out).settings(out)
         twin = trained.trains_twin and trained.edit.ranked(METHODS)[0] == "twin"
-        arguments = leave_example(contrasts, out, reads=chosen.reader.steps != 0, twin=twin)
+        unread = contrasts.train.causal.names if chosen.reader.steps == 0 else Record.read(out).unread
+        arguments = leave_example(contrasts, out, unread=unread, twin=twin)
         terminal.out.print(f"The model is in {out}. Try it:")
         terminal.out.print(terminal.command_line(["mvalign", "edit", "--model", str(out), *arguments]))
 

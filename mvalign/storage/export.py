@@ -12,7 +12,7 @@ from mvalign.storage import model_folder
 from mvalign.storage.record import SAMPLER, Listed, Record
 
 FORMATS = ("kohya", "model")
-OF_THE_RUN = shutil.ignore_patterns(".*", "checkpoints", "previews", "wandb", "run.json", "log.jsonl", "example.png")
+OF_THE_RUN = shutil.ignore_patterns(".*", "checkpoints", "previews", "wandb", "run.json", "log.jsonl", "example*.png")
 
 
 def export(name: str | Path, out: Path, format: str, sampler: str | Path | None = None) -> None:

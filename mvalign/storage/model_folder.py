@@ -1,5 +1,6 @@
 """The model folder: `mvalign.json`, `causal.json`, and the weights of its networks. No pickle, no code."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from mvalign import outputs
 from mvalign.backbones import all_builders
 from mvalign.backbones.backbone import Backbone
 from mvalign.backbones.heads.plain import Head
@@ -20,6 +22,8 @@ from mvalign.pretrained.layout import INDEX
 from mvalign.reading.reader import Reader
 from mvalign.storage import unfinished
 from mvalign.storage.record import CAUSAL, SAMPLER, Listed, Record
+
+log = logging.getLogger(__name__)
 
 TRAINED_ON = "trained_on.txt"
 READER = "reader"
@@ -108,12 +112,24 @@ def save(model: Model, digests: Iterable[str], *, outline: bool = False) -> None
             backbone.save_outline(model.folder)
         else:
             backbone.save(model.folder)
-    model.causal.save(model.folder / CAUSAL)
+    if outline:
+        model.causal.save(model.folder / CAUSAL)
+    else:
+        _save_causal(model.causal, model.folder / CAUSAL)
     if model.reader:
         model.reader.save(model.folder / READER, model.backbone.half)
     if digests:
         write_text(model.folder / TRAINED_ON, "\n".join(digests) + "\n")
     replace(model.record, vocabulary=model.causal.vocabulary).write(model.folder)
+
+
+def _save_causal(causal: CausalModel, path: Path) -> None:
+    """Users may edit this file, and a run that goes on must not undo that."""
+    if outputs.is_free(path):
+        causal.save(path)
+        outputs.record([path])
+    else:
+        log.info("%s may hold changes of yours, so it is kept. To get the data's, delete it and train again.", path)
 
 
 def load(name: str | Path | None, device: torch.device, precision: str = "auto") -> Model:

@@ -57,6 +57,8 @@ class Record:
     """Of the numbers that it trained on."""
     unshown: list[str] = field(default_factory=list)
     """The variables that never made a difference to a picture by themselves."""
+    unread: list[str] = field(default_factory=list)
+    """The other variables that the reader gets no better than chance. An edit needs them given."""
 
     @staticmethod
     def read(folder: Path) -> "Record":

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from mvalign.contrasts.contrast import ContrastSource, Pixels
+from mvalign.contrasts.contrast import ContrastSource, Pixels, World
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.reading.familiarity import Calibration
 from mvalign.reading.interpretation import COVERED
@@ -13,7 +13,9 @@ from mvalign.training.degradation import degraded
 
 FITTED, HELD_OUT = 128, 256
 """Contrasts. Each gives two pictures."""
-FEWEST_FOR_INTERVALS, FEWEST_UNSHOWN = 10, 3
+FEWEST_HELD_OUT = 10
+"""Pictures. Fewer say too little of the reader's errors."""
+FEWEST_UNSHOWN = 3
 
 
 def calibrate(reader: Reader, data: TrainingData) -> Calibration:
@@ -27,15 +29,35 @@ def calibrate(reader: Reader, data: TrainingData) -> Calibration:
 
 def widening(reader: Reader, data: TrainingData) -> dict[str, float]:
     """The factor on each number's intervals with which they hold as often as they claim, on the validation set."""
-    source = data.at(reader.size).validation
-    worlds = [world for index in range(min(len(source), HELD_OUT)) for world in source[index].worlds]
-    if len(worlds) < FEWEST_FOR_INTERVALS or not reader.causal.numbers:
+    worlds = _worlds(data.at(reader.size).validation)
+    if len(worlds) < FEWEST_HELD_OUT or not reader.causal.numbers:
         return {}
     factors, level = {}, min(1, COVERED * (1 + 1 / len(worlds)))
     for name, found in reader.look(np.stack([world.picture for world in worlds])).numbers.items():
         errors = np.abs(found.values - [world.state[name] for world in worlds])
         factors[name] = round(float(np.quantile(errors / found.reach, level, method="higher")), 3) + 0.001
     return factors
+
+
+def unread(reader: Reader, data: TrainingData) -> list[str]:
+    """The variables at which the reader does not beat the best constant guess by a standard error, on held-out data."""
+    data = data.at(reader.size)
+    worlds = _worlds(data.validation)
+    if len(worlds) < FEWEST_HELD_OUT:
+        worlds += _worlds(data.surveyed)
+    found = reader.look(np.stack([world.picture for world in worlds]))
+    names = []
+    for name in reader.causal.names:
+        if name in found.numbers:
+            true = np.array([world.state[name] for world in worlds], float)
+            gains = np.abs(np.median(true) - true) - np.abs(found.numbers[name].values - true)
+        else:
+            true = np.array([reader.causal.categories[name].codes[world.state[name]] for world in worlds])
+            gains = (found.beliefs[name].argmax(1) == true).astype(float) - (np.bincount(true).argmax() == true)
+        varies = np.ptp(true) > 0  # Else no reader could beat the guess.
+        if varies and gains.mean() <= gains.std() / np.sqrt(len(gains)):
+            names.append(name)
+    return names
 
 
 def unshown(data: TrainingData, most: int) -> list[str]:
@@ -53,6 +75,10 @@ def unshown(data: TrainingData, most: int) -> list[str]:
             else:
                 hidden[names[0]] += 1
     return [name for name in source.causal.names if hidden[name] >= FEWEST_UNSHOWN and name not in shown]
+
+
+def _worlds(source: ContrastSource) -> list[World]:
+    return [world for index in range(min(len(source), HELD_OUT)) for world in source[index].worlds]
 
 
 def _pictures(source: ContrastSource, most: int, random: np.random.Generator) -> list[Pixels]:

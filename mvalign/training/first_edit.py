@@ -1,8 +1,10 @@
 """A first edit to try with a new model."""
 
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 
+from mvalign import outputs
 from mvalign.causal.node import spelt
 from mvalign.contrasts.contrast import UNEDITED, ContrastSource, World
 from mvalign.contrasts.pictures import save_picture
@@ -12,20 +14,27 @@ from mvalign.contrasts.training_data import TrainingData
 SEARCHED = 32
 
 
-def leave_example(data: TrainingData, out: Path, *, reads: bool = True, twin: bool = False) -> list[str]:
+def leave_example(data: TrainingData, out: Path, *, unread: Collection[str] = (), twin: bool = False) -> list[str]:
     """Save a picture in the model folder, and return the arguments of `mvalign edit` that change it."""
-    source = data.validation if len(data.validation) and reads else data.train
+    source = data.validation if len(data.validation) and not unread else data.train
     factual, other = (*source[0].worlds, source[len(source) - 1].worlds[0])[:2]
-    save_picture(factual.picture, out / "example.png")
-    words = ["--image", str(out / "example.png")]
+    words = ["--image", str(_save(factual, out))]
     if not factual.state:
         return [*words, *_prompts(source, twin)]
     name, value = _what_if(factual, other, data.known_values())
     words += ["--set", f"{name}={spelt(value)}"]
-    if not reads:
-        for name, value in factual.state.items():
-            words += ["--given", f"{name}={value}"]
+    for name in unread:
+        words += ["--given", f"{name}={factual.state[name]}"]
     return words
+
+
+def _save(world: World, out: Path) -> Path:
+    """Under the first name that no file of the user's has."""
+    names = itertools.chain(["example.png"], (f"example-{number}.png" for number in itertools.count(2)))
+    path = next(out / name for name in names if outputs.is_free(out / name))
+    save_picture(world.picture, path)
+    outputs.record([path])
+    return path
 
 
 def _prompts(source: ContrastSource, twin: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """A training run from start to finish: data in, model folder out."""
 
+import logging
 import math
 import shutil
 import time
@@ -22,7 +23,7 @@ from mvalign.reporting.tracking import Tracker
 from mvalign.storage import model_folder, unfinished
 from mvalign.storage.model_folder import Model
 from mvalign.storage.record import Record
-from mvalign.training.calibration import calibrate, unshown, widening
+from mvalign.training.calibration import calibrate, unread, unshown, widening
 from mvalign.training.config import Config
 from mvalign.training.editor_task import EditorTask
 from mvalign.training.loop import Loop, Task
@@ -33,6 +34,8 @@ from mvalign.training.runtime import workspace
 from mvalign.training.runtime.journal import Journal
 from mvalign.training.runtime.launch import launched
 from mvalign.training.runtime.monitor import RunMonitor
+
+log = logging.getLogger(__name__)
 
 READER_STEPS = 4000
 SAVING_SECONDS = 5
@@ -151,9 +154,18 @@ class _Trainer:
                 record.config["edit"]["without_twin"] = method
             reader.widening = widening(reader, data)
             seen = min(SURVEYED_CONTRASTS, self.run.steps["reader"] * self.config.reader.batch)
-            record = replace(record, calibration=calibrate(reader, data), unshown=unshown(data.at(reader.size), seen))
+            hidden = unshown(data.at(reader.size), seen)
+            guessed = [name for name in unread(reader, data) if name not in hidden]
+            record = replace(record, calibration=calibrate(reader, data), unshown=hidden, unread=guessed)
         model_folder.save(Model(networks, data.train.causal, reader, record, self.out), data.digests)
         shutil.rmtree(self.out / unfinished.OUTLINE, ignore_errors=True)
+        if record.unread:
+            log.warning(
+                "The reader is no better than chance at %s, so an edit needs --given for each. "
+                "If the pictures show them, train again with more reader.steps than %d, or with more data.",
+                ", ".join(record.unread),
+                self.run.steps["reader"],
+            )
 
     def _steps(self, task: EditorTask) -> int | None:
         return self.run.fixed_steps.get(task.name) or task.config.steps_for(

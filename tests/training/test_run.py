@@ -41,7 +41,20 @@ def test_the_same_command_resumes_changes_nothing_and_prints_an_edit_that_runs(o
     result = cli(*pocket(out, *SIX))
     assert "resuming from step 6" in result.err and distance(weights(out), weights(trained)) == 0
     assert cli(*shlex.split(result.out.splitlines()[-1])[1:]).code == 0
-    assert (out / "example.edited.png").exists()
+    assert list(out.glob("example*.edited.png"))
+
+
+def test_a_run_that_goes_on_keeps_the_files_that_the_user_changed(out, cli):
+    causal = json.loads((out / "causal.json").read_text())
+    causal["aliases"]["crate"] = "box"
+    (out / "causal.json").write_text(json.dumps(causal))
+    (out / "example.png").write_text("mine")
+    for steps in 6, 7:
+        result = cli(*pocket(out, *SIX, "--steps", steps))
+        assert json.loads((out / "causal.json").read_text()) == causal and "so it is kept" in result.err
+        assert (out / "example.png").read_text() == "mine"
+        assert [path.name for path in out.glob("example-*.png")] == ["example-2.png"]
+    assert cli(*shlex.split(result.out.splitlines()[-1])[1:]).code == 0
 
 
 def test_more_steps_extend_a_run_and_the_last_checkpoints_are_kept(out, trained, cli):
