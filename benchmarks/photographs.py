@@ -63,7 +63,7 @@ def save_sheet(editor: Editor, testbed: Testbed, path: Path) -> None:
         source = source.split("test")
     for index in range(SHOWN):
         factual, truth = source[index].worlds[:2]
-        edit = editor.edit(factual.picture, set=truth.state, given=factual.state)
+        edit = editor.edit(factual.picture, set=truth.state, given=factual.state, allow_unfamiliar=True)
         columns.append((factual.picture, np.asarray(edit.image), truth.picture))
         below.append(", ".join(truth.intervened))
     save_picture(montage(list(zip(*columns, strict=True)), rows=("factual", "edit", "truth"), below=below), path)

@@ -32,7 +32,7 @@ def question(contrast: Contrast, size: tuple[int, int]) -> tuple[Image.Image, di
 def seconds(editor: Editor, picture: Image.Image, do: dict[str, object]) -> float:
     """Of `Editor.edit`, with reading and reasoning."""
     start = time.perf_counter()
-    editor.edit(picture, set=do)
+    editor.edit(picture, set=do, allow_unfamiliar=True)
     return time.perf_counter() - start
 
 
@@ -41,7 +41,7 @@ def peak_gibibytes(model: Path, picture: Image.Image, do: dict[str, object]) -> 
     with tempfile.TemporaryDirectory() as folder:
         picture.save(f"{folder}/picture.png", compress_level=1)
         command = [sys.executable, "-m", "mvalign", "edit", "--model", str(model), "--image", f"{folder}/picture.png"]
-        command += [f"--set={name}={value}" for name, value in do.items()]
+        command += [f"--set={name}={value}" for name, value in do.items()] + ["--allow-unfamiliar"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
     if status:

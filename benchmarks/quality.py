@@ -24,7 +24,7 @@ EACH = 200
 
 
 def told(editor: Editor, picture: Pixels, factual: World, target: World) -> Pixels:
-    return np.asarray(editor.edit(picture, set=target.state, given=factual.state).image)
+    return np.asarray(editor.edit(picture, set=target.state, given=factual.state, allow_unfamiliar=True).image)
 
 
 def row(name: str, scores: list[Score]) -> str:
@@ -37,13 +37,13 @@ def modes(editor: Editor, source: GameContrasts) -> None:
     scores, right = defaultdict(list), Counter()
     for factual, truth in (contrast.worlds for contrast in iter(source)):
         picture, do = factual.picture, {name: truth.state[name] for name in truth.intervened}
-        there, whole = told(editor, picture, factual, truth), editor.edit(picture, set=do)
+        there, whole = told(editor, picture, factual, truth), editor.edit(picture, set=do, allow_unfamiliar=True)
         edits = {
             "copy the input": picture,
             "told": there,
-            "read": editor.edit(picture, set=truth.state).image,
+            "read": editor.edit(picture, set=truth.state, allow_unfamiliar=True).image,
             "end to end": whole.image,
-            "the oracle's states": editor.edit(picture, set=do, given=factual.state).image,
+            "the oracle's states": editor.edit(picture, set=do, given=factual.state, allow_unfamiliar=True).image,
         }
         for name, edit in edits.items():
             scores[name].append(score(picture, np.asarray(edit), truth.picture))
@@ -81,7 +81,7 @@ def chains(editor: Editor, stream: str) -> None:
         state, picture, covered = first.state, first.picture, first.picture != bare(first, seed)
         for name in random.choice([name for name in BATTLE.names if name != "background"], 5):
             value = random.choice([value for value in BATTLE[name].values if value != state[name]])
-            edit = editor.edit(picture, set={name: value}, given=state)
+            edit = editor.edit(picture, set={name: value}, given=state, allow_unfamiliar=True)
             state, picture = edit.counterfactual, np.asarray(edit.image)
             covered |= render(state, seed) != first.picture
         for margin in 0, 2, 4, 8:
@@ -115,7 +115,7 @@ def spoilt(editor: Editor, stream: str) -> None:
         factual = source[index].worlds[0]
         truth = render(next(counterfactuals(BATTLE, factual.state, source.do)).state, source.scene_seed(index))
         for name, spoil in ways.items():
-            edit = editor.edit(spoil(Image.fromarray(factual.picture)), set=source.do).image
+            edit = editor.edit(spoil(Image.fromarray(factual.picture)), set=source.do, allow_unfamiliar=True).image
             landed[name] += score(factual.picture, np.asarray(edit.resize((64, 64), Image.NEAREST)), truth).landed
     print("Frames that get their shield:", "; ".join(f"{name}: {count / EACH:.1%}" for name, count in landed.items()))
 

@@ -43,6 +43,9 @@ def command(
     mask: Annotated[Path | None, typer.Option(help="Where the edit may reach: white, painted or erased.")] = None,
     negative_prompt: Annotated[str | None, typer.Option(help="What guidance leads away from.")] = None,
     lora_scale: Annotated[float | None, typer.Option(help="The strength of a LoRA, which trained at 1.")] = None,
+    allow_unfamiliar: Annotated[
+        bool, typer.Option("--allow-unfamiliar", help="Edit a picture that is unlike the training data.")
+    ] = False,
     force: FORCE = False,
 ) -> None:
     """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
@@ -67,16 +70,19 @@ def command(
 
     editor = Editor.load(model, device, precision, lora_scale=lora_scale)
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
-    if prompt is not None:
+    sets, swept = sweeps.steps_of(editor, do)
+    facts = editor.resolve(facts)
+    if prompt is None:
+        editor.check_given(facts)
+    else:
         editor.check_prompts(source_prompt, settings)
-    (sets, swept), facts = sweeps.steps_of(editor, do), editor.resolve(facts)
     (terminal.err if as_json else terminal.out).print(f"Model: {editor.name}, method {settings.method}")
     done, failed = [], []
     with terminal.progress(show=not single) as bar:
         for source, output in bar.track(jobs.items(), description="Editing"):
             try:
                 if prompt is None:
-                    edits = editor.sweep(source, sets, facts, settings, mask=mask)
+                    edits = editor.sweep(source, sets, facts, settings, mask=mask, allow_unfamiliar=allow_unfamiliar)
                 else:
                     edits = [editor.edit_prompt(source, source_prompt, prompt, settings, mask=mask)]
                 with outputs.replacing([output], force=force):
@@ -95,6 +101,8 @@ def command(
             if single and not as_json:
                 (_tell_sweep if swept else _tell)(edits, facts, output)
             elif not as_json:
+                if prompt is None and not edits[0].familiar:
+                    terminal.out.print(f"Note on {source}: It is unlike the training data.", style="yellow")
                 _tell_notes(edits, f"Note on {source}")
     if as_json:
         print(json.dumps(done[0] if single else {"edits": done, "failed": failed}))

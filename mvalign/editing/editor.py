@@ -114,13 +114,14 @@ class Editor:
         seed: int = 0,
         mask: Source | None = None,
         negative_prompt: str | None = None,
+        allow_unfamiliar: bool = False,
     ) -> Edit:
         """The picture in the likeliest world where `set` held. `given` states facts; the rest is read.
 
-        Only the pixels that are white in `mask` may change.
+        Only the pixels that are white in `mask` may change. An unfamiliar picture needs `allow_unfamiliar`.
         """
         settings = self.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
-        return self.sweep(image, [self.resolve(set)], given, settings, mask=mask)[0]
+        return self.sweep(image, [self.resolve(set)], given, settings, mask=mask, allow_unfamiliar=allow_unfamiliar)[0]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def sweep(
@@ -131,14 +132,26 @@ class Editor:
         settings: Settings | None = None,
         *,
         mask: Source | None = None,
+        allow_unfamiliar: bool = False,
     ) -> list[Edit]:
         """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
-        asked, picture = [self.resolve(do) for do in sets], open_picture(image)
+        asked = [self.resolve(do) for do in sets]
+        facts = self.resolve(given)
+        self.check_given(facts)
+        picture = open_picture(image)
         most = max(1, SWEPT_PIXELS // math.prod(picture.size))
         if len(asked) > most:
             raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
-        allowed, sight = user_mask.opened(mask, picture), see(self.model, picture.pixels)
-        reading = self._read(sight, self.resolve(given))
+        allowed = user_mask.opened(mask, picture)
+        sight = see(self.model, picture.pixels)
+        # Stable Diffusion knows far more pictures than it was fine-tuned on. Only its reader does not.
+        takes_any = self.backbone.conditioner.captions and len(facts) == len(self.causal.names)
+        if not (sight.familiar or allow_unfamiliar or takes_any):
+            raise InputError(
+                f"{picture.name} is unlike the pictures that {self.name} trained on, so its edit would be a guess. "
+                "Use a --model that trained on such pictures, or give --allow-unfamiliar (allow_unfamiliar=True)."
+            )
+        reading = self._read(sight, facts)
         return [self._answer(picture, sight, reading, do, settings or self.settings(), allowed) for do in asked]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
@@ -151,14 +164,26 @@ class Editor:
         *,
         mask: Source | None = None,
     ) -> Edit:
-        """Edit by captions, with a Stable Diffusion model. A twin sees the picture, and needs no `source_prompt`."""
+        """Edit by captions, with a Stable Diffusion model. A twin sees the picture, and needs no `source_prompt`.
+
+        Nothing is read from the picture, so it may be unlike those of the fine-tuning.
+        """
         settings = settings or self.settings()
         self.check_prompts(source_prompt, settings)
         if source_prompt is None:
             source_prompt = UNEDITED
-        picture, prompts = open_picture(image), (Prompt(caption=source_prompt), Prompt(caption=prompt))
+        picture = open_picture(image)
+        prompts = Prompt(caption=source_prompt), Prompt(caption=prompt)
         allowed = user_mask.opened(mask, picture)
         return self._edit(picture, see(self.model, picture.pixels), *prompts, settings, allowed)
+
+    def check_given(self, given: State) -> None:
+        """Refuse an edit that would rest on a variable that the model cannot read."""
+        unread = self.model.record.unread if self.model.reader else self.causal.names
+        missing = [name for name in unread if name not in given]
+        if missing:
+            fault = "reads some variables no better than chance" if self.model.reader else "has no reader"
+            raise InputError(f"{self.name} {fault}. State {', '.join(missing)} with --given.")
 
     def check_prompts(self, source_prompt: str | None, settings: Settings) -> None:
         self.check_takes_prompts()
@@ -175,7 +200,10 @@ class Editor:
     @devices.memory_advice(SHORT_OF_MEMORY)
     def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
         """The state that a picture shows."""
-        return self._read(see(self.model, open_picture(image).pixels), self.resolve(given))
+        facts = self.resolve(given)
+        if not self.model.reader:
+            self.check_given(facts)
+        return self._read(see(self.model, open_picture(image).pixels), facts)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
@@ -295,12 +323,9 @@ class Editor:
         }
 
     def _read(self, sight: Sight, given: State) -> Reading:
-        missing = [name for name in self.causal.names if name not in given]
-        if missing and not sight.impression:
-            raise InputError(f"{self.name} has no reader. State {', '.join(missing)} with --given.")
-        return replace(
-            interpret(self.causal, sight.impression, given, self.model.record.unshown), familiar=sight.familiar
-        )
+        record = self.model.record
+        reading = interpret(self.causal, sight.impression, given, [*record.unshown, *record.unread])
+        return replace(reading, familiar=sight.familiar)
 
     def _answer(
         self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings, allowed: Mask | None
@@ -324,8 +349,6 @@ class Editor:
     def _edit(
         self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings, allowed: Mask | None
     ) -> Edit:
-        if not sight.familiar:
-            log.warning("%s is unlike the pictures that %s trained on. Expect a poor edit.", picture.name, self.name)
         notes: tuple[str, ...] = ()
         if sight.box != framing.whole(picture.pixels) and not self.any_size(settings):
             (width, height), (left, top) = sight.box.size, sight.box[:2]

@@ -56,6 +56,7 @@ def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Block
             view.on(control.picked, partial(_pick, name), control.component, trigger_mode=control.trigger_mode)
         view.on(view.keep.click, Session.keep)
         view.on(view.undo.click, Session.undo)
+        view.on(view.anyway.click, Session.take_refused)
         if fresh:
             with view.sources:
                 draw = gr.Button("Draw a fresh frame", size="md", min_width=120)
@@ -99,6 +100,7 @@ class _View:
         self.session, self.noted = gr.State(), gr.State(deque())
         gr.HTML(story.heading(editor), elem_id="heading")
         self.warning = gr.HTML(elem_id="warning", visible=False)
+        self.anyway = gr.Button("Edit it anyway", size="md", visible=False)
         with gr.Row():
             with gr.Column(scale=2), gr.Row():
                 sources = ["upload", "clipboard"]
@@ -134,7 +136,7 @@ class _View:
             noted.append(lambda session: action(session, *values))
 
         outputs = [self.session, self.warning, self.before, self.after, self.mask, self.chain, self.history]
-        outputs += [self.keep, self.undo, *self._values]
+        outputs += [self.anyway, self.keep, self.undo, *self._values]
         # Gradio's own preprocessing would open an upload, and fail on a bad one without saying why.
         noting = event(
             note, [self.noted, *inputs], preprocess=False, concurrency_id="note", trigger_mode=trigger_mode, **_IN_TURN
@@ -165,6 +167,7 @@ class _View:
             self.session: session,
             control.component: control.showing(value, session.now, moved=session.picked),
             self.warning: gr.update(value=warning, visible=bool(warning)),
+            self.anyway: gr.update(visible=session.refused is not None),
             self.before: _for_browsers(session.before.image) if session.before else None,
             self.after: _for_browsers(after.image) if after else None,
             self.mask: _mask(after) if after else None,
@@ -178,12 +181,14 @@ class _View:
 def _offer_api(editor: Editor, first: str) -> None:
     """`/edit`, for programs. It keeps nothing between calls."""
 
-    def edit(path: str | None, name: str, value: str) -> tuple[Image.Image | None, Image.Image | None, str]:
+    def edit(
+        path: str | None, name: str, value: str, allow_unfamiliar: bool = False
+    ) -> tuple[Image.Image | None, Image.Image | None, str]:
         if not path:
             return None, None, "<p>Drop a picture first.</p>"
         try:
             with _DEVICE:
-                result = editor.edit(path, set={name: value})
+                result = editor.edit(path, set={name: value}, allow_unfamiliar=allow_unfamiliar)
         except InputError as error:
             raise gr.Error(escape(str(error)), print_exception=False) from None  # Gradio reads it as HTML.
         return _for_browsers(result.image), _mask(result), story.story(result)
@@ -193,7 +198,9 @@ def _offer_api(editor: Editor, first: str) -> None:
         name = gr.Dropdown(list(editor.causal.names), value=first, allow_custom_value=True)
         value = gr.Dropdown(list(editor.values(first)), allow_custom_value=True)
         outputs = [gr.Image(**_PICTURE), gr.Image(**_PICTURE), gr.HTML()]
-        gr.Button().click(edit, [picture, name, value], outputs, api_name="edit", concurrency_id="edit")
+        gr.Button().click(
+            edit, [picture, name, value, gr.Checkbox(False)], outputs, api_name="edit", concurrency_id="edit"
+        )
 
 
 def _result(label: str, elem_id: str) -> gr.Image:

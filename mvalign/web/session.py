@@ -32,6 +32,8 @@ class Session:
         self.before: Edit | None = None
         """The current picture as an edit that sets nothing, which holds its state."""
         self.kept: list[Step] = []
+        self.refused: Image.Image | None = None
+        """An unfamiliar picture that was just given."""
         self._after: Edit | None = None
 
     @property
@@ -43,11 +45,19 @@ class Session:
     def trying(self) -> bool:
         return self.before is not None and self.value not in (None, self.now)
 
-    def start(self, image: Image.Image) -> None:
-        """Take another picture, with an empty history."""
-        self.before = self.editor.edit(image, set={})
+    def start(self, image: Image.Image, *, allow_unfamiliar: bool = False) -> None:
+        """Take another picture, with an empty history. One that is refused changes nothing."""
+        unedited = self.editor.edit(image, set={}, allow_unfamiliar=True)
+        if not (unedited.familiar or allow_unfamiliar):
+            self.refused = image
+            return
+        self.before = unedited
         self.kept = []
         self.choose(self.variable)
+
+    def take_refused(self) -> None:
+        if self.refused:
+            self.start(self.refused, allow_unfamiliar=True)
 
     def choose(self, variable: str) -> None:
         """Turn to a variable, and try a value that does not hold."""
@@ -62,7 +72,10 @@ class Session:
     def pick(self, value: Value | None) -> None:
         if value is not None and self.variable in self.editor.ranges:
             value = self.editor.resolve({self.variable: value})[self.variable]
-        self.value, self.picked, self._after = value, False, None
+        self.value = value
+        self.picked = False
+        self.refused = None
+        self._after = None
 
     def after(self) -> Edit | None:
         """The picture with all kept edits, and the one being tried."""
@@ -93,9 +106,9 @@ class Session:
         Its changes and its mask are those since `before`.
         """
         if not self.kept:
-            return self.editor.edit(before.image, set={self.variable: value})
+            return self.editor.edit(before.image, set={self.variable: value}, allow_unfamiliar=True)
         do = {step.variable: step.value for step in self.kept} | {self.variable: value}
-        edit = self.editor.edit(self.kept[0].before.image, set=do)
+        edit = self.editor.edit(self.kept[0].before.image, set=do, allow_unfamiliar=True)
         moves = changes(self.editor.causal, before.factual, edit.counterfactual, do)
         mask = np.atleast_3d(np.asarray(edit.image) != np.asarray(before.image)).max(axis=2)
         return replace(edit, factual=before.factual, changes=moves, mask=mask)

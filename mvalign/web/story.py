@@ -34,7 +34,7 @@ def heading(editor: Editor) -> str:
 
 
 def warning(session: Session, errors: list[str]) -> str:
-    return str(_words(session.editor.causal).warning(session.before, errors))
+    return str(_words(session.editor.causal).warning(session.before, errors, refused=session.refused is not None))
 
 
 def chain(session: Session, after: Edit | None) -> str:

@@ -136,14 +136,17 @@ def test_an_edit_leaves_the_global_random_state_alone(editor, shieldless):
 
 
 @pytest.mark.parametrize("kind", ["noise", "white", "gradient"])
-def test_a_picture_unlike_the_training_data_gets_a_warning(editor, caplog, kind):
+def test_a_picture_unlike_the_training_data_is_refused_unless_allowed(editor, kind):
     picture = {
         "noise": np.random.default_rng(0).integers(256, size=(90, 70, 3), dtype=np.uint8),
         "white": np.full((64, 64, 3), 255, np.uint8),
         "gradient": np.asarray(Image.radial_gradient("L")),
     }[kind]
-    assert not editor.edit(picture, set={"shield": 1}).familiar
-    assert "unlike the pictures" in caplog.text
+    with pytest.raises(InputError, match=r"unlike the pictures.*allow_unfamiliar"):
+        editor.edit(picture, set={"shield": 1})
+    with pytest.raises(InputError, match="unlike the pictures"):
+        editor.sweep(picture, [{"shield": 0}, {"shield": 1}], given=editor.read(picture).state)
+    assert not editor.edit(picture, set={"shield": 1}, allow_unfamiliar=True).familiar
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -87,3 +88,21 @@ def test_unpaired_grey_pictures_are_edited_by_the_method_that_works_on_them(cli,
         assert score(*(np.dstack([picture] * 3) for picture in pictures)).landed
     with pytest.raises(InputError, match="not trained for twin"):
         editor.edit(mark(0, "lying"), set={"shape": "standing"}, method="twin")
+
+
+def test_what_the_reader_gets_no_better_than_chance_is_reported_and_must_be_given(cli, tmp_path):
+    """The shape shows, and the maker and the age are noise."""
+    random, shapes, rows = np.random.default_rng(0), ("standing", "lying"), []
+    for number in range(160):
+        state = {"shape": shapes[number % 2], "maker": random.choice(["ann", "bob"]), "age": random.uniform(1, 9)}
+        rows.append((mark(number, state["shape"]), state | {"split": "train" if number < 60 else "validation"}))
+    data, model = write(tmp_path / "data", rows), tmp_path / "model"
+    run = cli("train", "--data", data, "--out", model, "--steps", 1, *SMALL, "reader.steps=50")
+    assert run.code == 0 and "no better than chance at maker, age," in run.err
+
+    words = "--model", model, "--image", model / "example.png"
+    refused = cli("edit", *words, "--set", "shape=lying", "--given", "age=3")
+    assert refused.code == 2 and "State maker with --given" in refused.err
+    assert not (model / "example.edited.png").exists()
+    assert {"maker", "age"} <= set(json.loads(cli("describe", *words, "--json").out)["inferred"])
+    assert cli(*shlex.split(run.out.splitlines()[-1])[1:]).code == 0

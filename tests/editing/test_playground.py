@@ -20,6 +20,7 @@ from mvalign.game import GameContrasts
 from mvalign.web import story
 from mvalign.web.session import Session, Step
 from tests.support.browser import DESKTOP, PHONE, overflows, visit
+from tests.support.strangers import photographs
 
 LANDS = ("forest", "desert", "tundra")
 SHIELD = "opponent_has_shield"
@@ -226,6 +227,32 @@ def test_a_damaged_file_leaves_the_picture_and_its_history(give, page, frame, ed
     assert np.array_equal(shown(page, "before"), kept)
 
 
+def test_an_unfamiliar_picture_is_refused_until_the_visitor_insists(page, shieldless, tmp_path):
+    Image.open(photographs()["rocket.jpg"]).resize((96, 96)).save(tmp_path / "rocket.png")
+    anyway = page.get_by_role("button", name="Edit it anyway")
+    assert not anyway.is_visible()
+    upload(page, tmp_path / "rocket.png")
+    page.wait_for_selector("#warning:has-text('refused')")
+    assert np.array_equal(shown(page, "before"), shieldless.picture)
+    assert shown(page, "after").shape == shieldless.picture.shape
+    anyway.click()
+    page.wait_for_function("document.querySelector('#after img')?.naturalWidth == 96")
+    page.wait_for_selector("#warning:has-text('Expect a poor edit')")
+    anyway.wait_for(state="hidden")
+
+
+def test_a_program_must_allow_an_unfamiliar_picture(address):
+    from gradio_client import Client, handle_file
+    from gradio_client.exceptions import AppError
+
+    client = Client(address, verbose=False, download_files=False)
+    request = handle_file(photographs()["rocket.jpg"]), "shield", "1"
+    with pytest.raises(AppError, match="unlike the pictures"):
+        client.predict(*request, api_name="/edit")
+    assert "Expect a poor edit" in client.predict(*request, allow_unfamiliar=True, api_name="/edit")[2]
+    client.close()
+
+
 def test_the_upload_button_takes_another_picture(page, tmp_path):
     picture = GameContrasts(1, seed=3, size=192)[0].worlds[0].picture
     Image.fromarray(picture).save(tmp_path / "other.png")
@@ -284,7 +311,8 @@ def test_serve_leaves_no_picture_behind(stop, frame, tmp_path):
 def test_a_phone_shows_the_warning_the_pictures_side_by_side_and_the_controls(tab, tmp_path):
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (900, 400, 3), np.uint8)).save(tmp_path / "noise.tif")
     upload(tab, tmp_path / "noise.tif")
-    tab.wait_for_selector("#warning:has-text('unlike')")
+    tab.get_by_role("button", name="Edit it anyway").click()
+    tab.wait_for_selector("#warning:has-text('Expect a poor edit')")
     assert "Probability" not in tab.inner_text("#story")
     tab.wait_for_function("[...document.querySelectorAll('#before img, #after img')].every(i => i.naturalWidth == 400)")
     for viewport in DESKTOP, PHONE:

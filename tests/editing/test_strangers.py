@@ -80,10 +80,23 @@ def test_a_given_that_the_picture_or_the_rules_contradict_gets_a_note(editor, sh
     assert notes(shield=1) in editor.edit(shieldless.picture, {"shield": 0}, {"shield": 1}).notes
 
 
-def test_the_commands_call_a_photographs_state_a_guess(cli, tmp_path):
+def test_a_photograph_is_refused_and_if_allowed_its_state_is_called_a_guess(cli, tmp_path):
     Image.open(strangers.photographs()["coffee.png"]).resize((64, 64)).save(path := tmp_path / "x.png")
     words = "edit", "--image", path, "--set", "shield=1", "--given", "shield=0"
     run = cli(*words)
-    assert "unlike the pictures" in run.err and "Guessed" in run.out and "Probability" not in run.out
-    assert json.loads(cli(*words, "--json").out)["familiar"] is False
+    assert run.code == 2 and "unlike the pictures" in run.err and "--allow-unfamiliar" in run.err
+    assert list(tmp_path.iterdir()) == [path]
+    run = cli(*words, "--allow-unfamiliar")
+    assert run.code == 0 and "Guessed" in run.out and "Probability" not in run.out
+    assert json.loads(cli(*words, "--allow-unfamiliar", "--json").out)["familiar"] is False
     assert "Guessed" in cli("describe", "--image", path).out
+
+
+def test_in_a_folder_a_photograph_fails_alone(cli, frame, tmp_path):
+    Image.open(strangers.photographs()["rocket.jpg"]).resize((64, 64)).save(tmp_path / "rocket.png")
+    words = "edit", "--image", tmp_path, "--set", "shield=1"
+    run = cli(*words, "--json")
+    assert run.code == 2 and "unlike the pictures" in json.loads(run.out)["failed"][0]["error"]
+    assert [path.name for path in tmp_path.glob("*.edited.png")] == ["x.edited.png"]
+    run = cli(*words, "--allow-unfamiliar")
+    assert run.code == 0 and "rocket.png: It is unlike" in run.out
