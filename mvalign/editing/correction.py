@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.methods import Drawn
-from mvalign.reading.interpretation import NEAR, SEEN, Impressions
+from mvalign.reading.interpretation import NEAR, SEEN, ReaderOutput
 from mvalign.reading.reader import Reader
 
 GAIN = 0.8
@@ -81,19 +81,19 @@ def _numbers(reader: Reader, prompts: Sequence[Prompt]) -> Floats:
     return np.array([[prompt.state.get(name, np.nan) for name in reader.causal.numbers] for prompt in prompts], float)
 
 
-def _values(impressions: Impressions) -> Floats:
-    return np.stack([one.values for one in impressions.numbers.values()], 1)
+def _values(output: ReaderOutput) -> Floats:
+    return np.stack([one.values for one in output.numbers.values()], 1)
 
 
 def _asking(prompt: Prompt, numbers: dict[str, float]) -> Prompt:
     return replace(prompt, state={name: numbers.get(name, value) for name, value in prompt.state.items()})
 
 
-def _disbelief(reader: Reader, impressions: Impressions, prompts: Sequence[Prompt]) -> Floats:
+def _disbelief(reader: Reader, output: ReaderOutput, prompts: Sequence[Prompt]) -> Floats:
     """How many of the categories that were asked for the reader expects to be missing."""
     missing = np.zeros(len(prompts))
     for name, category in reader.causal.categories.items():
         for index, prompt in enumerate(prompts):
             if name in prompt.state:
-                missing[index] += 1 - impressions.beliefs[name][index, category.codes[prompt.state[name]]]
+                missing[index] += 1 - output.beliefs[name][index, category.codes[prompt.state[name]]]
     return missing

@@ -24,7 +24,7 @@ from mvalign.diffusion import samplers
 from mvalign.editing import framing, methods, ranges, user_mask
 from mvalign.editing.correction import corrected
 from mvalign.editing.methods import Drawn, Settings
-from mvalign.editing.sight import Sight, see
+from mvalign.editing.preprocessing import Preprocessed, preprocess
 from mvalign.errors import InputError, unknown
 from mvalign.networks.pixels import to_pixels
 from mvalign.networks.protocol import bind
@@ -143,16 +143,16 @@ class Editor:
         if len(asked) > most:
             raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
         allowed = user_mask.opened(mask, picture)
-        sight = see(self.model, picture.pixels)
+        seen = preprocess(self.model, picture.pixels)
         # Stable Diffusion knows far more pictures than it was fine-tuned on. Only its reader does not.
         takes_any = self.backbone.conditioner.captions and len(facts) == len(self.causal.names)
-        if not (sight.familiar or allow_unfamiliar or takes_any):
+        if not (seen.familiar or allow_unfamiliar or takes_any):
             raise InputError(
                 f"{picture.name} is unlike the pictures that {self.name} trained on, so its edit would be a guess. "
                 "Use a --model that trained on such pictures, or give --allow-unfamiliar (allow_unfamiliar=True)."
             )
-        reading = self._read(sight, facts)
-        return [self._answer(picture, sight, reading, do, settings or self.settings(), allowed) for do in asked]
+        reading = self._read(seen, facts)
+        return [self._answer(picture, seen, reading, do, settings or self.settings(), allowed) for do in asked]
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def edit_prompt(
@@ -175,7 +175,7 @@ class Editor:
         picture = open_picture(image)
         prompts = Prompt(caption=source_prompt), Prompt(caption=prompt)
         allowed = user_mask.opened(mask, picture)
-        return self._edit(picture, see(self.model, picture.pixels), *prompts, settings, allowed)
+        return self._edit(picture, preprocess(self.model, picture.pixels), *prompts, settings, allowed)
 
     def check_given(self, given: State) -> None:
         """Refuse an edit that would rest on a variable that the model cannot read."""
@@ -203,7 +203,7 @@ class Editor:
         facts = self.resolve(given)
         if not self.model.reader:
             self.check_given(facts)
-        return self._read(see(self.model, open_picture(image).pixels), facts)
+        return self._read(preprocess(self.model, open_picture(image).pixels), facts)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
@@ -322,17 +322,23 @@ class Editor:
             "variables": variables,
         }
 
-    def _read(self, sight: Sight, given: State) -> Reading:
+    def _read(self, seen: Preprocessed, given: State) -> Reading:
         record = self.model.record
-        reading = interpret(self.causal, sight.impression, given, [*record.unshown, *record.unread])
-        return replace(reading, familiar=sight.familiar)
+        reading = interpret(self.causal, seen.output, given, [*record.unshown, *record.unread])
+        return replace(reading, familiar=seen.familiar)
 
     def _answer(
-        self, picture: Picture, sight: Sight, reading: Reading, do: State, settings: Settings, allowed: Mask | None
+        self,
+        picture: Picture,
+        seen: Preprocessed,
+        reading: Reading,
+        do: State,
+        settings: Settings,
+        allowed: Mask | None,
     ) -> Edit:
         factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
         edit = self._edit(
-            picture, sight, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings, allowed
+            picture, seen, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings, allowed
         )
         odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
         return replace(
@@ -347,11 +353,17 @@ class Editor:
         )
 
     def _edit(
-        self, picture: Picture, sight: Sight, factual: Prompt, target: Prompt, settings: Settings, allowed: Mask | None
+        self,
+        picture: Picture,
+        seen: Preprocessed,
+        factual: Prompt,
+        target: Prompt,
+        settings: Settings,
+        allowed: Mask | None,
     ) -> Edit:
         notes: tuple[str, ...] = ()
-        if sight.box != framing.whole(picture.pixels) and not self.any_size(settings):
-            (width, height), (left, top) = sight.box.size, sight.box[:2]
+        if seen.box != framing.whole(picture.pixels) and not self.any_size(settings):
+            (width, height), (left, top) = seen.box.size, seen.box[:2]
             notes = (f"The frame was found at ({left}, {top}), {width} x {height} pixels large, and edited in place.",)
         if factual == target and not (settings.raw or settings.negative_prompt):
             image, mask = picture.image.copy(), np.zeros(picture.size[::-1], bool)
@@ -359,11 +371,11 @@ class Editor:
             drawn = self.draw(picture.pixels[None], [factual], [target], settings)
             image, mask = picture.restored(drawn.pictures[0], drawn.masks[0])
         else:
-            pixels, size = sight.pixels, self.size_for(sight.box.size, settings)
+            pixels, size = seen.pixels, self.size_for(seen.box.size, settings)
             if size != self.size:
-                pixels = fit(framing.cut(picture.pixels, sight.box), size)
+                pixels = fit(framing.cut(picture.pixels, seen.box), size)
             drawn = self.draw(pixels[None], [factual], [target], settings)
-            image, mask = framing.restored(picture, sight.box, drawn.pictures[0], drawn.masks[0])
+            image, mask = framing.restored(picture, seen.box, drawn.pictures[0], drawn.masks[0])
         if allowed is not None:
             image, mask = user_mask.confined(picture, image, allowed), mask & allowed
-        return Edit(image, mask, notes=notes, familiar=sight.familiar)
+        return Edit(image, mask, notes=notes, familiar=seen.familiar)

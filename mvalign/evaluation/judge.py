@@ -19,7 +19,7 @@ from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
 from mvalign.files import cache_folder
-from mvalign.reading.interpretation import Impressions
+from mvalign.reading.interpretation import ReaderOutput
 from mvalign.reading.reader import Reader
 from mvalign.training.loop import Loop
 from mvalign.training.reader_objective import ReaderTask
@@ -61,7 +61,7 @@ class Judge:
         """(batch, channel): the mean of its last feature map."""
         return self._look(pictures).features
 
-    def _look(self, pictures: Sequence[Pixels]) -> Impressions:
+    def _look(self, pictures: Sequence[Pixels]) -> ReaderOutput:
         return self.network.look(np.stack([fit(picture, self.network.size) for picture in pictures]))
 
 

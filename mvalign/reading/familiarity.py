@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.reading.interpretation import Impressions
+from mvalign.reading.interpretation import ReaderOutput
 
 MARGIN = 2.0
 DIRECTIONS = 16
@@ -72,7 +72,7 @@ class Calibration:
             raise ValueError("the calibration's mean, deviation and directions do not fit together")
 
     @staticmethod
-    def of(training: Impressions, held_out: Impressions) -> "Calibration":
+    def of(training: ReaderOutput, held_out: ReaderOutput) -> "Calibration":
         mean, deviation = training.features.mean(0), training.features.std(0) + 0.001
         count = max(1, min(DIRECTIONS, min(training.features.shape) // 4))
         directions = np.linalg.svd((training.features - mean) / deviation, full_matrices=False).Vh[:count]
@@ -81,12 +81,12 @@ class Calibration:
         fitted = Calibration(*rounded, 0, usual, _limit(held_out.doubts))
         return replace(fitted, most_distance=_limit(fitted.distances(held_out)))
 
-    def distances(self, impressions: Impressions) -> NDArray[np.float64]:
-        points, directions = (impressions.features - self.mean) / self.deviation, np.array(self.directions)
+    def distances(self, output: ReaderOutput) -> NDArray[np.float64]:
+        points, directions = (output.features - self.mean) / self.deviation, np.array(self.directions)
         return np.linalg.norm(points - points @ directions.T @ directions, axis=1)
 
-    def knows(self, impressions: Impressions) -> NDArray[np.bool_]:
-        return (self.distances(impressions) <= self.most_distance) & (impressions.doubts <= self.most_doubt)
+    def knows(self, output: ReaderOutput) -> NDArray[np.bool_]:
+        return (self.distances(output) <= self.most_distance) & (output.doubts <= self.most_doubt)
 
 
 def _limit(values: NDArray[np.float64]) -> float:

@@ -69,7 +69,7 @@ class Estimates:
 
 
 @dataclass(frozen=True)
-class Impressions:
+class ReaderOutput:
     """What the network makes of a batch of pictures."""
 
     beliefs: dict[str, NDArray[np.float64]]
@@ -86,36 +86,34 @@ class Impressions:
         return np.log(np.array(wrong) + LEAST_CHANCE).mean(0)
 
 
-def interpret(
-    causal: CausalModel, impression: Impressions | None, given: State, unshown: Collection[str] = ()
-) -> Reading:
-    """The state of one picture. Without an impression of it, every variable must be given."""
+def interpret(causal: CausalModel, output: ReaderOutput | None, given: State, unshown: Collection[str] = ()) -> Reading:
+    """The state of one picture. Without the reader's output, every variable must be given."""
     beliefs, numbers, confidence, intervals = {}, {}, dict.fromkeys(given, 1.0), {}
     for name, category in causal.categories.items():
         if name in given:
             beliefs[name] = [float(value == given[name]) for value in category.values]
-        elif impression:
-            beliefs[name] = impression.beliefs[name][0].tolist()
+        elif output:
+            beliefs[name] = output.beliefs[name][0].tolist()
     for name, number in causal.numbers.items():
         if name in given:
             numbers[name] = given[name]
-        elif impression:
-            found = impression.numbers[name]
+        elif output:
+            found = output.numbers[name]
             value, reach = np.clip(found.values[0], *number.range), found.reach[0]
             numbers[name], confidence[name] = number.rounded(value), 1 - float(found.beyond(NEAR * number.span)[0])
             intervals[name] = number.rounded(value - reach), number.rounded(value + reach)
     state, probability = _likeliest(causal, beliefs, numbers)
     for name, category in causal.categories.items():
         confidence[name] = beliefs[name][category.codes[state[name]]]
-    notes = _contradictions(causal, impression, given, state)
+    notes = _contradictions(causal, output, given, state)
     confidence, hidden = {name: confidence[name] for name in state}, tuple(set(unshown) - given.keys())
     return Reading(state, confidence, notes, intervals=intervals, probability=probability, unshown=hidden)
 
 
-def _contradictions(causal: CausalModel, impression: Impressions | None, given: State, state: State) -> tuple[str, ...]:
+def _contradictions(causal: CausalModel, output: ReaderOutput | None, given: State, state: State) -> tuple[str, ...]:
     notes = []
     for name, value in given.items():
-        seen = _seen_instead(causal, impression, name, value) if impression else None
+        seen = _seen_instead(causal, output, name, value) if output else None
         if seen is not None:
             notes.append(
                 f"The picture looks like {name}={seen}, not the given {spelt(value)}. The given value is used."
@@ -127,11 +125,11 @@ def _contradictions(causal: CausalModel, impression: Impressions | None, given: 
     return tuple(notes)
 
 
-def _seen_instead(causal: CausalModel, impression: Impressions, name: str, value: str | float) -> str | None:
+def _seen_instead(causal: CausalModel, output: ReaderOutput, name: str, value: str | float) -> str | None:
     if isinstance(value, str):
-        category, belief = causal.categories[name], impression.beliefs[name][0]
+        category, belief = causal.categories[name], output.beliefs[name][0]
         return category.values[belief.argmax()] if belief[category.codes[value]] < RULED_OUT else None
-    found = impression.numbers[name]
+    found = output.numbers[name]
     off = abs(found.values[0] - value)
     return spelt(found.values[0]) if off > NEAR * found.span and found.beyond(off)[0] < RULED_OUT else None
 

@@ -20,7 +20,7 @@ from mvalign.errors import InputError
 from mvalign.networks.layers import AttentionPool, Positions, blocks, normalise, pad_to, sharpened
 from mvalign.networks.pixels import to_tensor
 from mvalign.networks.weights import save_network, stored_network
-from mvalign.reading.interpretation import Estimates, Impressions, Reading, interpret
+from mvalign.reading.interpretation import Estimates, ReaderOutput, Reading, interpret
 
 AT_ONCE = 32
 NUMBER_GAIN = 0.25
@@ -75,7 +75,7 @@ class Reader(nn.Module):
             return self.head(pondered.float())
 
     @torch.inference_mode()
-    def look(self, pictures: Pixels) -> Impressions:
+    def look(self, pictures: Pixels) -> ReaderOutput:
         """A batch of any size."""
         fitted, rows = fit(pictures, self.size), []
         for start in range(0, len(fitted), AT_ONCE):
@@ -90,7 +90,7 @@ class Reader(nn.Module):
             value, error = (part.numpy() for part in number_of(torch.from_numpy(found.pop(name))))
             error = error * number.span / 2 * self.widening.get(name, 1)
             numbers[name] = Estimates(number.unscaled(value), error, number.span)
-        return Impressions({name: _softmax(logits) for name, logits in found.items()}, features, numbers)
+        return ReaderOutput({name: _softmax(logits) for name, logits in found.items()}, features, numbers)
 
     def read(self, picture: Pixels, given: Mapping[str, Any] | None = None) -> Reading:
         return interpret(self.causal, self.look(picture[None]), dict(given or {}))

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from mvalign import Editor
 from mvalign.editing import framing
-from mvalign.editing.sight import see
+from mvalign.editing.preprocessing import preprocess
 from mvalign.game import GameContrasts
 from tests.support import strangers
 
@@ -58,7 +58,7 @@ def test_a_frame_is_edited_in_place(editor, shieldless, spoil):
 )
 def test_a_frame_in_a_border_is_placed_to_the_pixel(editor, worlds, kind, corner):
     pictures = (np.asarray(SPOILT[kind](Image.fromarray(world.picture))) for world in worlds[:8])
-    assert {see(editor.model, picture).box for picture in pictures} == {(*corner, *np.add(corner, 512))}
+    assert {preprocess(editor.model, picture).box for picture in pictures} == {(*corner, *np.add(corner, 512))}
 
 
 def test_a_frame_with_no_grid_is_found_by_its_doubt():

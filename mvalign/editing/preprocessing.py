@@ -7,7 +7,7 @@ from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.editing import framing
 from mvalign.editing.framing import Box
 from mvalign.reading.familiarity import Calibration
-from mvalign.reading.interpretation import Impressions
+from mvalign.reading.interpretation import ReaderOutput
 from mvalign.storage.model_folder import Model
 
 GAIN = 0.1
@@ -15,57 +15,57 @@ GAIN = 0.1
 
 
 @dataclass(frozen=True)
-class Sight:
+class Preprocessed:
     box: Box
     pixels: Pixels
     """The box, at the model's size."""
-    impression: Impressions | None
+    output: ReaderOutput | None
     """None without a reader."""
     familiar: bool
 
 
-def see(model: Model, picture: Pixels) -> Sight:
+def preprocess(model: Model, picture: Pixels) -> Preprocessed:
     """The whole picture, or what lies inside its border, unless the reader is clearly surer of another box."""
-    sight = _sight(model, picture, framing.whole(picture))
+    seen = _read_box(model, picture, framing.whole(picture))
     reader, calibration, size = model.reader, model.record.calibration, model.backbone.size
-    if not (reader and calibration and sight.impression) or size_of(picture) == size:
-        return sight
+    if not (reader and calibration and seen.output) or size_of(picture) == size:
+        return seen
     if model.head and model.head.any_size:  # It edits the whole picture. The reader needs proportions that it knows.
         view = model.head.field_of_view(size_of(picture))
-        if framing.in_proportion(sight.box, view):
-            return sight
-        sights = [_sight(model, picture, box) for box in framing.windows(picture, view)]
-        return min(sights, key=lambda one: one.impression.doubts[0] if one.impression else 0)
-    if framing.in_proportion(sight.box, size) and _is_frame(sight, picture, calibration):
-        return sight
+        if framing.in_proportion(seen.box, view):
+            return seen
+        windows = [_read_box(model, picture, box) for box in framing.windows(picture, view)]
+        return min(windows, key=lambda one: one.output.doubts[0] if one.output else 0)
+    if framing.in_proportion(seen.box, size) and _is_frame(seen, picture, calibration):
+        return seen
     # The reader is as sure of a frame that is shifted a little, so a border's edges place it better than a search.
     for box in framing.trimmed(picture, size):
-        inside = _sight(model, picture, box)
+        inside = _read_box(model, picture, box)
         if _is_frame(inside, picture, calibration):
             return inside
-    doubt = sight.impression.doubts[0]
+    doubt = seen.output.doubts[0]
     gain = GAIN * (calibration.most_doubt - calibration.usual_doubt)
     box = framing.find_frame(picture, reader.size, lambda glimpses: reader.look(glimpses).doubts, gain)
-    other = _sight(model, picture, box)
-    assert other.impression
-    if other.familiar and (not sight.familiar or other.impression.doubts[0] < doubt - gain):
+    other = _read_box(model, picture, box)
+    assert other.output
+    if other.familiar and (not seen.familiar or other.output.doubts[0] < doubt - gain):
         return other
-    return sight
+    return seen
 
 
-def _is_frame(sight: Sight, picture: Pixels, calibration: Calibration) -> bool:
+def _is_frame(seen: Preprocessed, picture: Pixels, calibration: Calibration) -> bool:
     """Familiar, and either read with no more than the usual doubt or made of the model's own pixels."""
-    assert sight.impression
-    usual = sight.impression.doubts[0] <= calibration.usual_doubt
-    return sight.familiar and (usual or is_blocky(framing.cut(picture, sight.box), size_of(sight.pixels)))
+    assert seen.output
+    usual = seen.output.doubts[0] <= calibration.usual_doubt
+    return seen.familiar and (usual or is_blocky(framing.cut(picture, seen.box), size_of(seen.pixels)))
 
 
-def _sight(model: Model, picture: Pixels, box: Box) -> Sight:
+def _read_box(model: Model, picture: Pixels, box: Box) -> Preprocessed:
     pixels, record = fit(framing.cut(picture, box), model.backbone.size), model.record
     familiar = not record.familiarity or record.familiarity.knows(pixels)
     if not model.reader:
-        return Sight(box, pixels, None, familiar)
-    impression = model.reader.look(pixels[None])
+        return Preprocessed(box, pixels, None, familiar)
+    output = model.reader.look(pixels[None])
     if record.calibration:
-        familiar = familiar and bool(record.calibration.knows(impression)[0])
-    return Sight(box, pixels, impression, familiar)
+        familiar = familiar and bool(record.calibration.knows(output)[0])
+    return Preprocessed(box, pixels, output, familiar)
