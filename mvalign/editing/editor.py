@@ -325,7 +325,10 @@ class Editor:
     def _read(self, seen: Preprocessed, given: State) -> Reading:
         record = self.model.record
         reading = interpret(self.causal, seen.output, given, [*record.unshown, *record.unread])
-        return replace(reading, familiar=seen.familiar)
+        notes = reading.notes
+        if seen.doubted and seen.familiar and len(given) < len(self.causal.names):
+            notes += ("The picture is at the edge of what the model trained on, and may be misread. Check its state.",)
+        return replace(reading, notes=notes, familiar=seen.familiar, doubted=seen.doubted)
 
     def _answer(
         self,

@@ -6,7 +6,7 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.editing import framing
 from mvalign.editing.framing import Box
-from mvalign.reading.familiarity import Calibration
+from mvalign.reading.familiarity import MARGIN, RETOUCHER_MARGIN, Calibration
 from mvalign.reading.interpretation import ReaderOutput
 from mvalign.storage.model_folder import Model
 
@@ -22,6 +22,8 @@ class Preprocessed:
     output: ReaderOutput | None
     """None without a reader."""
     familiar: bool
+    doubted: bool
+    """Past any one limit, though perhaps too little to be unfamiliar."""
 
 
 def preprocess(model: Model, picture: Pixels) -> Preprocessed:
@@ -39,33 +41,42 @@ def preprocess(model: Model, picture: Pixels) -> Preprocessed:
     if framing.in_proportion(seen.box, size) and _is_frame(seen, picture, calibration):
         return seen
     # The reader is as sure of a frame that is shifted a little, so a border's edges place it better than a search.
+    fallback = seen
     for box in framing.trimmed(picture, size):
         inside = _read_box(model, picture, box)
         if _is_frame(inside, picture, calibration):
             return inside
+        if inside.familiar and not fallback.familiar:
+            fallback = inside
     doubt = seen.output.doubts[0]
     gain = GAIN * (calibration.most_doubt - calibration.usual_doubt)
     box = framing.find_frame(picture, reader.size, lambda glimpses: reader.look(glimpses).doubts, gain)
     other = _read_box(model, picture, box)
     assert other.output
-    if other.familiar and (not seen.familiar or other.output.doubts[0] < doubt - gain):
+    if not other.doubted and (seen.doubted or other.output.doubts[0] < doubt - gain):
         return other
-    return seen
+    return fallback
 
 
 def _is_frame(seen: Preprocessed, picture: Pixels, calibration: Calibration) -> bool:
-    """Familiar, and either read with no more than the usual doubt or made of the model's own pixels."""
+    """Not doubted, and either read with no more than the usual doubt or made of the model's own pixels."""
     assert seen.output
     usual = seen.output.doubts[0] <= calibration.usual_doubt
-    return seen.familiar and (usual or is_blocky(framing.cut(picture, seen.box), size_of(seen.pixels)))
+    return not seen.doubted and (usual or is_blocky(framing.cut(picture, seen.box), size_of(seen.pixels)))
 
 
 def _read_box(model: Model, picture: Pixels, box: Box) -> Preprocessed:
-    pixels, record = fit(framing.cut(picture, box), model.backbone.size), model.record
-    familiar = not record.familiarity or record.familiarity.knows(pixels)
-    if not model.reader:
-        return Preprocessed(box, pixels, None, familiar)
-    output = model.reader.look(pixels[None])
-    if record.calibration:
-        familiar = familiar and bool(record.calibration.knows(output)[0])
-    return Preprocessed(box, pixels, output, familiar)
+    pixels = fit(framing.cut(picture, box), model.backbone.size)
+    output = model.reader.look(pixels[None]) if model.reader else None
+    colours = model.record.familiarity
+    calibration = model.record.calibration
+    margin = RETOUCHER_MARGIN if model.any_size else MARGIN
+    familiar = True
+    doubted = False
+    if colours:
+        familiar = colours.knows(pixels, margin)
+        doubted = not colours.knows(pixels)
+    if calibration and output:
+        familiar = familiar and not calibration.rejects(output, margin)[0]
+        doubted = doubted or not calibration.knows(output)[0]
+    return Preprocessed(box, pixels, output, familiar, doubted)

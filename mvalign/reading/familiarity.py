@@ -9,6 +9,9 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.reading.interpretation import ReaderOutput
 
 MARGIN = 2.0
+"""A picture is unfamiliar if it lies this many times as far out as the model's own did."""
+RETOUCHER_MARGIN = 3.0
+"""A retoucher is meant for new backdrops, and those move a picture further than anything in front of them."""
 DIRECTIONS = 16
 DEVIATIONS = 4
 """A limit lies at least this many standard deviations above the mean."""
@@ -36,10 +39,9 @@ class Familiarity:
         reach = np.linalg.norm((points - mean) @ whitening.T, axis=1).max()
         return Familiarity(mean.round(4).tolist(), whitening.round(3).tolist(), round(max(float(reach), 2.0), 3))
 
-    def knows(self, picture: Pixels) -> bool:
-        return bool(
-            np.linalg.norm(np.array(self.whitening) @ (_statistics(picture) - self.mean)) <= MARGIN * self.reach
-        )
+    def knows(self, picture: Pixels, margin: float = MARGIN) -> bool:
+        distance = np.linalg.norm(np.array(self.whitening) @ (_statistics(picture) - self.mean))
+        return bool(distance <= margin * self.reach)
 
 
 def _statistics(picture: Pixels) -> NDArray[np.float64]:
@@ -87,6 +89,12 @@ class Calibration:
 
     def knows(self, output: ReaderOutput) -> NDArray[np.bool_]:
         return (self.distances(output) <= self.most_distance) & (output.doubts <= self.most_doubt)
+
+    def rejects(self, output: ReaderOutput, margin: float) -> NDArray[np.bool_]:
+        """Past both limits, or far past one. The model's own edits are often a little past one."""
+        distance = self.distances(output) / self.most_distance
+        doubt = (output.doubts - self.usual_doubt) / (self.most_doubt - self.usual_doubt)
+        return (np.minimum(distance, doubt) > 1) | (np.maximum(distance, doubt) > margin)
 
 
 def _limit(values: NDArray[np.float64]) -> float:

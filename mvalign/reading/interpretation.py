@@ -36,6 +36,8 @@ class Reading:
     """On given values that the picture or the rules contradict."""
     familiar: bool = True
     """False for a picture that is unlike the training data. The state is then a guess."""
+    doubted: bool = False
+    """True for an unfamiliar picture, and for one at the edge of the training data."""
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Of each number that was not given. Nine in ten hold the truth."""
     probability: float = 1.0

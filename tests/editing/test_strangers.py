@@ -31,7 +31,24 @@ def test_no_photograph_passes_as_a_frame_though_its_colours_may(editor):
 
 
 def test_true_frames_are_not_doubted(editor, worlds):
-    assert np.mean([not editor.read(world.picture).familiar for world in worlds]) <= 0.01
+    assert np.mean([editor.read(world.picture).doubted for world in worlds]) <= 0.01
+
+
+def test_an_edit_can_be_edited_though_the_reader_doubts_it(editor, worlds):
+    random, readings = np.random.default_rng(0), []
+    for world in worlds[:6]:
+        readings += strangers.edited_again(editor, strangers.small(Image.fromarray(world.picture)), random, 15)
+    assert all(reading.familiar for reading in readings)
+    doubted = [reading for reading in readings if reading.doubted]
+    assert doubted and all("may be misread" in reading.notes[-1] for reading in doubted)
+
+
+def test_a_doubted_frame_is_still_found_in_its_border(editor, shieldless):
+    record = editor.model.record
+    wary = replace(record.calibration, usual_doubt=-100, most_doubt=-50)
+    model = replace(editor.model, record=replace(record, calibration=wary))
+    seen = preprocess(model, np.asarray(ImageOps.expand(Image.fromarray(shieldless.picture), 16, "black")))
+    assert seen.doubted and seen.familiar and seen.box == (16, 16, 80, 80)
 
 
 @pytest.mark.parametrize("kind", SPOILT)

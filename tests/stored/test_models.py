@@ -1,12 +1,15 @@
 """Model folders and checkpoints that a release wrote open, edit alike and go on training."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mvalign import Editor
-from tests.stored.write import LATER_RUNS, RUNS, distance, edits, last_checkpoint
+from mvalign import Editor, InputError
+from mvalign.contrasts.pictures import fit
+from mvalign.reading.familiarity import Familiarity
+from tests.stored.write import LATER_RUNS, RUNS, distance, edits, factual_world, last_checkpoint
 from tests.support.training import quick_collections  # noqa: F401
 
 STORED_RUNS = [("d5d091f", name) for name in RUNS] + [("46ce61e", name) for name in RUNS | LATER_RUNS]
@@ -23,6 +26,32 @@ def test_a_model_opens_and_edits_alike(unpack, release, name):
             differs = np.abs(pictures[method].astype(int) - picture).max(-1) > 2
             assert differs.mean() < 0.02, method
             assert states[method] == expected["states"][method]
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "refuses"),
+    [("d5d091f", "pocket", True), ("46ce61e", "photographs", True), ("46ce61e", "stable", False)],
+)
+def test_noise_is_refused_unless_stable_diffusion_is_told_all(unpack, release, name, refuses):
+    expected = unpack(release)["models"][name]
+    world, editor = factual_world(expected["folder"]), Editor.load(name, "cpu")
+    noise = np.random.default_rng(0).integers(256, size=world.picture.shape, dtype=np.uint8)
+    request = noise, expected["change"], world.state, None, 2
+    if refuses:
+        with pytest.raises(InputError, match="unlike the pictures"):
+            editor.edit(*request)
+    assert not editor.edit(*request, allow_unfamiliar=refuses).familiar
+
+
+@pytest.mark.parametrize(("name", "familiar"), [("pocket", False), ("photographs", True)])
+def test_a_retoucher_has_room_for_new_backdrops(unpack, name, familiar):
+    """The picture's colours lie two and a half times as far out as those of training."""
+    picture = factual_world(unpack("46ce61e")["models"][name]["folder"]).picture
+    model = Editor.load(name, "cpu").model
+    own = Familiarity.of(fit(picture, model.backbone.size)[None])
+    shifted = Familiarity([own.mean[0] + 2.5, *own.mean[1:]], np.eye(len(own.mean)).tolist(), reach=1)
+    reading = Editor(replace(model, record=replace(model.record, familiarity=shifted, calibration=None))).read(picture)
+    assert reading.doubted and reading.familiar == familiar
 
 
 @pytest.mark.parametrize(("release", "name"), STORED_RUNS)

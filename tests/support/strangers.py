@@ -75,4 +75,15 @@ def verdicts(editor, worlds, spoil):
     """For each world: whether its spoilt picture is read rightly, and whether it is doubted."""
     readings = [editor.read(spoil(Image.fromarray(world.picture))) for world in worlds]
     right = [is_right(reading.state, world.state) for reading, world in zip(readings, worlds, strict=True)]
-    return np.array(right), np.array([not reading.familiar for reading in readings])
+    return np.array(right), np.array([reading.doubted for reading in readings])
+
+
+def edited_again(editor, picture, random, times):
+    """The reading of each of a chain of random edits. Many are against the rules, which are drawn worst."""
+    found = []
+    for _ in range(times):
+        name = str(random.choice(editor.causal.names))
+        value = random.uniform(*editor.ranges[name]) if name in editor.ranges else random.choice(editor.values(name))
+        picture = editor.edit(picture, {name: value}, allow_unfamiliar=True).image
+        found.append(editor.read(picture))
+    return found
