@@ -71,7 +71,7 @@ def edits(model, folder, change):
     pictures, states = {}, {}
     for method in editor.methods:
         for raw in False, True:
-            # The reader's weights were shortened after it was calibrated, so it doubts its own pictures.
+            # The reader's weights were coarsened after it was calibrated, so it doubts its own pictures.
             edit = editor.edit(world.picture, change, given, method, 2, raw=raw, allow_unfamiliar=True)
             key = f"{method} raw" if raw else method
             pictures[key] = np.dstack([np.asarray(edit.image), 255 * edit.mask]).astype(np.uint8)[::3, ::3]
