@@ -37,10 +37,11 @@ def words(base, data, tmp_path):
     )
 
 
-def edited(model, method=None, **options):
+def edited(model, method=None, *, allow_unfamiliar=False, **options):
     factual, truth = duel.contrast(1000).worlds
     editor = Editor.load(model, "cpu", **options)
-    return np.asarray(editor.edit(factual.picture, truth.state, factual.state, method, raw=True).image)
+    edit = editor.edit(factual.picture, truth.state, factual.state, method, raw=True, allow_unfamiliar=allow_unfamiliar)
+    return np.asarray(edit.image)
 
 
 def test_it_learns_the_variables_and_edits_by_every_method_at_any_size(words, tmp_path):
@@ -125,7 +126,7 @@ def test_a_grey_checkpoint_takes_grey_pictures_alone(words, cli, tmp_path):
     for path in data.rglob("*.png"):
         Image.open(path).convert("L").save(path)
     run(words("--steps", 1, "--base", grey, "--data", data))
-    assert not np.ptp(edited(tmp_path / "out"), axis=-1).any()
+    assert not np.ptp(edited(tmp_path / "out", allow_unfamiliar=True), axis=-1).any()
 
 
 @pytest.mark.parametrize(
