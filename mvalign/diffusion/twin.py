@@ -6,7 +6,9 @@
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvalign.diffusion.alignment import FLOOR
 from mvalign.diffusion.cross_world import TYPICAL_AREA
+from mvalign.diffusion.tensors import swapped
 
 BACKGROUND = 0.02
 """What an unchanged cell weighs against a changed one."""
@@ -16,6 +18,13 @@ def latent_error(predicted: Tensor, clean: Tensor, changed: Tensor) -> Tensor:
     """Charbonnier error, summed over the cells."""
     error = ((predicted - clean) ** 2 + 1e-4).sqrt() * (changed[:, None] + BACKGROUND)
     return error.mean(2).flatten(2).sum(2)
+
+
+def relative_error(predicted: Tensor, clean: Tensor, changed: Tensor) -> Tensor:
+    """The root of the squared error over that of copying the other world. A faint edit then counts as a bold one."""
+    error = ((predicted - clean) ** 2 * (changed[:, None] + BACKGROUND)).flatten(2).mean(2)
+    copying = ((swapped(clean) - clean) ** 2).flatten(2).mean(2)
+    return (error / (copying + FLOOR) + FLOOR).sqrt()
 
 
 def mask_error(logits: Tensor, changed: Tensor) -> Tensor:

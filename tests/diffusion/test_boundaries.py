@@ -5,7 +5,7 @@ import sys
 from tests.support.training import ROOT
 
 NAMES = r"""(?<!require\()(?<!kind=)["'](pocket|stable|pixel)["']|\b(config|chosen)\.(base|pocket|stable|pixel)\b"""
-KINDS = "Pocket|Stable|Pixel|Retouching|Grey|Autoencoder|Variables|Text|PaletteHead|TransformHead"
+KINDS = "Pocket|Stable|Pixel|Retouching|Grey|Autoencoder|Variables|Text|PaletteHead|RelativeHead|TransformHead"
 
 
 def sources(*but):

@@ -12,7 +12,7 @@ from mvalign.backbones.backbone import Backbone
 from mvalign.backbones.builder import Weights
 from mvalign.backbones.codecs import Codec, Grey
 from mvalign.backbones.conditioners import Variables
-from mvalign.backbones.heads.plain import Head
+from mvalign.backbones.heads.relative import RelativeHead
 from mvalign.backbones.pixel.builder import ADDED, PixelConfig, PixelSpec
 from mvalign.causal import CausalModel
 from mvalign.config import OptimizerConfig, SharedConfig
@@ -53,7 +53,7 @@ class Pixel(Backbone):
         channels_last(network)
         use_winograd(network)
         codec = Grey() if unet.config.in_channels == 1 else Codec()
-        head = Head() if spec.twin else None
+        head = RelativeHead() if spec.twin else None
         super().__init__(codec, Variables(causal), network, head, network.schedule, spec.size or base.layout.size)
 
     @staticmethod
