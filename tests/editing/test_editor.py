@@ -29,7 +29,8 @@ def test_each_method_leaves_the_empty_edit_of_a_batch_alone(editor, shieldless, 
     prompts = [same, same], [same, Prompt(shieldless.state | {"opponent_has_shield": "1"})]
 
     def faulty(query, sound=methods.METHODS[method]):
-        return methods.Answer(sound(query).latent + 0.5, lambda: torch.ones(2, 64, 64, dtype=torch.bool))
+        edited, _ = sound(query)
+        return edited + 64, lambda: np.ones((2, 64, 64), bool)
 
     for _ in "sound", "faulty":
         drawn = editor.draw(pictures, *prompts, editor.settings(method, 4))

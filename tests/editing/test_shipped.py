@@ -123,7 +123,7 @@ def test_it_was_trained_from_the_committed_config_on_todays_game(editor, method,
     from mvalign.training.config import Config
 
     config, model = load_config(preset), editor.model.for_method(method)
-    assert Config.stored(model.record.config) == config
+    assert Config.model_validate(model.record.config) == config
     assert model.record.fingerprint == training_data(config).train.fingerprint
     assert model.causal.to_json() == BATTLE.to_json()
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 12_000_000

@@ -45,7 +45,7 @@ def edited(model, method=None, *, allow_unfamiliar=False, **options):
 
 
 def test_it_learns_the_variables_and_edits_by_every_method_at_any_size(words, tmp_path):
-    run(words("--steps", 80))
+    run(words("--steps", 250))
     editor, (factual, truth) = Editor.load(tmp_path / "out"), duel.contrast(1000).worlds
     assert (editor.describe()["backbone"], editor.methods[0]) == ("pixel", "twin")
     options = {"methods": ["all"], "sample": 2, "judge_steps": 0, "clip": "off", "dino": "off"}
