@@ -30,6 +30,8 @@ from mvalign.files import read_json, write_text
 
 FINETUNE = Path(__file__).parents[1] / "train" / "finetune.py"
 DENOISER_ALONE = {**dict.fromkeys(L1 | L2 | CROSS_WORLD, 0), "loss.denoising": 1, "draw.twin": 0, "reader.steps": 0}
+DEEP = {"draw.log_noise": [0, 1], "edit.most_noise": 2, "edit.ddim_steps": 4}
+"""Without cross-world denoising the condition has a say only at high noise, so every arm trains and inverts there."""
 WINDOW = {"loss.structure_noisiest": 0.9, "loss.structure_gamma": 0}
 """L2 covers the timesteps that this backbone trains on, evenly."""
 ARMS = {
@@ -103,7 +105,7 @@ def run(model: Path, words: list[object], unseen: Path) -> Figures:
 
 def ablation(base: str, words: list[object], out: Path, unseen: Path) -> None:
     def arm(name: str, start: object, prefix: str = "") -> float:
-        keys = [f"{key}={value}" for key, value in (DENOISER_ALONE | ARMS[name]).items()]
+        keys = [f"{key}={value}" for key, value in (DENOISER_ALONE | DEEP | ARMS[name]).items()]
         rows = run(out / (prefix + name.replace(" ", "-")), ["--base", start, *keys, *words], unseen)
         return rows[DDIM]["psnr"]
 

@@ -23,7 +23,7 @@ class Adapter(nn.Module):
         self.split = [channels, channels, 1, 1, 1]
         outputs = sum(self.split)
         self.context = nn.Linear(state, CONTEXT)
-        self.gather = nn.Conv2d(channels, WIDTH, 3, padding=1)
+        self.gather = nn.Conv2d(channels + 2, WIDTH, 3, padding=1)
         self.descend = nn.Conv2d(WIDTH, WIDTH, 2, 2)
         self.middle = blocks(2, WIDTH, CONTEXT + state)
         self.overview = nn.Linear(WIDTH, CONTEXT)
@@ -44,7 +44,9 @@ class Adapter(nn.Module):
 
     def forward(self, picture: Tensor, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The picture in the given state, and the logits of the mask. `features` are a pretrained network's."""
-        x, context = self._cells(2 * self.gather(picture.clamp(-1, 1)) + 0.3 * self.head["features"](features), state)
+        places = torch.stack(torch.broadcast_tensors(*_places(picture))) / EXTENT - 0.5
+        seen = torch.cat([picture.clamp(-1, 1), places.expand(len(picture), -1, -1, -1)], 1)
+        x, context = self._cells(2 * self.gather(seen) + 0.3 * self.head["features"](features), state)
         x = x[..., : picture.shape[-2], : picture.shape[-1]]
         # The state also chooses a last layer, which learns a colour or a threshold in a few steps.
         bias, weight = self.head["by_state"](context).unflatten(1, (-1, WIDTH + 1)).tensor_split([1], 2)

@@ -219,8 +219,8 @@ class Examples:
 
 
 def _blended(pictures: Pixels, random: np.random.Generator) -> Pixels:
-    """Each world, often some of the way to the other, as a picture is in the middle of an edit."""
-    own = Crossing.random(1, 0, random).blend.numpy().reshape(2, 1, 1, 1)
+    """Each world as it is at some point of its edit into the other: before it, in the middle, or after it."""
+    own = random.uniform(-0.6, 2, (2, 1, 1, 1)).clip(0, 1)
     return np.rint(own * pictures + (1 - own) * pictures[::-1]).astype(np.uint8)
 
 

@@ -28,15 +28,15 @@ DEFAULTS: dict[str, Any] = {
     "loss": {"root": True, "denoising": 2.0, "structure": 0, "cross_world": 2.0, "subspace_layers": ["mid_block"]},
     "draw": {
         "twin": 0.975,
-        "twin_untold": 0.4,
+        "twin_untold": 0.5,
         "causes_only": 0,
         "twin_one_step": 1,
         "unconditional": 0.03,
-        "log_noise": [-0.3, 0.9],
+        "log_noise": [-0.9, 1.0],
     },
     "optimizer": {"lr": 1e-4, "matrix_lr": 0.015, "warmup": 50, "weight_decay": 0},
     "reader": {"time_share": 0.1},
-    "edit": {"order": 2, "ddim_steps": 4, "offset_steps": 4, "least_noise": 0.1, "most_noise": 1.5},
+    "edit": {"order": 2, "ddim_steps": 3, "offset_steps": 3, "least_noise": 0.05, "most_noise": 0.5},
     "log": {"every": 100, "review_every": 5000, "checkpoint_every": 500, "keep": 1},
 }
 LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-3}}
