@@ -9,11 +9,11 @@ document.addEventListener("mousedown", (event) => {
   }
 });
 
-// Tab leaves one. Gradio would open it again after it has lost the focus, and then nothing closes it.
+// Tab or Shift+Tab leaves one. Gradio would open it again after it has lost the focus, and then nothing closes it.
 document.addEventListener(
   "keydown",
   (event) => {
-    if (event.key === "Tab" && event.target.role === "combobox") {
+    if (["Tab", "Shift"].includes(event.key) && event.target.role === "combobox") {
       event.stopPropagation();
       document.querySelectorAll("[role=listbox]").forEach((list) => (list.tabIndex = -1));
     }

@@ -294,7 +294,11 @@ def test_serve_leaves_no_picture_behind(stop, frame, tmp_path):
     temporary.mkdir()
     command = [sys.executable, "-m", "mvalign", "serve"]
     environment = os.environ | {"TMPDIR": str(temporary)}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+    options = {"env": environment, "stdout": subprocess.PIPE, "text": True}
+    # A shell starts background jobs with Ctrl-C ignored, which the server would inherit.
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    ) as server:
         try:
             address = re.search(r"http://\S+", server.stdout.readline())[0]
             client = Client(address, verbose=False, download_files=False)
