@@ -54,7 +54,7 @@ def pocket(out, *words):
 
 def stable(out, *words):
     """Likewise for the miniature of Stable Diffusion, with no reader."""
-    settings = *QUIET, "reader.steps=0", "optimizer.lr=1e-3"
+    settings = *QUIET, "reader.steps=0", "lr=1e-3"
     return train_words({"--base": miniature_checkpoint(), "--data": contrasts(), "--out": out}, [*settings, *words])
 
 
