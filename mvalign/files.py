@@ -10,6 +10,8 @@ from typing import Any
 
 from mvalign.errors import InputError
 
+WEIGHTS = "diffusion_pytorch_model.safetensors"
+"""Those of a network, beside its `config.json`."""
 PARTIAL = ".partial-"
 MAX_JSON_BYTES = 64 * 2**20
 

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from mvalign import stored
 from mvalign.errors import InputError
-from mvalign.files import atomic, read_json, write_text
-from mvalign.pretrained.hub import WEIGHTS
+from mvalign.files import WEIGHTS, atomic, read_json, write_text
 
 Spec = TypeVar("Spec", bound=BaseModel)
 

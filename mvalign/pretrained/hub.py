@@ -5,8 +5,8 @@ from pathlib import Path
 from time import sleep
 
 from mvalign.errors import InputError
+from mvalign.files import WEIGHTS
 
-WEIGHTS = "diffusion_pytorch_model.safetensors"
 RECORD = "mvalign.json"
 """It marks a model folder of ours."""
 SHIPPED = Path(__file__).parents[1] / "models" / "battle"

@@ -14,8 +14,9 @@ from mvalign.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
 from mvalign.contrasts.pictures.scaling import fit, is_flat
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
+from mvalign.files import WEIGHTS
 from mvalign.networks.pocket.config import Architecture, PocketConfig, PocketSpec
-from mvalign.pretrained.hub import SHIPPED, WEIGHTS
+from mvalign.pretrained.hub import SHIPPED
 
 if TYPE_CHECKING:
     import torch
