@@ -238,3 +238,19 @@ def test_every_term_takes_latents_with_an_axis_of_time():
     frames = randn(2, 2, 3, 6, 6), randn(2, 1, 3, 6, 6) + 1, (randn(2, 1, 6, 6) > 0).double()
     clips = [torch.stack([tensor] * 4, -3) for tensor in frames]
     torch.testing.assert_close(terms(*clips), terms(*frames))
+
+
+@pytest.mark.parametrize("contrast", [0.3, 3])
+def test_the_relative_error_is_1_for_copying_and_0_for_the_truth_however_faint_the_edit(contrast):
+    changed = (randn(3, 1, 6, 6) > 0).double()
+    clean = randn(3, 1, 3, 6, 6) + contrast * torch.stack([0 * changed, changed], 1)
+    assert twin.relative_error(clean.flip(1), clean, changed).numpy() == pytest.approx(1, abs=0.02)
+    assert twin.relative_error(clean, clean, changed).max() < 0.011
+
+
+def test_an_untold_twin_sees_no_state_and_a_picture_between_the_worlds():
+    _, batch = task(PLAIN | {"twin": 1, "twin_untold": 1})
+    shown, (low, high) = batch.reference.latent.view_as(batch.clean), batch.clean.aminmax(dim=1, keepdim=True)
+    assert (batch.reference.condition < 0).all() and (batch.condition >= 0).all()
+    assert ((low <= shown) & (shown <= high)).all()
+    assert not shown.equal(batch.clean.flip(1))

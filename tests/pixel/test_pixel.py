@@ -155,7 +155,9 @@ def test_keys_and_commands_that_do_not_apply_are_explained(base, words, cli):
         Editor.load(base)
 
 
-def test_a_hub_id_trains_and_its_result_opens_from_the_hub(hub, words, tmp_path):
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_hub_id_trains_and_its_result_opens_from_the_hub(mirror, hub, words, tmp_path):
+    hub.mirror = mirror
     hub.folders["someone/ddpm"] = write_ddpm(tmp_path / "base", flat=True)
     run(words("--steps", 1, "--base", "someone/ddpm"))
     hub.folders["someone/tuned"] = tmp_path / "out"

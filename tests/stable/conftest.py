@@ -15,11 +15,11 @@ def hub(tmp_path, monkeypatch):
 
     `hiccups` gives the first HEAD or GET a status of its own, or with None no answer before the client's timeout.
 
-    The client tries again without a pause.
+    A `mirror` does not say why a file is missing. The client tries again without a pause.
     """
     from huggingface_hub import constants
 
-    state = SimpleNamespace(folders={}, sent=[], failure=None, hiccups={})
+    state = SimpleNamespace(folders={}, sent=[], failure=None, hiccups={}, mirror=False)
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -32,7 +32,11 @@ def hub(tmp_path, monkeypatch):
             body = b"" if error or state.failure else (folder / name).read_bytes()
             self.send_response(state.failure or (404 if error else 200))
             headers = {"X-Repo-Commit": "c" * 40, "ETag": hashlib.sha1(body).hexdigest(), "Content-Length": len(body)}
-            for key, value in (headers | ({"X-Error-Code": error} if error and not state.failure else {})).items():
+            if error and state.mirror:
+                del headers["X-Repo-Commit"]
+            for key, value in (
+                headers | ({"X-Error-Code": error} if error and not (state.failure or state.mirror) else {})
+            ).items():
                 self.send_header(key, str(value))
             self.end_headers()
             if self.command == "GET" and body:
