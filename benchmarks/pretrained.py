@@ -85,7 +85,7 @@ def unmasked_ddim(editor: Editor, source: ContrastFolder) -> Figures:
         for row in DDIM, f"`ddim` of `{truth.intervened[0]}`":
             scores[row].append(score(factual.picture, edit, truth.picture))
         scores["copy the input"].append(score(factual.picture, factual.picture, truth.picture))
-    return {row: summary(found) for row, found in scores.items()}
+    return {row: summary(scores[row]) for row in sorted(scores)}
 
 
 def run(model: Path, words: list[object], unseen: Path) -> Figures:
