@@ -225,6 +225,8 @@ class EditConfig(Section):
     offset_steps: int = Field(default=8, ge=1, le=1000)
     replay_steps: int = Field(default=12, ge=1, le=1000)
     ddim_steps: int = Field(default=50, ge=1, le=1000)
+    sample_steps: int | None = Field(default=None, ge=1, le=1000)
+    """Of a picture from noise. By default as many as ddim takes."""
     guidance: NonNegativeFloat = 1.0
     corrections: int = Field(default=0, ge=0, le=8)
     """How often an edit is drawn again, asking for numbers that make up for what the reader finds in it."""

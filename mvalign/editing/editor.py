@@ -240,6 +240,8 @@ class Editor:
         self, prompts: Sequence[Prompt], seed: int = 0, steps: int | None = None, guidance: float | None = None
     ) -> Pixels:
         """Parallel worlds with no input picture: each prompt, drawn from the same noise."""
+        if steps is None:
+            steps = self.model.edit.sample_steps
         settings = self.settings("ddim", steps, guidance=guidance, seed=seed)
         backbone = self.model.for_method("ddim").backbone
         generator = torch.Generator().manual_seed(seed)

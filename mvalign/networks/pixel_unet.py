@@ -47,6 +47,8 @@ class PixelUNet(nn.Module):
 
         value, features = self._unet(seen, seen_t, state, wanted)
         picture = reference.latent.where(shown, schedule.split(value, seen, seen_t)[0])
+        if not self.training:  # Much noise magnifies the UNet's errors, far past any colour.
+            picture = picture.clamp(-1, 1).where(leading(seen_t > self.twin_timestep, picture), picture)
         moved, mask = self.added["adapter"](picture, features, state)
         clean = moved.where(shown, torch.lerp(picture, moved, mask.sigmoid()))
         return Output(schedule.output_for(clean, noisy, t), mask)

@@ -52,7 +52,9 @@ def test_it_learns_the_variables_and_edits_by_every_method_at_any_size(words, tm
     scores = evaluate(editor, duel.Duels(range(1000, 1008)), **options).metrics["scores"]
     assert {"twin", "ddim", "offset", "replay"} <= scores.keys()
     assert scores["twin"]["landed"] == 1
-    assert editor.sample([Prompt(truth.state)]).shape[1:3] == editor.size[::-1]
+    drawn = editor.sample([Prompt(truth.state)])
+    assert drawn.shape[1:3] == editor.size[::-1]
+    assert np.array_equal(drawn, editor.sample([Prompt(truth.state)], steps=20))
 
     large = factual.picture.repeat(3, 0).repeat(3, 1)
     edit = editor.edit(large, truth.state, factual.state)

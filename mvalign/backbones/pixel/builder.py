@@ -36,7 +36,14 @@ DEFAULTS: dict[str, Any] = {
     },
     "optimizer": {"lr": 1e-4, "matrix_lr": 0.015, "warmup": 50, "weight_decay": 0},
     "reader": {"time_share": 0.1},
-    "edit": {"order": 2, "ddim_steps": 3, "offset_steps": 3, "least_noise": 0.05, "most_noise": 0.5},
+    "edit": {
+        "order": 2,
+        "ddim_steps": 3,
+        "offset_steps": 3,
+        "sample_steps": 20,
+        "least_noise": 0.05,
+        "most_noise": 0.5,
+    },
     "log": {"every": 100, "review_every": 5000, "checkpoint_every": 500, "keep": 1},
 }
 LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-3}}
