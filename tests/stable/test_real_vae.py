@@ -38,9 +38,11 @@ def test_masks_keep_the_pixels_that_the_round_trip_spoils(codec, pictures):
     edits = oracle_edits(codec, pictures)
     raw = edits.pop("round trip").pictures[0]
     assert psnr(raw, truth) > psnr(factual, truth) and score(factual, raw, truth).kept < 0.05
-    for method, ((edit,), (mask,)) in edits.items():
+    for (edit,), (mask,) in edits.values():
         found = score(factual, edit, truth)
         assert found.landed and found.psnr > psnr(raw, truth)
         assert np.array_equal(edit[~mask], factual[~mask])
-        # In so small a picture the decoder spreads a change widely, and replay's mask follows that.
-        assert found.kept > {"twin": 0.9, "replay": 0.4}[method]
+    # The twin's mask is the three by three cells that the disc touches. In so small a picture the decoder spreads a
+    # change widely, and replay's mask follows that.
+    assert edits["twin"].masks[0, :24, :24].sum() == edits["twin"].masks.sum() > 0.99 * 24 * 24
+    assert score(factual, edits["replay"].pictures[0], truth).kept > 0.4
