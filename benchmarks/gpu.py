@@ -124,7 +124,10 @@ def ours(config: Config, seconds: float, found: dict[str, Any]) -> None:
 def plain(config: Config, seconds: float, found: dict[str, Any]) -> None:
     """With the pictures of one of our passes, and checkpointing where we would use it."""
     device, base, options = training_device(config.device), Base.find(str(config.base)), dict(config)["stable"]
-    precision, size = precision_on(device, config.precision), base.layout.size_for((1, 1), config.data.resolution)
+    precision, size = (
+        precision_on(device, config.precision),
+        base.layout.size_for((1, 1), config.data.resolution, base.layout.factor),
+    )
     checkpointing = Cost.of(config, options, base, size, precision != "fp32").checkpoints(free_memory(device))
     pipeline = StableDiffusionPipeline.from_pretrained(base.folder, dtype=torch.float32).to(device)
     if checkpointing:

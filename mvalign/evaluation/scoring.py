@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
 from mvalign.causal import State, counterfactuals
 from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.editor import Editor
@@ -85,7 +84,7 @@ class Scoring:
         row |= self._against_truth(case, edit)
         if row.get("changed") and case.truth is not None:
             row["ssim"] = similarity.ssim(edit, case.truth)
-            changed = np.abs(case.picture.astype(np.int16) - case.truth).max(-1) > self.tolerance
+            changed = changed_pixels((case.picture, case.truth), self.tolerance)
             row["detail"] = similarity.detail(edit, case.truth, changed)
         return row
 

@@ -79,6 +79,12 @@ class Layout:
         """The keys of its scheduler that set the noise schedule."""
         return {key: self.scheduler[key] for key in NOISE_KEYS if key in self.scheduler}
 
+    def size_for(self, pictures: tuple[int, int], resolution: int | None, multiple: int) -> tuple[int, int]:
+        """The pictures' shape in sides of this `multiple`, the longer being `resolution` or the checkpoint's own."""
+        scale = (resolution or max(self.size)) / max(pictures) / multiple
+        width, height = (max(1, round(side * scale)) * multiple for side in pictures)
+        return width, height
+
     def in_pixels(self, sample_size: int | list[int]) -> tuple[int, int]:
         height, width = sample_size if isinstance(sample_size, list) else (sample_size, sample_size)
         return width * self.factor, height * self.factor

@@ -79,12 +79,6 @@ class StableLayout(Layout):
             cells = max(cells, 64)
         return self.in_pixels(cells)
 
-    def size_for(self, pictures: tuple[int, int], resolution: int | None) -> tuple[int, int]:
-        """The pictures' shape in whole cells, with a longer side of `resolution` or the checkpoint's own."""
-        scale = (resolution or max(self.size)) / max(pictures) / self.factor
-        width, height = (max(1, round(side * scale)) * self.factor for side in pictures)
-        return width, height
-
     def _check(self, name: str) -> None:
         unet, prediction = self.unet, self.scheduler.get("prediction_type", "epsilon")
         if not all(isinstance(part.get("block_out_channels"), list) for part in (unet, self.vae)):

@@ -17,7 +17,7 @@ from mvalign.config import ReaderArchitecture, Section
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import fit
 from mvalign.errors import InputError
-from mvalign.networks.layers import AttentionPool, Positions, blocks, normalise, pad_to, sharpened
+from mvalign.networks.layers import AttentionPool, Positions, blocks, in_fp32, normalise, pad_to, sharpened
 from mvalign.networks.pixels import to_tensor
 from mvalign.networks.weights import save_network, stored_network
 from mvalign.reading.interpretation import Estimates, ReaderOutput, Reading, interpret
@@ -71,7 +71,7 @@ class Reader(nn.Module):
         if not self.causal.numbers:
             return self.head(seen + self.ponder(seen)).float()
         pondered = seen + self.ponder(seen)
-        with torch.autocast(seen.device.type, enabled=False):  # bf16 keeps only three digits of a number.
+        with in_fp32(seen):
             return self.head(pondered.float())
 
     @torch.inference_mode()

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from mvalign.contrasts.contrast import ContrastSource, Pixels, World
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.reading.familiarity import Calibration
 from mvalign.reading.interpretation import COVERED
@@ -70,7 +71,7 @@ def unshown(data: TrainingData, most: int) -> list[str]:
             names = [name for name, value in first.state.items() if other.state[name] != value]
             if len(names) != 1:
                 continue
-            if np.abs(first.picture.astype(np.int16) - other.picture).max() > data.tolerance:
+            if changed_pixels((first.picture, other.picture), data.tolerance).any():
                 shown.add(names[0])
             else:
                 hidden[names[0]] += 1

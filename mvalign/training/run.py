@@ -84,6 +84,7 @@ class _Trainer:
     out: Path
     accelerator: Accelerator
     started: float
+    familiarity: Familiarity | None = None
 
     @property
     def reads(self) -> bool:
@@ -188,6 +189,8 @@ class _Trainer:
 
     def _record(self, editors: dict[str, Backbone]) -> Record:
         """With the steps that the run took, so that its config repeats it on any device."""
+        if not self.familiarity:
+            self.familiarity = Familiarity.of(self.data.survey(next(iter(editors.values())).size))
         steps = self.run.steps
         config = self.config.model_dump(mode="json")
         config.update(steps=steps.get("denoiser", steps.get("retoucher")), epochs=None, minutes=None, device="auto")
@@ -199,6 +202,6 @@ class _Trainer:
             config,
             self.run.fingerprint,
             values={name: list(seen) for name, seen in self.data.known_values().items()},
-            familiarity=Familiarity.of(self.data.survey(next(iter(editors.values())).size)),
+            familiarity=self.familiarity,
             ranges=self.data.ranges,
         )

@@ -125,8 +125,5 @@ class Pixel(Backbone):
 
 def _training_size(layout: Layout, data: TrainingData, resolution: int | None) -> Size:
     """The pictures' proportions, with the checkpoint's longer side, in sides that the UNet can halve."""
-    pictures = data.native_size or data.train.size
     multiple = 2 ** (len(layout.unet["block_out_channels"]) - 1)
-    scale = (resolution or max(layout.size)) / max(pictures) / multiple
-    width, height = (max(1, round(side * scale)) * multiple for side in pictures)
-    return width, height
+    return layout.size_for(data.native_size or data.train.size, resolution, multiple)

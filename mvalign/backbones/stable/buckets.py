@@ -16,10 +16,10 @@ STEPS = 16
 
 def training_size(layout: StableLayout, data: TrainingData, resolution: int | None) -> Size:
     """The model's own. It has the pictures' proportions, or is square where they have several."""
-    size = layout.size_for(data.native_size or data.train.size, resolution)
+    size = layout.size_for(data.native_size or data.train.size, resolution, layout.factor)
     if len(data.sizes) == 1 or all(bucket(own, size, layout.factor) == size for own in data.sizes):
         return size
-    return layout.size_for((1, 1), resolution)
+    return layout.size_for((1, 1), resolution, layout.factor)
 
 
 def bucket(picture: Size, model: Size, factor: int) -> Size:
