@@ -1,6 +1,6 @@
 PYTHON ?= python3
 PIP = .venv/bin/python -m pip install --constraint constraints.txt
-EXTRAS = stable,web,clips,atari,agents,mujoco,peers,dev
+EXTRAS = stable,web,clips,atari,agents,mujoco,crafter,peers,dev
 
 .PHONY: demo test lint
 
