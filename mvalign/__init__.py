@@ -7,6 +7,7 @@ from mvalign.errors import InputError
 
 if TYPE_CHECKING:
     from mvalign.contrasts.prompt import Prompt
+    from mvalign.contrasts.restoring import restore
     from mvalign.contrasts.training_data import TrainingData
     from mvalign.editing.editor import Edit, Editor
     from mvalign.editing.methods import Settings
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from mvalign.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings", "TrainingData", "load_config", "train"]
+__all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings", "TrainingData", "load_config", "restore", "train"]
 
 _MODULES = {
     "Edit": "editing.editor",
@@ -23,6 +24,7 @@ _MODULES = {
     "Settings": "editing.methods",
     "TrainingData": "contrasts.training_data",
     "load_config": "training.config_file",
+    "restore": "contrasts.restoring",
     "train": "training.run",
 }
 

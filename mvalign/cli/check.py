@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from mvalign.errors import InputError, counted
 
 if TYPE_CHECKING:
     from mvalign.contrasts.checking.check import Report
+    from mvalign.contrasts.checking.grading import Grade
 
 logger = logging.getLogger(__name__)
 
@@ -27,14 +29,15 @@ def command(
     sheet: Annotated[
         Path | None, typer.Option(help="Where to write the contact sheet.", show_default="the cache")
     ] = None,
-    every: Annotated[bool, typer.Option("--all", help=f"List every problem, not {_SHOWN} of each kind.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="List every problem, and grade every pair.")] = False,
     as_json: AS_JSON = False,
     numbers: NUMBERS = None,
     categories: CATEGORIES = None,
     force: FORCE = False,
 ) -> None:
-    """Find every problem in a contrast folder, count its values, and draw a contact sheet."""
+    """Find every problem in a contrast folder, count its values, grade its pairs, and draw a contact sheet."""
     from mvalign.contrasts.checking.check import check
+    from mvalign.contrasts.checking.grading import GRADED, grade_pairs
     from mvalign.contrasts.pictures import check_picture_path
     from mvalign.contrasts.simulation import Simulator, names_a_function
     from mvalign.contrasts.tables.bins import parse_bins
@@ -49,11 +52,14 @@ def command(
         terminal.err.print(f"{simulator.name} repeats for a seed, and its worlds are parallel. This is its survey:")
         folder = simulator.survey()
     report = check(folder, parse_bins(bins), numbers=numbers or (), categories=categories or ())
-    sheet = _write_sheet(report, sheet, force)
+    grades = grade_pairs(report, None if every else GRADED)
+    sheet = _write_sheet(report, grades, sheet, force)
     if as_json:
-        print(json.dumps(report.to_json() | {"sheet": sheet and str(sheet)}))
+        pairs = [grade._asdict() | {"row": report.lines[grade.row], "drift": vars(grade.drift)} for grade in grades]
+        print(json.dumps(report.to_json() | {"pairs": pairs, "sheet": sheet and str(sheet)}))
     else:
         _describe(report)
+        _describe_pairs(grades)
         _list_problems(report, len(report.problems) if every else _SHOWN)
         _suggest(report)
         if sheet:
@@ -61,11 +67,11 @@ def command(
     _conclude(report, quiet=as_json)
 
 
-def _write_sheet(report: "Report", asked: Path | None, force: bool) -> Path | None:
+def _write_sheet(report: "Report", grades: list["Grade"], asked: Path | None, force: bool) -> Path | None:
     from mvalign.contrasts.checking.contact_sheet import contact_sheet
     from mvalign.contrasts.pictures import save_picture
 
-    image = contact_sheet(report)
+    image = contact_sheet(report, grades)
     if image is None:
         return None
     if asked:
@@ -106,6 +112,15 @@ def _describe(report: "Report") -> None:
         rest = f"  and {len(shown) - 12} more" if len(shown) > 12 else ""
         terminal.out.print(f"  {name:{width}}  {'  '.join(shown[:12])}{rest}")
     terminal.out.print("" if report.columns else "  No variables.\n")
+
+
+def _describe_pairs(grades: list["Grade"]) -> None:
+    if not grades:
+        return
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in Counter(one.verdict for one in grades).items())
+    shares = sorted(grade.changed for grade in grades)
+    terminal.out.print(f"Of {counted(len(grades), 'graded pair')}: {verdicts}.")
+    terminal.out.print(f"Pixels changed: {shares[0]:.1%} to {shares[-1]:.1%}, median {shares[len(shares) // 2]:.1%}.\n")
 
 
 def _list_problems(report: "Report", each: int) -> None:

@@ -9,17 +9,32 @@ from mvalign import outputs, terminal
 from mvalign.cli.options import FORCE, check_out_folder
 from mvalign.errors import InputError
 
-FORMATS = "kohya: a LoRA for ComfyUI, A1111 and diffusers. model: a model folder without its checkpoints and logs."
+FORMATS = (
+    "Of a model: kohya, a LoRA for ComfyUI, A1111 and diffusers; or model, a folder without checkpoints and logs. "
+    "Of --data: ai-toolkit, musubi-tuner, simpletuner or instruct-pix2pix."
+)
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model folder, an unfinished run, a run's checkpoint, or a hub id.")],
     out: Annotated[Path, typer.Option(help="A .safetensors file, or a new folder.")],
-    format_: Annotated[str, typer.Option("--format", help=FORMATS)] = "kohya",
+    model: Annotated[
+        str | None, typer.Argument(help="A model folder, an unfinished run, a run's checkpoint, or a hub id.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="A contrast folder, in place of a model.")] = None,
+    format_: Annotated[str | None, typer.Option("--format", help=FORMATS, show_default="kohya")] = None,
     sampler: Annotated[str | None, typer.Option(help="A second model, to serve every method but twin.")] = None,
     force: FORCE = False,
 ) -> None:
-    """Write a LoRA as the file that other tools load, or a model as a folder to publish."""
+    """Write a LoRA as the file that other tools load, a model as a folder to publish, or pairs for another trainer."""
+    if data and not (model or sampler):
+        from mvalign.contrasts.exporting import export_data
+
+        check_out_folder(out)
+        terminal.out.print(f"Wrote {out}. The trainer's data config is {export_data(data, out, format_ or '')}.")
+        return
+    if data or not model:
+        raise InputError("Name either a model or, with --data and no --sampler, a contrast folder.")
+    format_ = format_ or "kohya"
     if out.resolve().is_relative_to(Path(model).resolve()) and out.exists() and not outputs.are_ours([out]):
         raise InputError(f"{out} is part of the model, and inputs are never overwritten. Choose another --out.")
     check_out_folder(out.parent)

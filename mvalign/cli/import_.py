@@ -9,7 +9,7 @@ import typer
 
 from mvalign import terminal
 from mvalign.cli.options import check_out_folder
-from mvalign.errors import InputError
+from mvalign.errors import InputError, counted
 
 
 def command(
@@ -26,25 +26,28 @@ def command(
     after: Annotated[str | None, typer.Option(help="The folder, or the column, of the edited pictures.")] = None,
     caption: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of their captions.")] = None,
     instruction: Annotated[str | None, typer.Option(help='One caption for all, such as "add a hat".')] = None,
+    as_is: Annotated[bool, typer.Option("--as-is", help="Undo no drift: a shift or a tint is meant.")] = False,
 ) -> None:
-    """Convert before-and-after pairs, or captioned pictures, into a contrast folder."""
-    from mvalign.contrasts.importing import import_folder
+    """Convert before-and-after pairs, or captioned pictures, into a contrast folder. Pairs that drift are made exact."""
+    from mvalign.contrasts.importing.conversion import import_folder
     from mvalign.contrasts.importing.sources import Columns
 
     check_out_folder(out)
-    columns = Columns(before, after, caption)
-    done = import_folder(source, out, size=_size(size), limit=limit, columns=columns, instruction=instruction)
+    columns = Columns(before, after, caption, instruction)
+    done = import_folder(source, out, columns, size=_size(size), limit=limit, as_is=as_is)
     smallest, *larger = ("{} x {}".format(*found) for found in sorted(done.sizes, key=math.prod))
     sizes = f"{len(done.sizes):,} sizes, from {smallest} to {larger[-1]}" if larger else smallest
-    terminal.out.print(f"Wrote {done.contrasts:,} contrasts, {done.pictures:,} pictures of {sizes}, to {out}.")
-    if done.matched:
-        terminal.out.print(f"Pairs that were brought to one size: {len(done.matched):,}. `mvalign check` shows some.")
+    terminal.out.print(f"Wrote {counted(done.sizes.total(), 'contrast')} of {sizes}, to {out}.")
+    if done.restored:
+        terminal.out.print(f"Made exact: {counted(len(done.restored), 'pair')}. For one, {done.restored[0]}.")
+    if done.whole:
+        terminal.out.print(f"Edited all over: {counted(len(done.whole), 'pair')}, such as {done.whole[0]}.")
     if done.cropped:
         terminal.out.print(f"Scaled and cropped: {done.cropped:,} pictures. --size chooses another size.")
     if done.skipped:
         terminal.out.print(f"Skipped, for a broken or missing picture, caption or contrast: {len(done.skipped):,}.")
-    train = ["mvalign", "train", "--base", "prompthero/openjourney-v4", "--data", str(out)]
-    terminal.out.print(f"Next: {terminal.command_line(train)}")
+    base = [] if done.has_variables else ["--base", "prompthero/openjourney-v4"]
+    terminal.out.print(f"Next: {terminal.command_line(['mvalign', 'train', *base, '--data', str(out)])}")
 
 
 def _size(text: str | None) -> tuple[int, int] | None:

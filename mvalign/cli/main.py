@@ -14,7 +14,7 @@ import mvalign
 from mvalign import terminal
 
 PANELS = {
-    "Edit": ("demo", "edit", "describe", "sample", "serve"),
+    "Edit": ("demo", "edit", "restore", "describe", "sample", "serve"),
     "Train and score": ("check", "import", "train", "eval", "export"),
     "The game": ("generate", "graphs", "play"),
     "Diagnose": ("blame", "audit"),

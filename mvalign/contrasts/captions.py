@@ -4,9 +4,10 @@ from mvalign import legacy_wording
 from mvalign.causal import CausalModel, State
 from mvalign.causal.node import spelt
 from mvalign.causal.wording import STYLES, fill
+from mvalign.contrasts.contrast import World
 from mvalign.errors import unknown
 
-__all__ = ["STYLES", "caption"]
+__all__ = ["STYLES", "caption", "instruction"]
 
 _NEGATED = {"has": "has no", "is": "is not", "does": "does not"}
 
@@ -34,6 +35,14 @@ def caption(state: State, style: str = "terse", causal: CausalModel | None = Non
             return fill(wording[style], state)
         return ", ".join(filter(None, [fill(wording[style], state), _from_names(numbers, "terse", {})]))
     return _from_names(state, style, values)
+
+
+def instruction(world: World, causal: CausalModel) -> str:
+    """What to tell an editor so that it makes this world: the values that were set, or else the caption."""
+    was_set = {name: value for name, value in world.state.items() if name in world.intervened}
+    if not was_set and world.caption:
+        return world.caption
+    return f"make it so: {_from_names(was_set or world.state, 'terse', causal.values)}"
 
 
 def _from_names(state: State, style: str, values: dict[str, tuple[str, ...]]) -> str:

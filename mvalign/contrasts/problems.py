@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from mvalign.errors import InputError
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -25,6 +27,12 @@ class Problems(list[Problem]):
 
     def warn(self, kind: str, message: object, row: int | None = None) -> None:
         self.append(Problem("warning", kind, str(message), row))
+
+    def refuse(self, table: object, *kinds: str) -> None:
+        """Raise the first error, of these kinds or of any."""
+        for problem in self.errors:
+            if problem.kind in kinds or not kinds:
+                raise InputError(f"{table}: {problem}")
 
     @property
     def errors(self) -> list[Problem]:

@@ -10,7 +10,7 @@ from mvalign.causal import CausalModel
 from mvalign.config import DataConfig
 from mvalign.contrasts.contrast import UNEDITED, Contrast, ContrastSource, Pixels, distinct_sizes
 from mvalign.contrasts.noise import noise_tolerance
-from mvalign.contrasts.pictures import fit
+from mvalign.contrasts.pictures.scaling import fit, size_within
 from mvalign.contrasts.prompt import Prompt
 from mvalign.errors import InputError
 
@@ -50,12 +50,6 @@ class Fitted:
     def __getitem__(self, index: int) -> Contrast:
         contrast = self.source[index]
         return replace(contrast, worlds=tuple(replace(w, picture=fit(w.picture, self.size)) for w in contrast.worlds))
-
-
-def size_within(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """The size itself, or less if its longer side is over this."""
-    scale = min(1, side / max(size))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def resized(source: ContrastSource, size: tuple[int, int]) -> ContrastSource:

@@ -27,8 +27,6 @@ from mvalign.contrasts.tables.kinds import MOST_CATEGORIES, Kinds
 from mvalign.contrasts.tables.parsing import Table, find_table, read_table
 from mvalign.errors import InputError, unknown
 
-RESERVED = ("file_name", "contrast", "intervened", "split", "caption")
-
 
 @dataclass(eq=False)
 class Report:
@@ -163,12 +161,8 @@ def check(
     return report
 
 
-def _variable_columns(table: Table) -> list[str]:
-    return [name for name in table.columns if name not in RESERVED and not name.startswith("_")]
-
-
 def _read_variables(report: Report, table: Table, stated: CausalModel | None, kinds: Kinds) -> None:
-    names, problems = _variable_columns(table), report.problems
+    names, problems = table.variables, report.problems
     declared = {snake(name): variable for name, variable in stated.variables.items()} if stated else {}
     _check_kinds(kinds, names, declared, problems)
     for name, variable in declared.items():
@@ -220,14 +214,14 @@ def _read_captions(report: Report, table: Table) -> None:
             if not caption:
                 advice = "Fill it in, or rename the column _caption to have it ignored."
                 report.problems.error("empty cell", f"caption is empty. {advice}", line)
-    elif not _variable_columns(table):
+    elif not table.variables:
         report.problems.error("table", "The table says nothing of the pictures. Add variables or a caption column.")
 
 
 def _spellings(report: Report, table: Table, stated: CausalModel | None) -> dict[str, str]:
     """Every name by which a cell or a graph may mean a variable."""
     aliases = {snake(alias): name for alias, name in stated.aliases.items()} if stated else {}
-    return aliases | {snake(name): name for name in [*_variable_columns(table), *report.columns]}
+    return aliases | {snake(name): name for name in [*table.variables, *report.columns]}
 
 
 def _read_contrasts(report: Report, table: Table, stated: CausalModel | None) -> None:

@@ -1,5 +1,6 @@
 """Some contrasts of a folder side by side, each with what was set, so that wrong labels can be seen."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -7,33 +8,38 @@ from PIL import Image, ImageOps
 
 from mvalign.causal.node import spelt
 from mvalign.contrasts.checking.check import Report
+from mvalign.contrasts.checking.grading import Grade
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.montage import PAPER, montage, shortened
 from mvalign.contrasts.pictures import open_picture
 from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.errors import InputError
 
-_CONTRASTS, _MOST_WORLDS, _PICTURES_ACROSS = 24, 4, 8
+_CONTRASTS, _WORST, _MOST_WORLDS, _PICTURES_ACROSS = 24, 8, 4, 8
 _SIDE = 192
 _BROKEN = "#e8b4ac"
 
 
-def contact_sheet(report: Report) -> Image.Image | None:
-    """Contrasts spread evenly over the table. None if no picture can be read."""
+def contact_sheet(report: Report, grades: Sequence[Grade] = ()) -> Image.Image | None:
+    """The worst of the graded pairs, and then contrasts spread evenly over the table. None if no picture can be read."""
     if report.size is None or not report.members:
         return None
     width, height = report.native_size
     scale = _SIDE // max(width, height) or _SIDE / max(width, height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     indices = np.unique(np.linspace(0, len(report.members) - 1, _CONTRASTS).round().astype(int))
-    chosen = [report.members[index][:_MOST_WORLDS] for index in indices]
+    worst = [grade.row for grade in grades if grade.verdict != "aligned"][:_WORST]
+    contrasts = [rows for row in worst for rows in report.members if row in rows]
+    contrasts += [report.members[index] for index in indices]
+    chosen = [rows[:_MOST_WORLDS] for rows in dict.fromkeys(contrasts)][:_CONTRASTS]
+    remarks = {grade.row: str(grade) for grade in grades}
     worlds = max(map(len, chosen))
-    panels = [_panel(report, rows, worlds, size) for rows in chosen]
+    panels = [_panel(report, rows, worlds, size, remarks) for rows in chosen]
     across = _PICTURES_ACROSS // worlds
     return montage([panels[start : start + across] for start in range(0, len(panels), across)], side=1)
 
 
-def _panel(report: Report, rows: tuple[int, ...], worlds: int, size: Size) -> Pixels:
+def _panel(report: Report, rows: tuple[int, ...], worlds: int, size: Size, remarks: dict[int, str]) -> Pixels:
     """One contrast, with places for so many worlds. A narrow picture is padded, to leave room for its words."""
     room = max(size[0], _SIDE * 3 // 4)
     pictures, words = [np.asarray(Image.new("RGB", (room, size[1]), PAPER))] * worlds, []
@@ -41,7 +47,8 @@ def _panel(report: Report, rows: tuple[int, ...], worlds: int, size: Size) -> Pi
         padded = Image.fromarray(pictures[place]).copy()
         padded.paste(_thumbnail(report, row, size))
         pictures[place] = np.asarray(padded)
-        words.append(f"{shortened(_values(report, row, rows), room)}\n{shortened(_origin(report, row), room)}")
+        lines = _values(report, row, rows), _origin(report, row), remarks.get(row, "")
+        words.append("\n".join(shortened(line, room) for line in lines))
     return np.asarray(montage([pictures], below=words, side=1))
 
 

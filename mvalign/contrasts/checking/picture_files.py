@@ -61,15 +61,15 @@ def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems)
     return names
 
 
-def walk(folder: Path, prefix: str = "") -> Iterator[str]:
-    """The plain files below a folder, without hidden ones and links."""
+def walk(folder: Path, prefix: str = "", *, links: bool = False) -> Iterator[str]:
+    """The plain files below a folder, without hidden ones. With `links`, also symbolic links to files or to nothing."""
     with suppress(PermissionError), os.scandir(folder / prefix) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if entry.name.startswith(".") or entry.name == "__MACOSX":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                yield from walk(folder, f"{prefix}{entry.name}/")
-            elif entry.is_file(follow_symlinks=False):
+                yield from walk(folder, f"{prefix}{entry.name}/", links=links)
+            elif entry.is_file(follow_symlinks=links) or (links and not Path(entry).exists()):
                 yield prefix + entry.name
 
 
@@ -95,7 +95,8 @@ def _absence(folder: Path, cell: str, name: str, similar: dict[str, str]) -> tup
     if not cell:
         return "empty cell", "file_name is empty. Name the picture, or remove the row."
     if _leaves(folder, name):
-        return "outside", f"{quoted(cell)} leaves the folder. Copy the picture into it, and give the path from there."
+        how = "leaves the folder" + " by a symbolic link" * os.path.islink(folder / name)  # noqa: PTH114
+        return "outside", f"{quoted(cell)} {how}. Copy the picture into it, and give the path from there."
     meant = similar.get(name.lower()) or similar.get(_stem(name))
     if meant:
         return "missing file", f"{quoted(cell)} is missing. Did you mean {quoted(meant)}?"

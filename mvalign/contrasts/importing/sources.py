@@ -1,7 +1,8 @@
 """Other layouts of captioned pictures, each read as a stream of examples."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,21 +13,32 @@ from mvalign.causal.spelling import snake
 from mvalign.contrasts.checking.picture_files import locate, walk
 from mvalign.contrasts.contrast import UNEDITED
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES
-from mvalign.contrasts.problems import Problems, quoted
+from mvalign.contrasts.problems import Problems
 from mvalign.contrasts.tables import grouping
-from mvalign.contrasts.tables.parsing import TABLES, find_table, read_table
+from mvalign.contrasts.tables.parsing import TABLES, Table, find_table, read_table, read_text
 from mvalign.errors import InputError, unknown
 
-_BEFORE = ("original_image", "input_image", "source_image", "source_img", "before_image", "before", "source")
-_AFTER = ("edited_image", "output_image", "target_image", "target_img", "after_image", "after", "target")
+_BEFORE = (
+    "original_image",
+    "input_image",
+    "source_image",
+    "source_img",
+    "before_image",
+    "original",
+    "before",
+    "source",
+)
+_AFTER = ("edited_image", "output_image", "target_image", "target_img", "after_image", "edited", "after", "target")
+_SINGLE = ("image", "file_name")
 _CAPTION = ("caption", "text", "prompt", "description")
 _BEFORE_TEXT = ("original_prompt", "input_prompt", "source_prompt", "original_caption", "before_caption")
 _AFTER_TEXT = ("edited_prompt", "output_prompt", "target_prompt", "edited_caption", "after_caption")
 _INSTRUCTION = ("edit_prompt", "instruction", "edit", *_CAPTION)
+_CAPTION_BYTES = 2**16
 
 
 class Example(NamedTuple):
-    """One picture, or a before and an after. None stands for what the source lacks."""
+    """One picture, or an original and its edits. None stands for what the source lacks."""
 
     origin: str
     pictures: tuple[Path | bytes | None, ...]
@@ -34,66 +46,54 @@ class Example(NamedTuple):
     split: str = "train"
     fault: str = ""
     """Why it cannot be used, if the source can tell."""
+    cells: Sequence[Mapping[str, str]] = ()
+    """Each world's variables and `intervened`, if it comes from a contrast folder."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of a parquet set, or the two folders, that the user names. Others are found by their usual names."""
+    """The columns, or the two folders, that the user names. Others are found by their usual names."""
 
     before: str | None = None
     after: str | None = None
     caption: str | None = None
+    instruction: str | None = None
+    """It stands in for every caption."""
 
 
 class Source(NamedTuple):
-    examples: Iterator[Example]
+    examples: Iterable[Example]
     total: int
-    has_test_split: bool = False
-    roots: tuple[Path, ...] = ()
+    has_test_split: bool
+    roots: tuple[Path, ...]
     """What it reads."""
-    notes: tuple[str, ...] = ()
 
 
-def open_source(path: Path | None, columns: Columns, instruction: str | None = None) -> Source:
-    """Tell the layout from what is there. An `instruction` replaces every caption."""
-    source = _source(path, columns, needs_captions=instruction is None)
-    if instruction is None:
-        return source
-    return source._replace(examples=(_instructed(example, instruction) for example in source.examples))
-
-
-def _instructed(example: Example, instruction: str) -> Example:
-    if len(example.pictures) == 1:
-        return example._replace(captions=(instruction,))
-    return example._replace(captions=(UNEDITED, *[instruction] * (len(example.pictures) - 1)))
-
-
-def _source(path: Path | None, columns: Columns, *, needs_captions: bool) -> Source:
+def open_source(path: Path | None, columns: Columns) -> Source:
+    """Tell the layout from what is there."""
     if path is None:
         return _named_folders(Path(), columns)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a parquet file or a folder.")
-    if path.is_file():
-        return _parquet([path], path.parent, columns, needs_captions)._replace(roots=(path,))
-    shards = sorted(path.rglob("[!.]*.parquet"))
+    shards = [path] if path.is_file() else sorted(path.rglob("[!.]*.parquet"))
     if shards:
-        return _parquet(shards, path, columns, needs_captions)._replace(roots=(path,))
-    if columns.before or columns.after:
+        return _parquet(shards, path, columns)
+    names = list(walk(path, links=True))
+    if any(name.lower() in TABLES for name in names) and not (columns.before and (path / columns.before).is_dir()):
+        examples = _tabled(path, columns)
+    elif columns.before or columns.after:
         return _named_folders(path, columns)
-    names = list(walk(path))
-    if any(name.lower() in TABLES for name in names):
-        examples = _tabled(path, columns.caption, needs_captions)
     elif any(name.endswith("/prompt.json") for name in names):
         examples = _prompt_folders(path, names)
-    elif {"before", "after"} <= {name.partition("/")[0] for name in names if "/" in name}:
-        examples = _before_and_after(path / "before", path / "after")
-    elif any(name.endswith(".txt") for name in names) or not needs_captions:
-        examples = [Example(name, (path / name,), (_text_beside(path / name),)) for name in _pictures(names)]
+    elif (path / "before").is_dir() and (path / "after").is_dir():
+        examples = paired_folders(path / "before", path / "after", captions=not columns.instruction)
+    elif columns.instruction or any(name.endswith(".txt") for name in names):
+        pictures = _captioned(path, read=not columns.instruction)
+        examples = [Example(name, (picture,), (caption,)) for name, picture, caption in pictures]
     else:
         advice = "parquet files, pictures with a .txt each, or a metadata table with a text column"
         raise InputError(f"{path} has no captions in a known layout. It should hold {advice}. Or give --instruction.")
-    has_test_split = any(example.split == "test" for example in examples)
-    return Source(iter(examples), len(examples), has_test_split, (path,), _repeats(path))
+    return Source(examples, len(examples), any(example.split == "test" for example in examples), (path,))
 
 
 def _named_folders(parent: Path, columns: Columns) -> Source:
@@ -109,45 +109,88 @@ def _named_folders(parent: Path, columns: Columns) -> Source:
     before, after = folders
     if before.samefile(after):
         raise InputError(f"--before and --after are both {before}. Name the originals' folder and the edits'.")
-    examples = _before_and_after(before, after)
-    return Source(iter(examples), len(examples), False, (after, before), _repeats(after))
+    examples = paired_folders(before, after, captions=not columns.instruction)
+    return Source(examples, len(examples), False, (after, before))
 
 
-def _repeats(folder: Path) -> tuple[str, ...]:
-    """kohya's scripts repeat the pictures of a folder such as `10_cat`, or as a TOML file says."""
-    names = list(walk(folder))
-    parents = {Path(name).parent.name or folder.resolve().name for name in _pictures(names)}
-    asking = sorted(name for name in parents if re.fullmatch(r"[1-9]\d{0,2}_\D.*", name) and name[:2] != "1_")
-    asking += [name for name in names if name.endswith(".toml") and b"num_repeats" in (folder / name).read_bytes()]
-    if not asking:
-        return ()
-    fact = f"kohya's repeats ({', '.join(asking[:5])}) are not applied: each picture is imported once"
-    return (f"{fact}, and all train equally often. Train for more epochs to see them more.",)
+def paired_folders(originals: Path, edits: Path, *, captions: bool) -> list[Example]:
+    """Pictures pair up by their names, whatever the suffix."""
+    pairs: dict[str, tuple[list[Any], list[Any]]] = {}
+    for side, folder in (1, edits), (0, originals):
+        for name, *found in _captioned(folder, read=captions):
+            pairs.setdefault(name.rpartition(".")[0], ([], []))[side].append(found)
+    examples = []
+    for stem, sides in pairs.items():
+        (before, description), (after, caption) = (found[0] if found else (None, None) for found in sides)
+        fault = "is the name of several pictures in one folder" if max(map(len, sides)) > 1 else ""
+        examples.append(Example(stem, (before, after), (description or UNEDITED, caption), fault=fault))
+    return examples
+
+
+def _captioned(folder: Path, *, read: bool) -> Iterator[tuple[str, Path, str | None]]:
+    """Each picture's name, its path, and the text beside it. A Mac decomposes the accents of names; these have none."""
+    names = sorted((unicodedata.normalize("NFC", name), folder / name) for name in walk(folder, links=True))
+    texts = {name[:-4]: path for name, path in names if read and name.lower().endswith(".txt")}
+    for name, picture in names:
+        if picture.suffix.lower() in PICTURE_SUFFIXES:
+            text = texts.get(name.rpartition(".")[0]) or texts.get(name)
+            if text and text.is_symlink() and text.resolve().parent != picture.resolve().parent:
+                raise InputError(f"{text} is a symbolic link that leads away from its picture. Copy the caption there.")
+            yield name, picture, text and read_text(text, _CAPTION_BYTES)
+
+
+def _prompt_folders(folder: Path, names: list[str]) -> list[Example]:
+    """InstructPix2Pix's own release: `prompt.json` beside `SEED_0.jpg` and `SEED_1.jpg`."""
+    examples = []
+    for name in names:
+        before, prompt = folder / name, (folder / name).with_name("prompt.json")
+        if before.stem.endswith("_0") and before.suffix.lower() in PICTURE_SUFFIXES and prompt.exists():
+            texts, after = files.read_json(prompt), before.with_stem(f"{before.stem[:-1]}1")
+            examples.append(Example(name, (before, after), (_text(texts.get("input")), _text(texts.get("output")))))
+    return examples
 
 
 def _column(asked: str | None, usual: tuple[str, ...], present: list[str]) -> str | None:
-    names = {snake(name): name for name in present}
-    if asked is not None:
-        if snake(asked) not in names:
-            raise unknown("column", asked, present)
-        return names[snake(asked)]
-    for name in usual:
-        if name in names:
-            return names[name]
-    return None
+    """In `imagefolder`'s tables, the column `edited_file_name` holds the pictures that are called `edited`."""
+    names = {snake(name).removesuffix("_file_name"): name for name in present} | {snake(name): name for name in present}
+    if asked is not None and snake(asked) not in names:
+        raise unknown("column", asked, present)
+    return next((names[name] for name in ([snake(asked)] if asked else usual) if name in names), None)
 
 
-def _parquet(shards: list[Path], root: Path, columns: Columns, needs_captions: bool) -> Source:
+def _roles(path: Path, present: list[str], columns: Columns, *, captions: bool) -> tuple[list[str], list[str | None]]:
+    """The columns of the pictures, and of their captions."""
+    before, after = _column(columns.before, _BEFORE + _SINGLE, present), _column(columns.after, _AFTER, present)
+    listed = f"Its columns are {', '.join(present)[:300]}."
+    if not before:
+        raise InputError(f"Cannot tell the pictures' columns in {path}. {listed} Name them with --before and --after.")
+    pictures, texts = [before], [_column(columns.caption, _CAPTION, present)]
+    if after:
+        pictures.append(after)
+        texts = [_column(None, _BEFORE_TEXT, present), _column(columns.caption, _AFTER_TEXT + _INSTRUCTION, present)]
+    if captions and not (texts[-1] or columns.instruction):
+        raise InputError(f"Cannot tell the captions' column in {path}. {listed} Name it with --caption.")
+    return pictures, texts
+
+
+def _parquet(shards: list[Path], root: Path, columns: Columns) -> Source:
     """Every file is opened first, so that a bad one is met before any work."""
     streams, splits, count = [], set(), 0
     for shard in shards:
         with _opened(shard) as file:
             count += file.metadata.num_rows
-            pictures, texts = _roles(shard, file.schema_arrow.names, columns, needs_captions)
-        split = _split_in(shard.relative_to(root))
+            present = [field.name for field in file.schema_arrow if _may_count(field.name, str(field.type), columns)]
+        # The hub names its files `test-00000-of-00001.parquet`, or `test/0000.parquet`.
+        words = (re.split(r"[-_.]", part)[0] for part in (shard.name, *reversed(shard.relative_to(root).parts)))
+        split = next(filter(None, map(grouping.split_named, words)), "train")
         splits.add(split)
-        streams.append(_examples_in(shard, pictures, texts, split))
-    return Source(chain.from_iterable(streams), count, "test" in splits)
+        streams.append(_examples_in(shard, *_roles(shard, present, columns, captions=True), split))
+    return Source(chain.from_iterable(streams), count, "test" in splits, (root,))
+
+
+def _may_count(name: str, kind: str, columns: Columns) -> bool:
+    """A column such as `source` or `target` may hold words, and no pictures."""
+    return "binary" in kind or bool(columns.before) or snake(name) not in _BEFORE + _AFTER + _SINGLE
 
 
 def _opened(shard: Path) -> Any:
@@ -157,34 +200,6 @@ def _opened(shard: Path) -> Any:
         return pyarrow.parquet.ParquetFile(shard, buffer_size=2**20, pre_buffer=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{shard} is not a readable parquet file: {error}") from None
-
-
-def _roles(
-    shard: Path, present: list[str], columns: Columns, needs_captions: bool
-) -> tuple[list[str], list[str | None]]:
-    """The columns of the pictures, and of their captions."""
-    before, after = _column(columns.before, _BEFORE, present), _column(columns.after, _AFTER, present)
-    single = before or _column(None, ("image",), present)
-    listed = f"Its columns are {', '.join(present)[:300]}."
-    if before and after:
-        pictures = [before, after]
-        texts = [_column(None, _BEFORE_TEXT, present), _column(columns.caption, _AFTER_TEXT + _INSTRUCTION, present)]
-    elif single and not after:
-        pictures, texts = [single], [_column(columns.caption, _CAPTION, present)]
-    else:
-        raise InputError(f"Cannot tell the pictures' columns in {shard}. {listed} Name them with --before and --after.")
-    if texts[-1] is None and needs_captions:
-        raise InputError(f"Cannot tell the captions' column in {shard}. {listed} Name it with --caption.")
-    return pictures, texts
-
-
-def _split_in(name: Path) -> str:
-    """The hub names its files `test-00000-of-00001.parquet`, or `test/0000.parquet`."""
-    for part in reversed(name.parts):
-        split = grouping.split_named(re.split(r"[-_.]", part)[0])
-        if split:
-            return split
-    return "train"
 
 
 def _examples_in(shard: Path, pictures: list[str], texts: list[str | None], split: str) -> Iterator[Example]:
@@ -210,74 +225,31 @@ def _text(cell: object) -> str | None:
     return cell if isinstance(cell, str) else None
 
 
-def _pictures(names: list[str]) -> list[str]:
-    return [name for name in names if Path(name).suffix.lower() in PICTURE_SUFFIXES]
-
-
-def _text_beside(picture: Path | None) -> str | None:
-    if picture is None:
-        return None
-    for path in picture.with_suffix(".txt"), picture.with_name(f"{picture.name}.txt"):
-        if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                content = file.read(2**16)
-            try:
-                return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-            except UnicodeDecodeError:
-                return content.decode("cp1252", errors="replace")
-    return None
-
-
-def _before_and_after(originals: Path, edits: Path) -> list[Example]:
-    """Pictures pair up by their names, whatever the suffix."""
-    pairs: dict[str, tuple[list[Path], list[Path]]] = {}
-    for side, folder in (1, edits), (0, originals):
-        for name in _pictures(list(walk(folder))):
-            pairs.setdefault(name.rpartition(".")[0], ([], []))[side].append(folder / name)
-    examples = []
-    for stem, sides in pairs.items():
-        before, after = (paths[0] if paths else None for paths in sides)
-        captions = _text_beside(before) or UNEDITED, _text_beside(after)
-        fault = "is the name of several pictures in one folder" if max(map(len, sides)) > 1 else ""
-        examples.append(Example(stem, (before, after), captions, fault=fault))
-    return examples
-
-
-def _prompt_folders(folder: Path, names: list[str]) -> list[Example]:
-    """InstructPix2Pix's own release: `prompt.json` beside `SEED_0.jpg` and `SEED_1.jpg`."""
-    examples, present = [], set(names)
-    for name in _pictures(names):
-        before = Path(name)
-        prompt, after = before.with_name("prompt.json"), before.with_stem(f"{before.stem.removesuffix('_0')}_1")
-        if before.stem.endswith("_0") and prompt.as_posix() in present:
-            texts = files.read_json(folder / prompt)
-            pictures = folder / before, folder / after if after.as_posix() in present else None
-            examples.append(Example(name, pictures, (_text(texts.get("input")), _text(texts.get("output")))))
-    return examples
-
-
-def _tabled(folder: Path, asked: str | None, needs_captions: bool) -> list[Example]:
-    """The `imagefolder` layout. Rows that share a `contrast` stay together, with the factual world first."""
+def _tabled(folder: Path, columns: Columns) -> list[Example]:
+    """The `imagefolder` layout: a pair in each row, or rows that stay together if they share a `contrast`."""
     path, problems = find_table(folder), Problems()
-    table = read_table(path, problems)
-    if problems.errors:
-        raise InputError(f"{path}: {problems.errors[0]}")
-    column = _column(asked, _CAPTION, list(table.columns))
-    if column is None and needs_captions:
-        present = quoted(", ".join(table.columns))
-        raise InputError(f"Cannot tell the captions' column in {path}, among {present}. Name it with --caption.")
-    names = locate(folder, table.columns["file_name"], table.lines, problems)
-    for problem in problems:
-        if problem.kind == "outside":
-            raise InputError(f"{path}: {problem}")
-    paths = [folder / name if name else None for name in names]
-    splits = table.columns.get("split") or [""] * len(names)
-    texts = table.columns[column] if column else [""] * len(names)
+    usual = (*_SINGLE, *_BEFORE, *(f"{name}_file_name" for name in _BEFORE))
+    table = read_table(path, problems, (*usual, snake(columns.before or "file_name")))
+    problems.refuse(path)
+    variables = [] if columns.caption or columns.instruction else _variables(table)
+    present = [name for name in table.columns if name not in _BEFORE + _AFTER or _holds_pictures(table, name)]
+    pictures, texts = _roles(path, present, columns, captions=not variables)
+    names = [locate(folder, table.columns[column], table.lines, problems) for column in pictures]
+    problems.refuse(path, "outside")
+    members = {str(row): (row,) for row in range(len(table.lines))}
+    if len(pictures) == 1:
+        table.columns["file_name"] = table.columns[pictures[0]]
+        members = grouping.contrasts(table, names[0], grouping.interventions(table, {}, problems), problems)
+    splits = grouping.stated_splits(table, members, problems, default="train")
+    problems.refuse(path, "split", "two splits")  # A word that is not understood must not leak held-out pictures.
+
     examples = []
-    for rows in grouping.contrasts(table, names, grouping.interventions(table, {}, problems), problems).values():
-        place = f"{path.name}, row {table.lines[rows[0]]}"
-        pictures, captions = tuple(paths[row] for row in rows), tuple(texts[row] for row in rows)
-        examples.append(Example(place, pictures, captions, _split_of([splits[row] for row in rows], place)))
+    for rows, split in zip(members.values(), splits, strict=True):
+        paths = tuple(column[row] and folder / str(column[row]) for row in rows for column in names)
+        captions = tuple(table.columns[text][row] if text else UNEDITED for row in rows for text in texts)
+        cells = [{name: table.columns[name][row] for name in variables} for row in rows if variables]
+        origin = f"{path.name}, row {table.lines[rows[0]]}"
+        examples.append(Example(origin, paths, captions if texts[-1] else (), split, cells=cells))  # type: ignore[arg-type]
     faults = {"empty cell": "has an empty contrast", "duplicate row": "repeats an earlier row"}
     for problem in problems:
         if problem.kind in faults and not problem.message.startswith("file_name"):
@@ -285,14 +257,12 @@ def _tabled(folder: Path, asked: str | None, needs_captions: bool) -> list[Examp
     return examples
 
 
-def _split_of(cells: list[str], place: str) -> str:
-    """That of a contrast's rows. A word that is not understood must not turn held-out pictures into training data."""
-    splits = set()
-    for cell in filter(None, cells):
-        split = grouping.split_named(cell)
-        if not split:
-            raise InputError(f"{place}: split is {quoted(cell)}. Write train, validation or test.")
-        splits.add(split)
-    if len(splits) > 1:
-        raise InputError(f"{place}: its contrast is in {' and '.join(sorted(splits))}. Keep its worlds together.")
-    return splits.pop() if splits else "train"
+def _holds_pictures(table: Table, column: str) -> bool:
+    return any(Path(cell).suffix.lower() in PICTURE_SUFFIXES for cell in table.columns[column])
+
+
+def _variables(table: Table) -> list[str]:
+    """The columns that a contrast folder keeps. It is one if `intervened` names a variable."""
+    names = [name for name in table.variables if name not in _CAPTION]
+    was_set = {word for cell in set(table.columns.get("intervened", ())) for word in grouping.words(cell)}
+    return ["intervened", *names] if was_set.intersection(names) else []

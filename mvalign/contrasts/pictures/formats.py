@@ -32,7 +32,7 @@ _OPTIONS: dict[str, dict] = {
     "WEBP": {"lossless": True, "exact": True},
     "AVIF": {"quality": 95, "subsampling": "4:4:4"},
 }
-PICTURE_SUFFIXES = frozenset(_FORMATS) | {".jfif", ".jp2", ".qoi"}
+PICTURE_SUFFIXES = frozenset(_FORMATS) | {".jfif", ".jp2", ".qoi", ".heic", ".heif"}
 
 
 def kept_metadata(image: Image.Image) -> dict:

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import Mask
@@ -61,7 +61,7 @@ def in_working_mode(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         return _with_values(image, np.asarray(image).clip(0, 65535).astype(np.uint16))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
-        return _in_srgb(image)
+        return in_profile(image, image.info["icc_profile"])  # Inks mean colours only through their profile.
     if image.mode in ("CMYK", "F"):
         return image
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
@@ -70,13 +70,11 @@ def in_working_mode(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _in_srgb(image: Image.Image) -> Image.Image:
-    """Inks mean colours only through their profile."""
-    from PIL import ImageCms
-
+def in_profile(image: Image.Image, own: bytes | None, other: bytes | None = None) -> Image.Image:
+    """As RGB in another colour profile. None stands for sRGB, and a profile that cannot be used changes nothing."""
+    profiles = [io.BytesIO(profile) if profile else ImageCms.createProfile("sRGB") for profile in (own, other)]
     try:
-        profile = io.BytesIO(image.info["icc_profile"])
-        return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+        return ImageCms.profileToProfile(image, *profiles, outputMode="RGB") or image  # type: ignore[arg-type]
     except ImageCms.PyCMSError:
         return image
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
+from pillow_heif import register_heif_opener
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.formats import MODES, kept_metadata
@@ -21,9 +22,10 @@ from mvalign.contrasts.pictures.scaling import Mask, Size, paste
 from mvalign.errors import InputError
 
 logger = logging.getLogger(__name__)
+register_heif_opener()
 
 MAX_PIXELS = 64_000_000
-_READ = (*MODES, "JPEG2000", "QOI", "ICO")
+_READ = (*MODES, "JPEG2000", "QOI", "ICO", "HEIF")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, TypeError, struct.error)
 _SUBFILE_TYPE = 254
 _THUMBNAIL_OR_MASK = 0b101
@@ -96,8 +98,10 @@ def read_picture(content: Path | bytes, name: str) -> Picture:
         raise _too_large(name) from None
     except UnidentifiedImageError:
         fault = "is not a picture in a known format" if head else "is empty"
-        raise InputError(f"{name} {fault}. Use PNG, JPEG, WebP, TIFF, BMP, GIF or AVIF.") from None
+        raise InputError(f"{name} {fault}. Use PNG, JPEG, WebP, TIFF, BMP, GIF, AVIF or HEIC.") from None
     except _DAMAGE as error:
+        if isinstance(content, Path) and content.is_symlink() and not content.exists():
+            raise InputError(f"{content} is a symbolic link to {content.readlink()}, which does not exist.") from None
         raise InputError(f"{name} cannot be read as a picture: {error}.") from None
 
 
@@ -125,7 +129,9 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
         raise _too_large(name)
     if not (image.width and image.height):
         raise InputError(f"{name} has no pixels.")
-    lossy = image.format in ("JPEG", "MPO", "AVIF", "JPEG2000") or (image.format == "WEBP" and not lossless_webp)
+    lossy = image.format in ("JPEG", "MPO", "AVIF", "HEIF", "JPEG2000") or (
+        image.format == "WEBP" and not lossless_webp
+    )
     # Pillow has no mode for 16-bit colour. Only its plan for decoding the file shows that it drops the lower bits.
     deep = len(image.getbands()) > 1 and bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
     try:

@@ -20,6 +20,12 @@ def size_of(pixels: Pixels) -> Size:
     return pixels.shape[-2], pixels.shape[-3]
 
 
+def size_within(size: Size, side: int) -> Size:
+    """The size itself, or less if its longer side is over this."""
+    scale = min(1, side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def upscaling(pixels: Pixels) -> int:
     """The largest whole factor by which the picture repeats its pixels: 8 for a 512 px frame of 64 px art.
 

@@ -15,9 +15,9 @@ from PIL import Image
 
 from mvalign import plugins
 from mvalign.causal.spelling import snake
-from mvalign.contrasts.checking.check import RESERVED
 from mvalign.contrasts.contrast import World
 from mvalign.contrasts.pictures import open_picture
+from mvalign.contrasts.tables.parsing import RESERVED
 from mvalign.errors import InputError
 from mvalign.foreign import users_code
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from mvalign.causal import Number, spelling
 from mvalign.causal.node import Node
 from mvalign.causal.variable import Category
+from mvalign.contrasts.pictures import PICTURE_SUFFIXES
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import bins
 from mvalign.contrasts.tables.kinds import Kinds, are_labels
@@ -208,6 +210,8 @@ class ColumnReader:
         if not fault:
             return False
         cure = "If it is a caption, call it caption"
+        if all(Path(cell).suffix.lower() in PICTURE_SUFFIXES for cell in self.counts):
+            cure = "If each row holds both pictures of a pair, convert the folder with `mvalign import`"
         if len(spelling.numbers(self.counts)) == len(self.counts):
             cure = f"If it measures something, give --numbers {self.name} or --bins {self.name}=4"
         self.problems.error("too many values", f"The column {self.name} {fault}. {cure}, or {self._ignore}.")

@@ -84,9 +84,11 @@ def split_named(word: str) -> str | None:
     return _SPLIT_NAMES.get(plain(word))
 
 
-def stated_splits(table: Table, members: Mapping[str, tuple[int, ...]], problems: Problems) -> list[str]:
-    """The split of each contrast, from the column."""
-    cells = table.columns["split"]
+def stated_splits(
+    table: Table, members: Mapping[str, tuple[int, ...]], problems: Problems, default: str = ""
+) -> list[str]:
+    """The split of each contrast, from the column. With a `default`, cells may be empty."""
+    cells = table.columns.get("split") or [""] * len(table.lines)
     meant = {cell: split_named(cell) for cell in set(cells)}
     splits = []
     for name, rows in members.items():
@@ -94,14 +96,14 @@ def stated_splits(table: Table, members: Mapping[str, tuple[int, ...]], problems
         split = meant[cells[first]]
         for row in rows:
             cell, line = cells[row], table.lines[row]
-            if not meant[cell]:
+            if not meant[cell] and (cell or not default):
                 found = quoted(cell) if cell else "empty"
                 problems.error("split", f"split is {found}. Write train, validation or test.", line)
-            elif meant[cell] != split:
+            elif meant[cell] and meant[cell] != split:
                 both = f"{meant[cell]} here and {split} in row {table.lines[first]}"
                 message = f"Contrast {quoted(name)} is in two splits: {both}. Keep its worlds together."
                 problems.error("two splits", message, line)
-        splits.append(split or "")
+        splits.append(split or default)
     for split in ("train", "test"):
         if split not in splits:
             problems.warn("empty split", f"The {split} split is empty.")

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ MAX_BYTES = 512 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 256
 
+RESERVED = ("file_name", "contrast", "intervened", "split", "caption")
 TABLES = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
@@ -34,10 +35,13 @@ class Table:
     headers: dict[str, str] = field(default_factory=dict)
     """Each column's name as it was typed."""
 
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.columns if name not in RESERVED and not name.startswith("_")]
+
 
 def _column_name(header: str) -> str:
-    name = snake(header)
-    return "file_name" if name == "filename" else name
+    return re.sub("filename$", "file_name", snake(header))
 
 
 def find_table(folder: Path) -> Path:
@@ -60,13 +64,13 @@ def find_table(folder: Path) -> Path:
     raise InputError(f"{lack} `mvalign import` converts other layouts.")
 
 
-def read_table(path: Path, problems: Problems) -> Table:
-    """Faults of single rows go to `problems`. One that spoils the whole table is raised."""
-    lines = _lines(path)
-    table = _jsonl(lines, path, problems) if path.suffix.lower() == ".jsonl" else _csv(lines, path, problems)
+def read_table(path: Path, problems: Problems, pictures: Iterable[str] = ("file_name",)) -> Table:
+    """Faults of single rows go to `problems`; one that spoils the table is raised. It needs a column of `pictures`."""
+    lines, keys = _lines(path), set(pictures)
+    table = _jsonl(lines, path, problems) if path.suffix.lower() == ".jsonl" else _csv(lines, path, problems, keys)
     if not table.lines:
         raise InputError(f"{path} has no usable rows. It needs one for each picture.")
-    if "file_name" not in table.columns:
+    if not keys & table.columns.keys():
         raise InputError(f"{path} has no file_name column, only {', '.join(table.columns)[:200]}.")
     return replace(table, columns={name: cells for name, cells in table.columns.items() if not _is_index(name, table)})
 
@@ -81,33 +85,36 @@ def _is_index(name: str, table: Table) -> bool:
     return (second and "index" in table.columns) or len(set(cells)) == len(cells)
 
 
-def _lines(path: Path) -> Iterator[str]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Split the set.")
+def read_text(path: Path, limit: int) -> str:
+    """UTF-8, UTF-16 or UTF-32, as for our JSON files. Any other encoding would be a guess."""
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is over the limit of {limit / 2**20:g} MiB. Shorten or split it.")
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook under another name. Save it as CSV.")
-    encoding = json.detect_encoding(content)  # UTF-8, UTF-16 or UTF-32, as for our JSON files.
+        raise InputError(f"{path} is a workbook or a document under another name. Save it as CSV or plain text.")
     try:
-        content.decode(encoding)
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         row = len(content[: error.start + 1].splitlines())
-        raise InputError(
-            f'{path}, row {row}: the text is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in Excel).'
-        ) from None
+        advice = 'Save it as UTF-8 ("CSV UTF-8" in Excel).' if path.suffix.lower() == ".csv" else "Save it as UTF-8."
+        raise InputError(f"{path}, row {row}: the text is not UTF-8. {advice}") from None
+
+
+def _lines(path: Path) -> Iterator[str]:
+    content = read_text(path, MAX_BYTES).replace("\r\r\n", "\n").encode()
     if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS + 1:
         raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split the set.")
-    return io.TextIOWrapper(io.BytesIO(content.replace(b"\r\r\n", b"\n")), encoding)
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
 
 
-def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
-    """The first line that names `file_name`, with the delimiter that splits it most. A title may stand above it."""
+def _header(lines: Iterator[str], path: Path, keys: Set[str]) -> tuple[int, str, list[str]]:
+    """The first line that names a key, with the delimiter that splits it most. A title may stand above it."""
     first, best = "", None
     for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
         first = first or line.strip()
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if "file_name" in map(_column_name, cells) and (best is None or len(cells) > len(best[2])):
+            if keys & set(map(_column_name, cells)) and (best is None or len(cells) > len(best[2])):
                 best = number, delimiter, cells
         if best:
             return best
@@ -137,13 +144,14 @@ def _records(lines: Iterator[str], delimiter: str, above: int, path: Path) -> It
         raise InputError(f"{path}, row {start}: a quotation mark is left open, or text follows it ({error}).") from None
 
 
-def _csv(lines: Iterator[str], path: Path, problems: Problems) -> Table:
-    above, delimiter, header = _header(lines, path)
+def _csv(lines: Iterator[str], path: Path, problems: Problems, keys: Set[str]) -> Table:
+    above, delimiter, header = _header(lines, path, keys)
     names = _names(header, path)
     while not names[-1]:
         names.pop()
     columns: list[list[str]] = [[] for _ in names]
-    numbers, shared, file_column = [], dict[str, str]().setdefault, names.index("file_name")
+    numbers, shared = [], dict[str, str]().setdefault
+    file_column = min(map(names.index, keys & set(names)))
     for number, cells in _records(lines, delimiter, above, path):
         cells += [""] * (len(names) - len(cells))
         if not any(cells) or cells[file_column] == header[file_column].strip() or _is_comment(cells):
