@@ -9,15 +9,17 @@ import numpy as np
 
 from mvalign.contrasts.pictures.scaling import Mask
 
-SCALES = (0.5, 1.5, 4.0)
-SURE, LIKELY = 8.0, 3.0
-"""In deviations of the noise. A change needs a sure pixel, and then takes in the likely ones that it touches."""
+SCALES = {0.5: 9, 1.5: 8, 5: 6}
+"""Of the blur, each with the deviations of the noise from which a change is sure there."""
+LIKELY, POSSIBLE = 3, 1.8
+"""A sure change takes in the likely pixels that it touches, and a rim of possible ones."""
+FEWEST_SURE = 5
 PEAK = 0.3
 """A change ends where it falls below this share of its strength nearby, however far the blur has spread it."""
-FLOOR = 0.25
-NEW = 0.5
-RELIT = 1.5
-GAIN = 2
+VIVID = 0.03
+"""The share of a colour's chroma by which it may be off."""
+FAINT = 0.4
+"""Of the logarithm of a gain. Past this the edit is painted over the original, since a relit one would show ghosts."""
 SAMPLES = 20_000
 LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [0.5, -0.419, -0.081], [-0.169, -0.331, 0.5]])
 
@@ -25,33 +27,38 @@ LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [0.5, -0.419, -0.081], [-0.16
 def changed(original: np.ndarray, edited: np.ndarray, agreeing: Mask) -> Mask:
     """Sharp changes are found first, and taken out, so that they do not spread at the scales that show faint ones."""
     difference = cv2.transform(edited - original, LUMA_AND_CHROMA)
-    detail = np.maximum(_detail(original), NEW * _detail(edited))
-    mask = np.zeros(agreeing.shape, bool)
-    for scale in SCALES:
+    detail = np.maximum(_detail(original), _detail(edited) / 2)
+    vivid = cv2.transform(original, LUMA_AND_CHROMA * [[0], [VIVID], [VIVID]]) ** 2
+    mask, evidence = np.zeros(agreeing.shape, bool), []
+    for scale, sure in SCALES.items():
         difference[mask] = 0
         power, nearby = _blurred(difference, scale) ** 2, _blurred(detail, scale)
         floor, slope = _noise(power, nearby, agreeing)
-        evidence = np.sqrt(_summed(power / (floor + slope * nearby)))
+        evidence.append(np.sqrt(_summed(power / (floor + slope * nearby + vivid))))
         strength = _summed(power)
-        peaks = cv2.dilate(strength, np.ones((2 * round(scale + 0.6) + 1,) * 2))
-        likely = mask | ((evidence > LIKELY) & (strength > PEAK**2 * peaks))
-        mask = _parts_with(mask | (evidence > SURE), likely)
-    return mask
+        likely = (evidence[-1] > LIKELY) & (strength > PEAK**2 * cv2.dilate(strength, _disc(round(scale + 0.6))))
+        mask = _parts_with(mask | (evidence[-1] > sure), mask | likely)
+    closed = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, _disc(3))
+    return (closed > 0) | ((cv2.dilate(closed, _disc(1)) > 0) & (evidence[0] > POSSIBLE))
 
 
 def blend(original: np.ndarray, edited: np.ndarray, mask: Mask, agreeing: Mask) -> np.ndarray:
     """Four weights a pixel, 0 outside the mask: what to add of each of the original's channels, and of the edit.
 
-    Where the edit is the original in another light, as in a shadow, the original's own texture is kept.
+    Where the edit is the original in a slightly different light, as in a faint shadow, the original's texture is kept.
     """
-    inside = mask[..., None].astype(np.float32)
-    gain = (_blurred(inside * edited, GAIN) + 1) / (_blurred(inside * original, GAIN) + 1)
+    gain = (_blurred(edited, 3) + 4) / (_blurred(original, 3) + 4)
     detail = _detail(original)
     floor, slope = _noise(_power(edited - original), detail, agreeing)
-    noise = _summed(floor + slope * np.minimum(gain[..., 1:2] ** 2 * detail, _detail(edited)))
-    unexplained = _summed(_power(inside * (edited - gain * original)))
-    painted = 1 - np.minimum(RELIT * noise / (unexplained + 1e-3), 1)[..., None]  # Wiener's filter.
-    return inside * np.dstack([(1 - painted) * gain - 1, painted])
+    noise = _summed(floor + slope * np.minimum(detail, _detail(edited)))
+    unexplained = 1 - 3 * noise / (_summed(_power(edited - gain * original)) + 1e-3)  # Wiener's filter.
+    strong = cv2.dilate(np.maximum.reduce(cv2.split(np.abs(np.log(gain)))), _disc(2)) / FAINT - 1
+    painted = np.maximum(unexplained, strong).clip(0, 1)[..., None]
+    return mask[..., None] * np.dstack([(1 - painted) * gain - 1, painted])
+
+
+def _disc(radius: int) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
 
 
 def _blurred(values: np.ndarray, scale: float) -> np.ndarray:
@@ -80,11 +87,11 @@ def _noise(power: np.ndarray, detail: np.ndarray, agreeing: Mask) -> np.ndarray:
     order = np.argsort(details, axis=0)
     powers, details = (np.take_along_axis(values, order, 0) for values in (powers, details))
     third = 1 + len(places) // 3
-    floor = np.quantile(powers[:third], 0.68, axis=0) + FLOOR
+    floor = np.quantile(powers[:third], 0.68, axis=0) + 0.25
     slope = np.quantile(powers[-third:] / (details[-third:] + 1), 0.68, axis=0)
     return np.array([floor, slope], np.float32)
 
 
 def _parts_with(seeds: Mask, mask: Mask) -> Mask:
     count, labels = cv2.connectedComponents(mask.astype(np.uint8))
-    return (np.bincount(labels[seeds & mask], minlength=count) > 0)[labels]
+    return (np.bincount(labels[seeds & mask], minlength=count) >= FEWEST_SURE)[labels]

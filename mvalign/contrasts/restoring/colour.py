@@ -44,7 +44,7 @@ def fit_tint(original: np.ndarray, edited: np.ndarray, anchors: np.ndarray) -> T
         weights = np.square(1 - np.minimum(errors / limit, 1) ** 2)  # Tukey's biweight.
         for channel in range(3):
             weighted = terms.T * (weights * unclipped[:, channel])
-            prior = np.diag(weights.sum() * _stiffness(channel) + 1e-6)
+            prior = np.diag(weights.sum() * (1 + 4 * usual**2) * _stiffness(channel) + 1e-6)  # Stiffer in noise.
             coefficients[:, channel] = np.linalg.solve(weighted @ terms + prior, weighted @ wanted[:, channel])
     errors = np.abs(untinted(blurred_edit, blurred, coefficients) - blurred)
     strength = float(np.average(np.abs(terms @ coefficients).max(1), weights=weights))

@@ -16,7 +16,7 @@ Box = np.ndarray
 TRACKED_SIDE, CORNERS, WINDOW = 768, 400, 15
 FEWEST_AGREEING, LEAST_AGREEMENT, CONVINCING = 8, 0.15, 0.5
 WHOLE = 0.12
-"""A box whose corners are all this near to a shift by whole pixels is taken for one, and needs no resampling."""
+"""A box whose corners are all this near to whole pixels is taken to lie on them, so that a trim is undone exactly."""
 
 
 class Alignment(NamedTuple):
@@ -42,13 +42,13 @@ def align(original: Image.Image, edited: Image.Image) -> tuple[Box, np.ndarray]:
     if best is None:
         errors = [np.abs(np.subtract(*_overlaid(original, edited, box, 32))).mean() for box in guesses[:2]]
         return guesses[np.argmin(errors)], np.empty((0, 2))
-    whole = best.box[0].round() + np.array([(0, 0), edited.size])
+    whole = best.box.round()
     return whole if np.abs(best.box - whole).max() < WHOLE else best.box, best.anchors
 
 
 def shared(box: Box, size: Size) -> np.ndarray:
     """The whole pixels of the original that lie in the box."""
-    return np.array([np.ceil(box[0] - 0.25), np.floor(box[1] + 0.25)]).clip(0, size).astype(int)
+    return np.array([np.ceil(box[0] - 1e-6), np.floor(box[1] + 1e-6)]).clip(0, size).astype(int)
 
 
 def resampled(edited: Image.Image, box: Box, part: np.ndarray, size: Size) -> np.ndarray:
