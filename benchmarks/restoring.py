@@ -6,20 +6,15 @@ TABLETOP is a contrast folder with a test split. --tuning takes other pictures a
 the method were chosen. Round trips through the real VAE are slow, and are kept in the cache.
 """
 
-import argparse
 import functools
 import hashlib
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-import mvalign
 from mvalign import files
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.noise import changed_pixels
-from mvalign.evaluation.truth import score, summary
-from tests.support.drift import Scene, pasted, spoilt
+from tests.support.drift import Scene, pasted
 
 FAULTS = ("shift", "scale", "tint", "JPEG", "VAE")
 THRESHOLDS = (4, 8, 16, 24, 32, 48, 64)

@@ -93,7 +93,7 @@ def _describe(report: "Report") -> None:
     if not report.lines:
         return
     size = " of {} x {}".format(*report.size) if report.size else ""
-    if len({facts[:2] for facts in report.facts if facts}) > 1:
+    if len({facts.size for facts in report.facts if facts}) > 1:
         size = f", the most{size}"
     splits = ", ".join(f"{count:,} {name}" for name, count in report.split_sizes().items())
     terminal.out.print(

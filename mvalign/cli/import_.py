@@ -28,7 +28,7 @@ def command(
     instruction: Annotated[str | None, typer.Option(help='One caption for all, such as "add a hat".')] = None,
     as_is: Annotated[bool, typer.Option("--as-is", help="Undo no drift: a shift or a tint is meant.")] = False,
 ) -> None:
-    """Convert before-and-after pairs, or captioned pictures, into a contrast folder. Pairs that drift are made exact."""
+    """Convert before-and-after pairs, or captioned pictures, into a contrast folder, and undo their drift."""
     from mvalign.contrasts.importing.conversion import import_folder
     from mvalign.contrasts.importing.sources import Columns
 

@@ -7,8 +7,6 @@ from mvalign.causal.wording import STYLES, fill
 from mvalign.contrasts.contrast import World
 from mvalign.errors import unknown
 
-__all__ = ["STYLES", "caption", "instruction"]
-
 _NEGATED = {"has": "has no", "is": "is not", "does": "does not"}
 
 

@@ -1,5 +1,6 @@
 """A consistent contrast: pictures of parallel worlds that share their randomness."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -51,3 +52,9 @@ class ContrastSource(Protocol):
 
 def distinct_sizes(source: ContrastSource) -> set[tuple[int, int]]:
     return set(getattr(source, "sizes", None) or [source.size])
+
+
+def spread(source: ContrastSource, count: int) -> Iterator[tuple[World, ...]]:
+    """The first two worlds of at most so many contrasts, from all over the source."""
+    count = min(count, len(source))
+    return (source[index * len(source) // count].worlds[:2] for index in range(count))

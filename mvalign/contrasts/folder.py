@@ -6,13 +6,12 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mvalign import legacy_wording
-from mvalign.causal import CausalModel, State
+from mvalign.causal import State
 from mvalign.contrasts.checking.check import Report, check
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.pictures.scaling import Size
@@ -32,7 +31,12 @@ class ContrastFolder:
     """
 
     def __init__(self, report: Report, indices: list[int], size: Size, store: PictureStore | None = None) -> None:
-        self._report, self.indices, self._size, self.store = report, indices, size, store
+        self._report, self.indices, self.store = report, indices, store
+        self.path, self.causal = report.path, report.causal
+        self.size = size
+        """The commonest of the whole folder, where contrasts differ."""
+        self.has_split_column = report.has_split_column
+        self.has_captions = report.captions is not None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], bins: Bins | None = None, **kinds: Any) -> "ContrastFolder":
@@ -67,7 +71,7 @@ class ContrastFolder:
         return self.subset(index for index, place in enumerate(self.indices) if splits[place] == name)
 
     def subset(self, indices: Iterable[int]) -> "ContrastFolder":
-        return ContrastFolder(self._report, [self.indices[index] for index in indices], self._size, self.store)
+        return ContrastFolder(self._report, [self.indices[index] for index in indices], self.size, self.store)
 
     def resized(self, size: Size) -> "ContrastFolder":
         """The same contrasts at this width and height, served from the cache. Their pictures may be read-only."""
@@ -75,7 +79,7 @@ class ContrastFolder:
         if min(size) < 1:
             raise InputError(f"Pictures cannot be {size[0]} x {size[1]}.")
         store = self.store
-        if store is None or store.sizes or size != self._size:
+        if store is None or store.sizes or size != self.size:
             store = PictureStore(self._report, size)
         return ContrastFolder(self._report, self.indices, size, store)
 
@@ -84,41 +88,19 @@ class ContrastFolder:
         sizes = list(map(bucket, self._report.sizes))
         if len(set(sizes)) == 1:
             return self.resized(sizes[0])
-        size = bucket(self._report.size or self._size)
+        size = bucket(self._report.size or self.size)
         return ContrastFolder(self._report, self.indices, size, PictureStore(self._report, size, sizes))
-
-    @property
-    def path(self) -> Path:
-        return self._report.path
-
-    @property
-    def causal(self) -> CausalModel:
-        """From `causal.json`; or fitted, with the edges of `graph.json` or with none."""
-        return self._report.causal
-
-    @property
-    def size(self) -> Size:
-        """The commonest of the whole folder, where contrasts differ."""
-        return self._size
 
     @cached_property
     def sizes(self) -> list[Size]:
         """Of each contrast."""
         sizes = self.store.sizes if self.store else self._report.sizes
-        return [sizes[place] if sizes else self._size for place in self.indices]
+        return [sizes[place] if sizes else self.size for place in self.indices]
 
     @cached_property
     def native_size(self) -> Size:
         """The files' size after undoing nearest upscaling by a whole factor: 64 x 64 for 512 px game frames."""
         return self._report.native_size
-
-    @property
-    def has_split_column(self) -> bool:
-        return self._report.has_split_column
-
-    @property
-    def has_captions(self) -> bool:
-        return self._report.captions is not None
 
     @cached_property
     def paired(self) -> bool:
@@ -182,9 +164,7 @@ class ContrastFolder:
 
     def captions(self, index: int) -> tuple[str | None, ...]:
         captions = self._report.captions
-        if not captions:
-            return (None,) * len(self._members(index))
-        return tuple(captions[row] for row in self._members(index))
+        return tuple(captions[row] if captions else None for row in self._members(index))
 
     def _members(self, index: int) -> tuple[int, ...]:
         return self._report.members[self.indices[index]]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.contrasts.contrast import ContrastSource, Pixels
+from mvalign.contrasts.contrast import ContrastSource, Pixels, spread
 
 PAIRS, BLOCK = 12, 8
 QUIETEST = 0.25
@@ -24,10 +24,7 @@ def changed_pixels(pictures: Pixels | Sequence[Pixels], tolerance: int) -> NDArr
 
 def noise_tolerance(source: ContrastSource) -> int:
     """The largest difference that is still noise, out of 255. It is 0 where most pairs agree exactly somewhere."""
-    count, found = min(PAIRS, len(source)), []
-    for index in range(count):
-        first, *others = source[index * len(source) // count].worlds
-        found += [_deviation(first.picture, other.picture) for other in others[:1]]
+    found = [_deviation(worlds[0].picture, worlds[1].picture) for worlds in spread(source, PAIRS) if len(worlds) == 2]
     return min(MOST, math.ceil(DEVIATIONS * np.median(found))) if found else 0
 
 

@@ -70,15 +70,13 @@ class PictureStore:
 
     @cached_property
     def _bytes(self) -> Pixels:
-        content = _VERSION, self._report.size, self.sizes or self._stored, self._digests()
+        digests = [[facts.digest for facts in self._report.facts_of(rows)] for rows in self._report.members]
+        content = _VERSION, self._report.size, self.sizes or self._stored, digests
         path = self._folder / f"{hashlib.sha256(repr(content).encode()).hexdigest()[:32]}.rgb"
         with FileLock(path.with_suffix(".lock")):
             if not (path.exists() and path.stat().st_size == self._offsets[-1]):  # A power failure can cut it short.
                 self._write(path)
         return np.asarray(np.memmap(path, np.uint8, "r"))
-
-    def _digests(self) -> list[list[str]]:
-        return [[facts.digest for facts in self._report.facts_of(rows)] for rows in self._report.members]
 
     def _write(self, path: Path) -> None:
         def encoded(index: int) -> bytes:
@@ -86,10 +84,8 @@ class PictureStore:
 
         for abandoned in path.parent.glob(f"{files.PARTIAL}*-{path.name}"):
             abandoned.unlink()
-        indices = list(range(len(self._report.members)))
-        large = math.prod(self._report.size or ()) >= 256 * 256
         try:
             with files.atomic(path, durable=True) as scratch, scratch.open("wb") as file:
-                file.writelines(map_with_progress(encoded, indices, "Caching pictures", threads=large))
+                file.writelines(map_with_progress(encoded, range(len(self._report.members)), "Caching pictures"))
         except OSError as error:
             raise files.cache_error(path.parent, error) from None

@@ -8,9 +8,9 @@ import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.config import DataConfig
-from mvalign.contrasts.contrast import UNEDITED, Contrast, ContrastSource, Pixels, distinct_sizes
+from mvalign.contrasts.contrast import UNEDITED, Contrast, ContrastSource, Pixels, distinct_sizes, spread
 from mvalign.contrasts.noise import noise_tolerance
-from mvalign.contrasts.pictures.scaling import fit, size_within
+from mvalign.contrasts.pictures.scaling import Size, fit, size_within
 from mvalign.contrasts.prompt import Prompt
 from mvalign.errors import InputError
 
@@ -30,7 +30,7 @@ class Fitted:
     """A source whose pictures are scaled as they are asked for."""
 
     source: ContrastSource
-    size: tuple[int, int]
+    size: Size
 
     @property
     def causal(self) -> CausalModel:
@@ -52,7 +52,7 @@ class Fitted:
         return replace(contrast, worlds=tuple(replace(w, picture=fit(w.picture, self.size)) for w in contrast.worlds))
 
 
-def resized(source: ContrastSource, size: tuple[int, int]) -> ContrastSource:
+def resized(source: ContrastSource, size: Size) -> ContrastSource:
     """A folder has a cache of its own for this."""
     if hasattr(source, "resized"):
         return source.resized(size)
@@ -67,7 +67,7 @@ class TrainingData:
 
     train: ContrastSource
     validation: ContrastSource
-    native_size: tuple[int, int] | None = None
+    native_size: Size | None = None
     """Of pixel art, the size before it was enlarged."""
     paired: bool = True
     tolerance: int = 0
@@ -81,7 +81,7 @@ class TrainingData:
     """Stands in for `train` in statistics, where that is dear to draw."""
     noisy: bool = False
     """Whether parallel worlds differ a little everywhere. How much depends on the size."""
-    _surveys: dict[tuple[int, int], Pixels] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _surveys: dict[Size, Pixels] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @staticmethod
     def of(config: DataConfig) -> "TrainingData":
@@ -130,7 +130,7 @@ class TrainingData:
         return self.overview or self.train
 
     @property
-    def sizes(self) -> set[tuple[int, int]]:
+    def sizes(self) -> set[Size]:
         return distinct_sizes(self.train)
 
     @property
@@ -139,10 +139,8 @@ class TrainingData:
         source = self.surveyed
         if source.causal.names or not self.paired:
             return False
-        count, found = min(len(source), INSTRUCTION_SAMPLE), []
-        for index in range(count):
-            first, *others = source[index * len(source) // count].worlds
-            found += [Prompt.of_edit(first, other)[0].caption == UNEDITED for other in others[:1]]
+        pairs = [worlds for worlds in spread(source, INSTRUCTION_SAMPLE) if len(worlds) == 2]
+        found = [Prompt.of_edit(*worlds)[0].caption == UNEDITED for worlds in pairs]
         return 2 * sum(found) > len(found)
 
     def close(self) -> None:
@@ -150,33 +148,29 @@ class TrainingData:
         if hasattr(self.train, "close"):
             self.train.close()
 
-    def size_within(self, side: int) -> tuple[int, int]:
+    def size_within(self, side: int) -> Size:
         return size_within(self.native_size or self.train.size, side)
 
-    def at(self, size: tuple[int, int]) -> "TrainingData":
-        train, overview = resized(self.train, size), self.overview and resized(self.overview, size)
-        tolerance = max(self.tolerance, noise_tolerance(train)) if self.noisy else self.tolerance
-        return replace(
-            self, train=train, validation=resized(self.validation, size), overview=overview, tolerance=tolerance
-        )
+    def at(self, size: Size) -> "TrainingData":
+        scaled = self._with(resized(self.train, size), resized(self.validation, size))
+        return replace(scaled, overview=self.overview and resized(self.overview, size))
 
-    def in_buckets(self, size: tuple[int, int], bucket: Callable[[tuple[int, int]], tuple[int, int]]) -> "TrainingData":
+    def in_buckets(self, size: Size, bucket: Callable[[Size], Size]) -> "TrainingData":
         """At `size`; but a folder of several sizes has each contrast at that of its `bucket`."""
         if len(self.sizes) == 1 or not (hasattr(self.train, "in_buckets") and hasattr(self.validation, "in_buckets")):
             return self.at(size)
-        train = self.train.in_buckets(bucket)
-        tolerance = max(self.tolerance, noise_tolerance(train)) if self.noisy else self.tolerance
-        return replace(self, train=train, validation=self.validation.in_buckets(bucket), tolerance=tolerance)
+        return self._with(self.train.in_buckets(bucket), self.validation.in_buckets(bucket))
 
-    def survey(self, size: tuple[int, int]) -> Pixels:
+    def _with(self, train: ContrastSource, validation: ContrastSource) -> "TrainingData":
+        tolerance = max(self.tolerance, noise_tolerance(train)) if self.noisy else self.tolerance
+        return replace(self, train=train, validation=validation, tolerance=tolerance)
+
+    def survey(self, size: Size) -> Pixels:
         """Pictures from all over the training set, to take statistics of."""
         if size not in self._surveys:
             source = resized(self.surveyed, size) if len(self.sizes) == 1 else Fitted(self.surveyed, size)
-            count = min(len(source), SURVEYED_CONTRASTS, max(32, SURVEYED_PIXELS // (2 * size[0] * size[1])))
-            pictures = []
-            for index in range(count):
-                pictures += [world.picture for world in source[index * len(source) // count].worlds[:2]]
-            self._surveys[size] = np.stack(pictures)
+            count = min(SURVEYED_CONTRASTS, max(32, SURVEYED_PIXELS // (2 * size[0] * size[1])))
+            self._surveys[size] = np.stack([world.picture for worlds in spread(source, count) for world in worlds])
         return self._surveys[size]
 
     def known_values(self) -> dict[str, tuple[str, ...]]:

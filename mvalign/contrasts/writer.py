@@ -4,9 +4,9 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 from PIL import Image
@@ -68,37 +68,41 @@ class FolderWriter:
         self.texts = dict.fromkeys(texts, "")
         """Further files by name. The block fills them in, and they are written with the table."""
         self.resuming = False
-        self.contrasts = self.pictures = 0
-        self._columns: list[str] = []
-        self._last: str | None = None
-        self._file: TextIO
-        self._session: AbstractContextManager[None]
+        self.contrasts = 0
+        self._table: csv.DictWriter | None = None
 
     def __enter__(self) -> Self:
-        self._session = self._writing()
-        self._session.__enter__()
+        existed = self.folder.exists()
+        self.check_place()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / _LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another process is writing {self.folder}. Choose another folder.") from None
+        with ExitStack() as stack:
+            stack.callback(self._release, lock, existed)
+            self.check_place()
+            self._prepare()
+            stack.enter_context(self._finishing())
+            self._file = stack.enter_context((self.folder / _ROWS).open("w", encoding="utf-8", newline=""))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._session.__exit__(*error)
+        self._stack.__exit__(*error)
 
     def add(self, rows: Iterable[Row]) -> None:
-        """Append rows, which all have the same columns. The worlds of a contrast come together."""
-        table = csv.writer(self._file, lineterminator="\n")
-        for row in rows:
-            if not self._columns:
-                self._columns = list(row)
-                if self.table.endswith(".csv"):
-                    table.writerow(self._columns)
-            if row.keys() != set(self._columns):
-                raise ValueError(f"Rows differ in the columns {sorted(row.keys() ^ set(self._columns))}.")
-            if self.table.endswith(".csv"):
-                table.writerow([row[column] for column in self._columns])
-            else:
-                self._file.write(json.dumps(row) + "\n")
-            self.pictures += 1
-            self.contrasts += row["contrast"] != self._last
-            self._last = row["contrast"]
+        """Append the worlds of whole contrasts. All rows have the same columns."""
+        rows = list(rows)
+        self.contrasts += len({row["contrast"] for row in rows})
+        if not self.table.endswith(".csv"):
+            self._file.writelines(json.dumps(row) + "\n" for row in rows)
+            return
+        if self._table is None:
+            self._table = csv.DictWriter(self._file, list(rows[0]), lineterminator="\n")
+            self._table.writeheader()
+        self._table.writerows(rows)
 
     def check_place(self) -> None:
         """Refuse a folder in which something of the user's could be lost."""
@@ -116,31 +120,12 @@ class FolderWriter:
                 "Name a new or empty folder, or delete this one."
             )
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        existed = self.folder.exists()
-        self.check_place()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / _LOCK)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another process is writing {self.folder}. Choose another folder.") from None
-        try:
-            self.check_place()
-            self._prepare()
-            try:
-                yield from self._stream()
-            except BaseException:
-                if self.job is None:
-                    self._clear()
-                raise
-        finally:
-            lock.release()
-            with suppress(OSError):
-                (self.folder / _LOCK).unlink(missing_ok=True)
-                if not existed:
-                    self.folder.rmdir()  # Succeeds only after a failure, which has emptied it.
+    def _release(self, lock: FileLock, existed: bool) -> None:
+        lock.release()
+        with suppress(OSError):
+            (self.folder / _LOCK).unlink(missing_ok=True)
+            if not existed:
+                self.folder.rmdir()  # Succeeds only after a failure, which has emptied it.
 
     def _prepare(self) -> None:
         marker = self.folder / _JOB
@@ -158,10 +143,15 @@ class FolderWriter:
         for scratch in list(self.folder.rglob(f"{files.PARTIAL}[0-9]*")):
             scratch.unlink(missing_ok=True)
 
-    def _stream(self) -> Iterator[None]:
-        with (self.folder / _ROWS).open("w", encoding="utf-8", newline="") as self._file:
+    @contextmanager
+    def _finishing(self) -> Iterator[None]:
+        try:
             yield
-        self._refuse_last_files()
+            self._refuse_last_files()
+        except BaseException:
+            if self.job is None:
+                self._clear()
+            raise
         for name, text in self.texts.items():
             files.write_text(self.folder / name, text)
         if self.causal is not None:
@@ -175,10 +165,8 @@ class FolderWriter:
         return [path for path in self.folder.glob("images/*") if _PICTURE.fullmatch(path.name)]
 
     def _last_files(self) -> list[Path]:
-        names = [self.table, *self.texts]
-        if self.causal is not None:
-            names.append("causal.json")
-        return [self.folder / name for name in names]
+        causal = [] if self.causal is None else ["causal.json"]
+        return [self.folder / name for name in (self.table, *self.texts, *causal)]
 
     def _refuse_last_files(self) -> None:
         """They are written last, so any that an unfinished folder holds is the user's."""

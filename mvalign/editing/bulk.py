@@ -14,7 +14,7 @@ from mvalign.errors import InputError, counted
 log = logging.getLogger(__name__)
 
 EDITED = PNG, TIFF = ".edited.png", ".edited.tif"
-UNREAD_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".svg"}
+UNREAD_SUFFIXES = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".svg"}
 """Pictures to their owners, which are not passed over in silence."""
 
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from mvalign.contrasts.checking.check import check
+from mvalign.contrasts.contrast import UNEDITED
 from mvalign.contrasts.folder import ContrastFolder
-from mvalign.contrasts.importing.sources import UNEDITED
 from mvalign.contrasts.pictures import save_picture
 
 
@@ -151,8 +151,8 @@ def test_a_size_that_crops_the_edits_off_is_reported(tmp_path, imported):
 @pytest.mark.parametrize(
     ("square", "how", "size"),
     [
-        (lambda picture: picture.resize((256, 256)), "scaled", (200, 300)),
-        (lambda picture: ImageOps.fit(picture, (128, 128), Image.Resampling.LANCZOS), "cropped", (128, 128)),
+        (lambda picture: picture.resize((256, 256)), "scaled by 1.28", (200, 300)),
+        (lambda picture: ImageOps.fit(picture, (128, 128), Image.Resampling.LANCZOS), "cropped by 33", (200, 200)),
     ],
 )
 def test_an_edit_that_came_back_as_a_square_is_laid_over_its_original(square, how, size, tmp_path, imported):
@@ -160,7 +160,7 @@ def test_an_edit_that_came_back_as_a_square_is_laid_over_its_original(square, ho
     folder, result = imported(
         pair_folders(tmp_path / "set", [(before, with_hat(square(before)))]), "--instruction", "x"
     )
-    assert folder.size == size and not folder.lossy and f"taken for a {how} copy" in result.err
+    assert folder.size == size and not folder.lossy and how in result.out
     assert 0.01 < changed(folder[0]).mean() < 0.04 and not changed(folder[0])[size[1] // 5 :].any()
 
 
@@ -213,7 +213,7 @@ def test_prompt_folders(tmp_path, imported):
         (
             {"a.png": encoded(0), "metadata.csv": "file_name,text,split\na.png,x,holdout\n"},
             [],
-            "row 2: split is 'holdout'",
+            "Row 2: split is 'holdout'",
         ),
         ({"a/x.png": encoded(0)}, ["--before", "a"], "both --before and --after"),
         ({"a/x.png": encoded(0)}, ["--before", "a", "--after", "absent"], "--after needs a folder"),

@@ -175,7 +175,11 @@ def drifting():
 
 def test_check_grades_pairs_and_import_mends_them_with_their_variables(drifting, cli):
     answer = json.loads(cli("check", "data", "--json").out)
-    assert [(pair["row"], pair["verdict"]) for pair in answer["pairs"]] == [(7, "drifted"), (5, "drifted"), (3, "aligned")]
+    assert [(pair["row"], pair["verdict"]) for pair in answer["pairs"]] == [
+        (7, "drifted"),
+        (5, "drifted"),
+        (3, "aligned"),
+    ]
     assert answer["pairs"][0]["drift"]["shift"] == pytest.approx([6.5, 0], abs=0.1)
     assert answer["pairs"][2]["changed"] == np.not_equal(*pasted(0, size=(133, 101))[:2]).any(-1).mean()
     assert [(problem["kind"], problem["row"]) for problem in answer["problems"]] == [("drift", 5), ("drift", 7)]

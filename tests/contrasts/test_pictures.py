@@ -268,10 +268,7 @@ def test_pictures_and_folders_import_nothing_heavy():
 GREYS = np.arange(256).reshape(16, 16)
 
 
-@pytest.mark.parametrize(
-    ("white", "kind"),
-    [(255, "int32"), (65535, "int32"), (2**24 - 1, "int32"), (2**31 - 1, "int32"), (2**31 - 1, "float32")],
-)
+@pytest.mark.parametrize(("white", "kind"), [(255, "int32"), (65535, "int32"), (255, "float32")])
 def test_a_32_bit_grey_tiff_shows_its_greys_and_keeps_them_through_an_edit(tmp_path, white, kind):
     values = (GREYS * white // 255).astype(kind)
     Image.fromarray(values).save(tmp_path / "x.tif")
@@ -286,13 +283,11 @@ def test_a_32_bit_grey_tiff_shows_its_greys_and_keeps_them_through_an_edit(tmp_p
         assert np.array_equal(open_picture(tmp_path / name).pixels[..., 0], np.where(mask, 255, GREYS))
 
 
-@pytest.mark.parametrize("brightest", [100, 255])
-def test_an_unsigned_32_bit_tiff_shows_its_greys(tmp_path, brightest):
-    greys = GREYS.clip(0, brightest)
-    Image.fromarray((greys * 0x01010101).astype(np.uint32).view(np.int32)).save(tmp_path / "x.tif")
-    signed, unsigned = (struct.pack("<HHIH", 339, 3, 1, sample_format) for sample_format in (2, 1))
-    (tmp_path / "x.tif").write_bytes((tmp_path / "x.tif").read_bytes().replace(signed, unsigned))
-    assert np.array_equal(open_picture(tmp_path / "x.tif").pixels[..., 0], greys)
+@pytest.mark.parametrize("value", [np.int32(2**24), np.int32(-(2**31) + 9), np.float32(1e6)])
+def test_a_32_bit_tiff_whose_white_is_unknown_is_refused(tmp_path, value):
+    Image.fromarray(np.full((4, 4), value)).save(tmp_path / "x.tif")
+    with pytest.raises(InputError, match=r"x\.tif.*white is unknown"):
+        open_picture(tmp_path / "x.tif")
 
 
 def test_a_dark_16_bit_picture_stays_dark(tmp_path):

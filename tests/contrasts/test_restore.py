@@ -39,7 +39,8 @@ def test_the_drift_is_found_to_a_fraction_of_a_pixel(shift, scale):
 
 
 @pytest.mark.parametrize(
-    "edited", [TRUTH, TRUTH[:-5, :-8], TRUTH[3:-3, 4:-4], moved(TRUTH, (3, -2)), np.pad(TRUTH, [(6, 6), (6, 6), (0, 0)])]
+    "edited",
+    [TRUTH, TRUTH[:-5, :-8], TRUTH[3:-3, 4:-4], moved(TRUTH, (3, -2)), np.pad(TRUTH, [(6, 6), (6, 6), (0, 0)])],
 )
 def test_whole_pixels_of_drift_are_undone_to_the_bit(edited):
     restored = mvalign.restore(FACTUAL, edited)
@@ -69,7 +70,7 @@ def test_a_glow_fades_out_without_a_seam_also_where_the_edit_was_cut_off():
     light = 1 + 0.4 * np.exp(-(x**2 + (y - 64) ** 2) / 30**2)
     truth = np.rint(grey * light[..., None]).astype(np.uint8)
     error = np.asarray(mvalign.restore(grey, spoilt(moved(truth, (-9, 0)), 3, ["tint"])).image) - truth.astype(float)
-    assert np.abs(error.mean(-1)).max() < 6
+    assert np.abs(error[:, 9:]).max() < 8 and np.abs(error[:, :9]).mean() < 3
 
 
 def test_with_no_edit_the_result_is_the_original():

@@ -24,7 +24,7 @@ def test_what_is_written_reads_back_and_opens_as_an_imagefolder(toy, tmp_path, m
     toy.with_wounds().graph(("shield", "hurt")).add("caption", lambda _, index: f'a "{index}", é\nb')
     source = ContrastFolder.open(toy.add("contrast", lambda row, _: f"test-{row['contrast']}").path)
     writer = write(source, out := tmp_path / "out", table=table)
-    assert (writer.contrasts, writer.pictures) == (12, 24)
+    assert writer.contrasts == 12
     assert sorted(path.name for path in out.iterdir()) == ["causal.json", "images", table]
     assert ContrastFolder.open(out).fingerprint == source.fingerprint
     stock = datasets.load_dataset("imagefolder", data_dir=str(out), cache_dir=str(tmp_path / "hub"))

@@ -142,11 +142,11 @@ def test_a_folder_is_edited_in_bulk_past_a_broken_picture(cli, frame, tmp_path):
 
 
 def test_pictures_in_a_format_that_is_not_read_are_mentioned(cli, frame, tmp_path):
-    (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    (tmp_path / "IMG_1.JXL").write_bytes(b"\xff\x0a")
     for pattern, code in (tmp_path, 0), (tmp_path / "IMG*", 2):
         run = cli("edit", "--image", pattern, "--set", "shield=0")
         assert run.code == code
-        assert "Passed over 1 file" in run.err and "IMG_1.HEIC" in run.err
+        assert "Passed over 1 file" in run.err and "IMG_1.JXL" in run.err
 
 
 def test_each_picture_of_a_folder_gets_the_notes_that_it_gets_alone(cli, frame, tmp_path):

@@ -23,7 +23,7 @@ from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import grouping
 from mvalign.contrasts.tables.bins import Bins
 from mvalign.contrasts.tables.columns import Column, ColumnReader
-from mvalign.contrasts.tables.kinds import MOST_CATEGORIES, Kinds
+from mvalign.contrasts.tables.kinds import MOST_CATEGORIES, Kinds, asked_kinds
 from mvalign.contrasts.tables.parsing import Table, find_table, read_table
 from mvalign.errors import InputError, unknown
 
@@ -56,13 +56,13 @@ class Report:
     @property
     def size(self) -> tuple[int, int] | None:
         """The commonest width and height."""
-        sizes = Counter((facts.width, facts.height) for facts in self.facts if facts)
+        sizes = Counter(facts.size for facts in self.facts if facts)
         return sizes.most_common(1)[0][0] if sizes else None
 
     @cached_property
     def sizes(self) -> list[tuple[int, int]]:
         """Of each contrast, in a folder without errors."""
-        return [self.facts_of(rows)[0][:2] for rows in self.members]
+        return [self.facts_of(rows)[0].size for rows in self.members]
 
     @property
     def native_size(self) -> tuple[int, int]:
@@ -75,23 +75,16 @@ class Report:
         """Of those rows whose picture can be read."""
         return list(filter(None, map(self.facts.__getitem__, rows)))
 
+    def quoted(self, row: int) -> str:
+        return quoted(self.file_names[row] or "")
+
     def state(self, row: int) -> State:
-        state = {}
-        for name, column in self.columns.items():
-            code = column.codes.item(row)
-            if code >= 0:
-                state[name] = column.value(code)
-        return state
+        codes = {name: column.codes.item(row) for name, column in self.columns.items()}
+        return {name: self.columns[name].value(code) for name, code in codes.items() if code >= 0}
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Category -> value -> the number of rows that have it, for the values that some row has."""
-        counts = {}
-        for name, column in self.columns.items():
-            if column.numbers is not None:
-                continue
-            codes, found = np.unique(column.codes[column.codes >= 0], return_counts=True)
-            counts[name] = {column.values[code]: int(count) for code, count in zip(codes, found, strict=True)}
-        return counts
+        return {name: column.counts() for name, column in self.columns.items() if column.numbers is None}
 
     def numbers(self) -> dict[str, dict[str, float]]:
         """Each continuous variable's least, median and greatest number, and how many distinct ones it has."""
@@ -140,7 +133,7 @@ def check(
 
     A numeric column with over `most_categories` distinct values is a number, unless another argument names it.
     """
-    folder, kinds = Path(path).expanduser(), Kinds.of(bins, numbers, categories, most_categories)
+    folder, kinds = Path(path).expanduser(), asked_kinds(bins, numbers, categories)
     report = Report(folder, find_table(folder))
     try:
         table = read_table(report.table, report.problems)
@@ -150,7 +143,7 @@ def check(
     report.lines = table.lines
     report.file_names = locate(folder, table.columns["file_name"], table.lines, report.problems)
     stated = stated_model(folder / "causal.json", report.problems)
-    _read_variables(report, table, stated, kinds)
+    _read_variables(report, table, stated, kinds, most_categories)
     _read_captions(report, table)
     _read_contrasts(report, table, stated)
     _find_causes(report, table, stated)
@@ -161,49 +154,43 @@ def check(
     return report
 
 
-def _read_variables(report: Report, table: Table, stated: CausalModel | None, kinds: Kinds) -> None:
+def _read_variables(report: Report, table: Table, stated: CausalModel | None, kinds: Kinds, most: int | None) -> None:
     names, problems = table.variables, report.problems
     declared = {snake(name): variable for name, variable in stated.variables.items()} if stated else {}
     _check_kinds(kinds, names, declared, problems)
-    for name, variable in declared.items():
+    contrasts = len(set(table.columns.get("contrast") or table.columns["file_name"]))
+    for name in dict.fromkeys([*declared, *names]):
         if name not in names:
             problems.error("graph", f"causal.json has the variable {name}, and the table has no such column. Add it.")
-        elif signs_differ(table.headers[name], variable.name):
-            both = f"the variable {quoted(variable.name)}, and the table has {quoted(table.headers[name])}"
-            problems.error("graph", f"causal.json has {both}. Give them the same sign.")
-    for name, variable in declared.items():
-        if name in names:
-            column = ColumnReader(name, table.columns[name], table.lines, problems).declared(variable)
-            if column:
-                report.columns[variable.name] = column
-    contrasts = len(set(table.columns.get("contrast") or table.columns["file_name"]))
-    for name in names:
-        if name in declared:
             continue
-        column = ColumnReader(name, table.columns[name], table.lines, problems).read(kinds, contrasts)
+        reader, header = ColumnReader(name, table.columns[name], table.lines, problems), table.headers[name]
+        if variable := declared.get(name):
+            column = reader.declared(variable)
+            if signs_differ(header, variable.name):
+                both = f"the variable {quoted(variable.name)}, and the table has {quoted(header)}"
+                problems.error("graph", f"causal.json has {both}. Give them the same sign.")
+        else:
+            column = reader.read(kinds, most, contrasts)
+            if signs(header):
+                fact = f"The column {quoted(header)} is called {name}, since a name has no signs"
+                problems.warn("header", f"{fact}. To keep one, write plus or minus.")
+            if column and stated:
+                problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
         if column:
-            report.columns[name] = column
-        if signs(table.headers[name]):
-            fact = f"The column {quoted(table.headers[name])} is called {name}, since a name has no signs"
-            problems.warn("header", f"{fact}. To keep one, write plus or minus.")
-        if column and stated:
-            problems.warn("graph", f"causal.json lacks the column {name}, so it has no causes and no effects.")
+            report.columns[variable.name if variable else name] = column
 
 
 def _check_kinds(kinds: Kinds, names: list[str], declared: dict[str, Node], problems: Problems) -> None:
     """They may repeat what `causal.json` says, but not contradict it."""
-    for flag, asked in kinds.by_flag().items():
-        for name in asked:
-            if name not in names:
-                problems.error(flag, unknown(f"column in --{flag}", name, names))
-    for name, variable in declared.items():
-        what = "values" if variable.values else "range"
-        if name in kinds.bins and not np.array_equal(kinds.bins[name], variable.edges):
-            problems.error("bins", f"causal.json gives the {what} of {name}, so it cannot be binned otherwise.")
-        if name in (kinds.numbers if variable.values else kinds.categories):
-            problems.error(
-                "numbers", f"causal.json gives the {what} of {name}, which settles its kind. Change it there."
-            )
+    for name, (flag, bins) in kinds.items():
+        if name not in names:
+            problems.error(flag, unknown(f"column in --{flag}", name, names))
+        elif variable := declared.get(name):
+            fact = f"causal.json gives the {'values' if variable.values else 'range'} of {name}"
+            if flag == "bins" and not np.array_equal(bins, variable.edges):
+                problems.error("bins", f"{fact}, so it cannot be binned otherwise.")
+            if flag == ("numbers" if variable.values else "categories"):
+                problems.error("numbers", f"{fact}, which settles its kind. Change it there.")
 
 
 def _read_captions(report: Report, table: Table) -> None:
@@ -269,9 +256,8 @@ def _edges(report: Report, names: dict[str, str]) -> list[Edge]:
     edges = []
     for cause, effect in read_edges(report.path / "graph.json"):
         edge = snake(cause), snake(effect)
-        for end in edge:
-            if end not in names:
-                raise unknown("column in graph.json", end, names)
+        if absent := [end for end in edge if end not in names]:
+            raise unknown("column in graph.json", absent[0], names)
         if set(edge) <= report.columns.keys():
             edges.append(edge)
     return edges
@@ -282,15 +268,12 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge], *, smo
     usable = np.zeros(len(report.lines), bool)
     all_test = set(report.splits) == {"test"}
     for rows, split in zip(report.members, report.splits, strict=True):
-        for row in rows:
-            usable[row] = all_test or split != "test"
-    kinds = {kind: code for code, kind in enumerate(set(report.intervened))}
-    kind_of_row = np.array([kinds[kind] for kind in report.intervened])
+        usable[list(rows)] = all_test or split != "test"
     observed = {}
     for name, column in report.columns.items():
         usable &= column.codes >= 0
         if not (stated and name in stated.variables):
-            was_set = np.array([name in (kind or ()) for kind in kinds])[kind_of_row]
+            was_set = np.array([name in (names or ()) for names in report.intervened])
             observed[name] = Observed(column.values, column.encoded, was_set, column.edges)
     fitted = fit(observed, edges, usable, smooth=smooth)
     if stated is None:
@@ -303,21 +286,15 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge], *, smo
 
 def _check_sizes(report: Report) -> None:
     """Contrasts may differ in size, and the worlds of one may not."""
-    counts = Counter(facts[:2] for facts in report.facts if facts)
-    if len(counts) < 2:
-        return
+    counts = Counter(facts.size for facts in report.facts if facts)
     sizes = set()
-    for rows in report.members:
-        size = max((facts[:2] for facts in report.facts_of(rows)), key=counts.__getitem__, default=None)
-        if size is None:
-            continue
-        sizes.add(size)
-        for row in rows:
-            facts = report.facts[row]
-            if facts and facts[:2] != size:
-                name, theirs = quoted(report.file_names[row] or ""), "{} x {}".format(*size)
-                found = f"{name} is {facts.width} x {facts.height}, and its parallel world is {theirs}"
-                report.problems.error("mixed sizes", f"{found}. Bring them to one size.", report.lines[row])
+    for rows in report.members if len(counts) > 1 else ():
+        own = {row: facts.size for row in rows if (facts := report.facts[row])}
+        for row, size in own.items():
+            sizes.add(usual := max(own.values(), key=counts.__getitem__))
+            if size != usual:
+                fact = "{} is {} x {}, and its parallel world is {} x {}".format(report.quoted(row), *size, *usual)
+                report.problems.error("mixed sizes", f"{fact}. `mvalign import` aligns them.", report.lines[row])
     if len(sizes) > 1:
         commonest = "{} x {}".format(*counts.most_common(1)[0][0])
         fact = f"The contrasts have {len(sizes):,} sizes. Stable Diffusion trains each in its own proportions"
@@ -326,43 +303,33 @@ def _check_sizes(report: Report) -> None:
 
 def _find_duplicates(report: Report) -> None:
     """Contrasts that repeat another, and else pictures that do. Equal worlds in one contrast are an unseen cause."""
-    contrasts: dict[str, int] = {}
-    pictures: dict[str, tuple[int, int]] = {}
-    for index, (digest, rows) in enumerate(zip(report.digests, report.members, strict=True)):
-        first = contrasts.setdefault(digest, index)
+    seen: dict[str, tuple[int, int]] = {}
+
+    def repeats(kind: str, name: str, digest: str, index: int, row: int) -> bool:
+        first, other = seen.setdefault(digest, (index, row))
         if first != index:
-            twin = f"contrast {quoted(report.ids[first])} in row {report.lines[report.members[first][0]]}"
-            message = f"Contrast {quoted(report.ids[index])} is a duplicate of {twin}{_leak(report, index, first)}."
-            report.problems.warn("duplicate contrast", message, report.lines[rows[0]])
-            continue
-        for row in rows:
-            facts = report.facts[row]
-            if facts is None:
-                continue
-            first, other = pictures.setdefault(facts.digest, (index, row))
-            if first != index:
-                twin = f"the picture in row {report.lines[other]}{_leak(report, index, first)}"
-                message = f"{quoted(report.file_names[row] or '')} is a duplicate of {twin}."
-                report.problems.warn("duplicate picture", message, report.lines[row])
+            message = f"{name} is a duplicate of the {kind} in row {report.lines[other]}"
+            if (report.splits[index] == "test") != (report.splits[first] == "test"):
+                message += ", and only one of them is held out"
+            report.problems.warn(f"duplicate {kind}", f"{message}.", report.lines[row])
+        return first != index
 
-
-def _leak(report: Report, one: int, other: int) -> str:
-    if (report.splits[one] == "test") != (report.splits[other] == "test"):
-        return ", and only one of them is held out"
-    return ""
+    for index, rows in enumerate(report.members):
+        if not repeats("contrast", f"Contrast {quoted(report.ids[index])}", report.digests[index], index, rows[0]):
+            for row in rows:
+                if facts := report.facts[row]:
+                    repeats("picture", report.quoted(row), facts.digest, index, row)
 
 
 def _find_contradictions(report: Report) -> None:
     """Contrasts may share a file, such as their factual world, if they agree on what it shows."""
     first_use: dict[str, int] = {}
     for row, name in enumerate(report.file_names):
-        if name is None or first_use.setdefault(name, row) == row:
-            continue
-        first, state = first_use[name], report.state(row)
-        for variable, value in report.state(first).items():
-            if state.get(variable, value) != value:
-                fact = f"{quoted(name)} is a duplicate of the file in row {report.lines[first]}"
-                report.problems.warn(
-                    "contradiction", f"{fact}, with another {variable}. Correct one.", report.lines[row]
+        if name and (first := first_use.setdefault(name, row)) != row:
+            state = report.state(row)
+            other = [variable for variable, value in report.state(first).items() if state.get(variable, value) != value]
+            if other:
+                fact = (
+                    f"{quoted(name)} is a duplicate of the file in row {report.lines[first]}, with another {other[0]}"
                 )
-                break
+                report.problems.warn("contradiction", f"{fact}. Correct one.", report.lines[row])

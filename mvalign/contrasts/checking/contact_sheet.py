@@ -21,7 +21,7 @@ _BROKEN = "#e8b4ac"
 
 
 def contact_sheet(report: Report, grades: Sequence[Grade] = ()) -> Image.Image | None:
-    """The worst of the graded pairs, and then contrasts spread evenly over the table. None if no picture can be read."""
+    """The worst of the graded pairs, then contrasts spread evenly over the table. None if no picture can be read."""
     if report.size is None or not report.members:
         return None
     width, height = report.native_size

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvalign import terminal
 from mvalign.contrasts.checking.check import Report
-from mvalign.contrasts.checking.picture_files import map_with_progress
 from mvalign.contrasts.pictures import open_picture
 from mvalign.contrasts.restoring import Drift, register
 
@@ -31,7 +31,7 @@ class Grade(NamedTuple):
 def grade_pairs(report: Report, most: int | None = GRADED) -> list[Grade]:
     """Of pairs spread evenly over the table, the worst first. Each that drifts adds a warning to the report."""
     pairs = [(first, row) for first, *others in report.members for row in others]
-    pairs = [pair for pair in pairs if len(facts := report.facts_of(pair)) == 2 and facts[0][:2] == facts[1][:2]]
+    pairs = [pair for pair in pairs if len(facts := report.facts_of(pair)) == 2 and facts[0].size == facts[1].size]
     if most and len(pairs) > most:
         pairs = [pairs[place] for place in np.linspace(0, len(pairs) - 1, most, dtype=int)]
 
@@ -41,7 +41,8 @@ def grade_pairs(report: Report, most: int | None = GRADED) -> list[Grade]:
             return Grade(pair[1], found.drift, 1.0, "changed all over")
         return Grade(pair[1], found.drift, float(found.mask.mean()), "drifted" if found.drifted else "aligned")
 
-    grades = list(map_with_progress(graded, pairs, "Grading pairs", threads=False))
+    with terminal.progress() as bar:
+        grades = list(bar.track(map(graded, pairs), len(pairs), description="Grading pairs"))
     for grade in grades:
         if grade.verdict == "drifted":
             message = f"The edit is {grade.drift}. Unless that is meant, `mvalign import` undoes it."

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mvalign.causal import CausalModel, Variable, causal_json
 from mvalign.causal.spelling import snake
@@ -54,26 +53,19 @@ def check_chances(
     factual = np.arange(len(lines))
     for first, *others in members:
         factual[others] = first
-    kinds = {kind: code for code, kind in enumerate(dict.fromkeys(intervened))}
-    kind_of_row = np.array([kinds[kind] for kind in intervened])
     for name, variable in model.variables.items():
         if not isinstance(variable, Variable):
             continue
-        was_set = np.array([kind is None or name in kind for kind in kinds])[kind_of_row]
+        was_set = np.array([names is None or name in names for names in intervened])
         family = (*variable.parents, name)
         codes = np.stack([columns[member].codes for member in family])
         inherited = was_set[factual] & (codes[-1] == codes[-1, factual])
         impossible = (codes >= 0).all(0) & (variable.table[tuple(codes)] == 0)
-        for row, count in _first_of_each(codes, impossible & ~was_set & ~inherited):
+        rows = np.flatnonzero(impossible & ~was_set & ~inherited)
+        _, firsts, counts = np.unique(codes[:, rows], axis=1, return_index=True, return_counts=True)
+        for row, count in zip(rows[firsts], counts, strict=True):
             *causes, effect = (f"{member}={columns[member].values[columns[member].codes[row]]}" for member in family)
             where = f" where {', '.join(causes)}" if causes else ""
             fact = f"causal.json gives {effect} probability 0{where}, yet {counted(count, 'row')} did not set it"
             advice = "Correct the cells or the model, or add it to intervened."
             problems.warn("impossible", f"{fact}. Edits would take it as set, and leave it. {advice}", lines[row])
-
-
-def _first_of_each(codes: NDArray[np.integer], chosen: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """For each state among the chosen rows of `codes`, (variables, rows): its first row, and its count."""
-    rows = np.flatnonzero(chosen)
-    _, first, counts = np.unique(codes[:, rows], axis=1, return_index=True, return_counts=True)
-    return list(zip(rows[first].tolist(), counts.tolist(), strict=True))

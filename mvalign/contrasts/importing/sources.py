@@ -18,18 +18,9 @@ from mvalign.contrasts.tables import grouping
 from mvalign.contrasts.tables.parsing import TABLES, Table, find_table, read_table, read_text
 from mvalign.errors import InputError, unknown
 
-_BEFORE = (
-    "original_image",
-    "input_image",
-    "source_image",
-    "source_img",
-    "before_image",
-    "original",
-    "before",
-    "source",
-)
-_AFTER = ("edited_image", "output_image", "target_image", "target_img", "after_image", "edited", "after", "target")
-_SINGLE = ("image", "file_name")
+_BEFORE = ("original_image", "input_image", "source_image", "source_img", "before_image", "before", "source")
+_AFTER = ("edited_image", "output_image", "target_image", "target_img", "after_image", "after", "target", "edited")
+_SINGLE = ("image", "file_name", "original")
 _CAPTION = ("caption", "text", "prompt", "description")
 _BEFORE_TEXT = ("original_prompt", "input_prompt", "source_prompt", "original_caption", "before_caption")
 _AFTER_TEXT = ("edited_prompt", "output_prompt", "target_prompt", "edited_caption", "after_caption")
@@ -179,18 +170,13 @@ def _parquet(shards: list[Path], root: Path, columns: Columns) -> Source:
     for shard in shards:
         with _opened(shard) as file:
             count += file.metadata.num_rows
-            present = [field.name for field in file.schema_arrow if _may_count(field.name, str(field.type), columns)]
+            present = file.schema_arrow.names
         # The hub names its files `test-00000-of-00001.parquet`, or `test/0000.parquet`.
         words = (re.split(r"[-_.]", part)[0] for part in (shard.name, *reversed(shard.relative_to(root).parts)))
         split = next(filter(None, map(grouping.split_named, words)), "train")
         splits.add(split)
         streams.append(_examples_in(shard, *_roles(shard, present, columns, captions=True), split))
     return Source(chain.from_iterable(streams), count, "test" in splits, (root,))
-
-
-def _may_count(name: str, kind: str, columns: Columns) -> bool:
-    """A column such as `source` or `target` may hold words, and no pictures."""
-    return "binary" in kind or bool(columns.before) or snake(name) not in _BEFORE + _AFTER + _SINGLE
 
 
 def _opened(shard: Path) -> Any:

@@ -4,16 +4,3 @@ from mvalign.contrasts.pictures.formats import PICTURE_SUFFIXES, check_picture_p
 from mvalign.contrasts.pictures.modes import BACKDROP
 from mvalign.contrasts.pictures.reading import MAX_PIXELS, Picture, Source, open_picture, read_picture
 from mvalign.contrasts.pictures.scaling import fit
-
-__all__ = [
-    "BACKDROP",
-    "MAX_PIXELS",
-    "PICTURE_SUFFIXES",
-    "Picture",
-    "Source",
-    "check_picture_path",
-    "fit",
-    "open_picture",
-    "read_picture",
-    "save_picture",
-]

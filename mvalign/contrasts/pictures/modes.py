@@ -14,7 +14,6 @@ BACKDROP = 128
 
 DEEP = ("I;16", "I", "F")
 """The modes of grey with more than 8 bits."""
-_BITS_PER_SAMPLE, _SAMPLE_FORMAT, _UNSIGNED = 258, 339, (1,)
 
 
 def from_array(array: np.ndarray) -> Image.Image:
@@ -36,33 +35,15 @@ def from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(np.rint(array * (255 / white)).astype(np.uint8))
 
 
-def as_stored(upright: Image.Image, opened: Image.Image) -> Image.Image:
-    """Pillow gives the mode I, of signed 32-bit numbers, also to some files of 16 bits and to unsigned ones."""
-    if opened.mode != "I" or opened.format is None:
-        return upright
-    tags, values = getattr(opened, "tag_v2", {}), np.asarray(upright)
-    if tags.get(_BITS_PER_SAMPLE) != (32,):
-        return _with_values(upright, values.clip(0, 65535).astype(np.uint16))
-    if tags.get(_SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED and values.view(np.uint32).max() >= 2**24:
-        return _with_values(upright, (values.view(np.uint32) >> 1).astype(np.int32))
-    return upright
-
-
-def _with_values(image: Image.Image, values: np.ndarray) -> Image.Image:
-    result = Image.fromarray(values)
-    result.info = image.info
-    return result
-
-
 def in_working_mode(image: Image.Image) -> Image.Image:
     """The picture in a mode that holds both its own pixels and new colours: L, LA, RGB, RGBA, CMYK, I;16, I or F."""
-    if image.mode == "I" and _white(image) != 65535:
-        return image
-    if image.mode.startswith("I"):
-        return _with_values(image, np.asarray(image).clip(0, 65535).astype(np.uint16))
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+        deep = Image.fromarray(np.asarray(image).astype(np.uint16))
+        deep.info = image.info
+        return deep
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         return in_profile(image, image.info["icc_profile"])  # Inks mean colours only through their profile.
-    if image.mode in ("CMYK", "F"):
+    if image.mode in ("CMYK", "I", "F"):
         return image
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
@@ -79,17 +60,13 @@ def in_profile(image: Image.Image, own: bytes | None, other: bytes | None = None
         return image
 
 
-def _white(image: Image.Image) -> float:
+def _white(image: Image.Image) -> int:
     """The value of white in a deep grey picture. 32 bits are seldom all used, so the brightest pixel tells."""
-    if image.mode == "I;16":
-        return 65535
-    brightest = np.nan_to_num(np.asarray(image), posinf=0).max()
-    if image.mode == "F" and brightest <= 1:
-        return 1
-    for bits in 8, 16, 20, 24, 31:
-        if brightest <= 2**bits - 1:
-            return 2**bits - 1
-    return float(brightest)
+    values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+    for white in {"I;16": [65535], "I": [255, 65535], "F": [1, 255, 65535]}[image.mode]:
+        if np.abs(values).max() <= white:
+            return white
+    raise ValueError("its values pass 65535, so that white is unknown. Scale them to 16 bits, or from 0 to 1")
 
 
 def eight_bit(image: Image.Image) -> Image.Image:
@@ -116,8 +93,7 @@ def in_mode_of(original: Image.Image, drawn: Pixels, reached: Mask) -> Image.Ima
         lifted[reached] = np.rint(BACKDROP + (drawn[reached].astype(float) - BACKDROP) / opacity).clip(0, 255)
         return Image.fromarray(np.dstack([lifted, alpha])).convert(original.mode)
     if original.mode in DEEP:
-        exact: type[np.floating] = np.float64 if original.mode == "I" else np.float32
-        grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=exact) * (_white(original) / 255)
+        grey = np.asarray(Image.fromarray(drawn).convert("L"), dtype=np.float32) * (_white(original) / 255)
         return Image.fromarray(grey.astype(np.asarray(original).dtype))
     return Image.fromarray(drawn).convert(original.mode)
 

@@ -17,7 +17,7 @@ from pillow_heif import register_heif_opener
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.formats import MODES, kept_metadata
-from mvalign.contrasts.pictures.modes import as_stored, flattened, from_array, in_mode_of, in_working_mode
+from mvalign.contrasts.pictures.modes import flattened, from_array, in_mode_of, in_working_mode
 from mvalign.contrasts.pictures.scaling import Mask, Size, paste
 from mvalign.errors import InputError
 
@@ -137,13 +137,16 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
     try:
         several = _has_several_frames(image)
         image.load()
-        upright = in_working_mode(as_stored(ImageOps.exif_transpose(image), image))
+        upright = ImageOps.exif_transpose(image)
+        upright.format = image.format
+        upright = in_working_mode(upright)
+        pixels = flattened(upright)
     except _DAMAGE as error:
-        raise InputError(f"{name} is damaged: {error}.") from None
+        raise InputError(f"{name} cannot be read as a picture: {error}.") from None
     if several:
         raise InputError(
             f"{name} is an animation, or has several pages, and all but one frame would be lost. "
             "Save the frames that you want as pictures of their own."
         )
     upright.info = kept_metadata(upright)
-    return Picture(flattened(upright), upright, name, lossy, deep, image.format)
+    return Picture(pixels, upright, name, lossy, deep, image.format)

@@ -1,6 +1,7 @@
 """Moving pixels between a picture's size and a model's, with pixel art kept crisp."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,9 +67,9 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
     stack = pixels.reshape(-1, *pixels.shape[-3:])
     (width, height), (own_width, own_height) = size, size_of(pixels)
     if width <= own_width and height <= own_height:
-        scale = _centres if is_blocky(stack[0], size) else _areas
+        scale = _centres if is_blocky(stack[0], size) else partial(_resize, kernel="BOX")
     else:
-        scale = _sharp if is_flat(stack[0]) else _smooth
+        scale = _sharp if is_flat(stack[0]) else partial(_resize, kernel="LANCZOS")
     fitted = np.stack([scale(picture, size) for picture in stack])
     return fitted.reshape(*pixels.shape[:-3], height, width, 3)
 
@@ -125,14 +126,6 @@ def is_flat(pixels: Pixels) -> bool:
 
 def _resize(array: np.ndarray, size: Size, kernel: str) -> np.ndarray:
     return np.asarray(Image.fromarray(array).resize(size, Image.Resampling[kernel]))
-
-
-def _areas(pixels: Pixels, size: Size) -> Pixels:
-    return _resize(pixels, size, "BOX")
-
-
-def _smooth(pixels: Pixels, size: Size) -> Pixels:
-    return _resize(pixels, size, "LANCZOS")
 
 
 def _centres(pixels: Pixels, size: Size) -> Pixels:

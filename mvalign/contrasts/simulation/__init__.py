@@ -2,5 +2,3 @@
 
 from mvalign.contrasts.simulation.calling import names_a_function
 from mvalign.contrasts.simulation.simulator import Simulator
-
-__all__ = ["Simulator", "names_a_function"]

@@ -50,13 +50,11 @@ class Call:
             answer = function(seed, dict(do))
         picture, state = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (None, None)
         if not (isinstance(picture, Image.Image | np.ndarray) and isinstance(state, Mapping)):
-            raise InputError(f"{who} must return a picture and a dict of its variables, not {_kinds(answer)}.")
+            kinds = " and ".join(type(part).__name__ for part in (answer[:4] if type(answer) is tuple else [answer]))
+            raise InputError(f"{who} must return a picture and a dict of its variables, not {kinds or 'nothing'}.")
         plain = {str(name): _plain(who, name, value) for name, value in state.items() if not str(name).startswith("_")}
-        for name in plain:
-            if snake(name) in RESERVED:
-                raise InputError(
-                    f"{who} has a variable called {name}, which a contrast folder needs itself. Rename it."
-                )
+        if taken := [name for name in plain if snake(name) in RESERVED]:
+            raise InputError(f"{who} has a variable called {taken[0]}, which a contrast folder needs. Rename it.")
         return World(np.array(open_picture(picture).pixels), plain, tuple(do))  # An engine may reuse its buffer.
 
 
@@ -71,11 +69,6 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
         yield
     finally:
         faulthandler.cancel_dump_traceback_later()
-
-
-def _kinds(answer: object) -> str:
-    parts = answer if isinstance(answer, tuple) else (answer,)
-    return " and ".join(type(part).__name__ for part in parts[:4]) or "nothing"
 
 
 def _plain(who: str, name: str, value: Any) -> bool | int | float | str:

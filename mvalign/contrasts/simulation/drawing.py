@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mvalign.contrasts.contrast import World
-from mvalign.contrasts.pictures.scaling import size_of
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.simulation.calling import Call
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.errors import InputError
@@ -49,20 +49,13 @@ class Drawing:
             if number == 0:
                 _check_same(first, world, f"{call.name} does not repeat: called twice with seed 0", _SEED_IT)
         _check_same(first, call(0, {}), f"{call.name} does not repeat: with seed 0 again after others", _RESET_IT)
-        values = {name: [state[name] for state in states] for name in first.state}
-        values = {
-            name: seen
-            for name, seen in values.items()
-            if len(set(seen)) > 1 and _obeys(call, name, seen, first, digest)
-        }
+        seen = {name: [state[name] for state in states] for name in first.state}
+        varying = [name for name in seen if len(set(seen[name])) > 1]
+        values = {name: seen[name] for name in varying if _obeys(call, name, seen[name], first, digest)}
         if not values:
             raise InputError(f"{call.name} has no variable that varies with the seed and follows the intervention.")
-        ignored = [name for name in first.state if name not in values and len({state[name] for state in states}) > 1]
+        ignored = [name for name in varying if name not in values]
         return Drawing(call, values, first, digest.hexdigest(), ignored)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return size_of(self.like.picture)
 
     def __call__(self, seed: int) -> Worlds:
         factual, random = _like(self.like, self.call, seed, {}), np.random.default_rng([seed, 1])
@@ -106,7 +99,7 @@ def _check_same(first: World, second: World, when: str, advice: str) -> None:
     for name, value in first.state.items():
         if not _equal(value, second.state[name]):
             raise InputError(f"{when}, {name} was {value} and then {second.state[name]}. {advice}")
-    far = np.abs(first.picture.astype(np.int16) - second.picture).max(-1) > 0
+    far = changed_pixels((first.picture, second.picture), 0)
     if far.any():
         raise InputError(f"{when}, {far.sum():,} of {far.size:,} pixels differ. {advice}")
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import Contrast
+from mvalign.contrasts.pictures.scaling import size_of
 from mvalign.contrasts.simulation.drawing import Drawing, Worlds, seed_of
 from mvalign.contrasts.simulation.running import Order, Runner
 from mvalign.errors import InputError
@@ -17,7 +18,7 @@ class ReadAhead:
 
     def __init__(self, drawing: Drawing, runner: Runner, stream: str, end: int) -> None:
         self.drawing, self.runner, self.stream, self.end = drawing, runner, stream, end
-        self.block = max(4, min(LARGEST_BLOCK, BLOCK_PIXELS // (drawing.size[0] * drawing.size[1])))
+        self.block = max(4, min(LARGEST_BLOCK, BLOCK_PIXELS // drawing.like.picture[..., 0].size))
         self.held: dict[int, Order] = {}
 
     def __getitem__(self, number: int) -> Worlds:
@@ -31,10 +32,6 @@ class ReadAhead:
     def order(self, number: int) -> Order:
         return self.runner.order(self.drawing, seed_of(self.stream, number))
 
-    def close(self) -> None:
-        self.runner.close()
-        self.held.clear()
-
 
 class FreshContrasts:
     """With `repeats`, each block of contrasts comes that many times before the next, which spares a slow engine."""
@@ -46,7 +43,7 @@ class FreshContrasts:
     ) -> None:
         self.worlds, self.causal, self.numbers, self.repeats = worlds, causal, numbers, repeats
         self.fingerprint, self.path = fingerprint, worlds.drawing.call.name
-        self.size = worlds.drawing.size
+        self.size = size_of(worlds.drawing.like.picture)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -63,7 +60,8 @@ class FreshContrasts:
         return self._spelt(number, worlds)
 
     def close(self) -> None:
-        self.worlds.close()
+        self.worlds.runner.close()
+        self.worlds.held.clear()
 
     def _spelt(self, number: int, worlds: Worlds) -> Contrast:
         spelt = []

@@ -38,6 +38,9 @@ class Column:
     def value(self, code: int) -> str | float:
         return self.values[code] if self.numbers is None else self.numbers.item(code)
 
+    def counts(self) -> dict[str, int]:
+        return {self.values[code]: count for code, count in sorted(Counter(self.codes.tolist()).items()) if code >= 0}
+
     @property
     def encoded(self) -> NDArray:
         """Each row as a mechanism takes it."""
@@ -53,15 +56,17 @@ class ColumnReader:
         self._ignore = f"rename the column _{name} to have it ignored"
         self._drop_missing()
 
-    def read(self, kinds: Kinds, contrasts: int) -> Column | None:
+    def read(self, kinds: Kinds, most_categories: int | None, contrasts: int) -> Column | None:
         """As the kind that was asked for, or that it looks like. None if it cannot be a variable."""
-        if self.name in kinds.bins:
-            return self.ranges(kinds.bins[self.name])
-        if self.name in kinds.numbers:
+        flag, asked = kinds.get(self.name, ("", ()))
+        if flag == "bins":
+            return self.ranges(asked)
+        if flag == "numbers" or (not flag and self._looks_continuous(most_categories, contrasts)):
             return self.continuous()
-        if self.name not in kinds.categories and self._looks_continuous(kinds.most_categories, contrasts):
-            return self.continuous()
-        return self.categories(contrasts)
+        if not self.counts or self._has_too_many_values(contrasts):
+            return None
+        meant = _typed(list(self.counts)) or self._one_spelling_each()
+        return self._coded(meant, _in_order(set(meant.values())))
 
     def continuous(self, stated: Number | None = None) -> Column | None:
         numbers = self._numbers("be a number", "numbers")
@@ -69,20 +74,11 @@ class ColumnReader:
         if stated:
             self._check_range(numbers, stated)
         elif len(distinct) == 1:
-            self.problems.error(
-                "numbers", f"{self.name} has a single value, so it cannot be learned. Vary it, or {self._ignore}."
-            )
+            self._fail("numbers", f"has a single value, so it cannot be learned. Vary it, or {self._ignore}.")
         if not numbers:
             return None
         code = dict(zip(numbers, np.searchsorted(distinct, list(numbers.values())).tolist(), strict=True))
         return Column((), np.array([code.get(cell, -1) for cell in self.cells], np.int32), numbers=distinct + 0.0)
-
-    def categories(self, contrasts: int) -> Column | None:
-        """The column as it stands, or None if it cannot be a variable."""
-        if not self.counts or self._has_too_many_values(contrasts):
-            return None
-        meant = _typed(list(self.counts)) or self._one_spelling_each()
-        return self._coded(meant, _in_order(set(meant.values())))
 
     def ranges(self, asked: int | Sequence[float]) -> Column | None:
         """A numeric column, in bins."""
@@ -91,7 +87,7 @@ class ColumnReader:
             return None
         edges = bins.cuts(np.array([numbers[cell] for cell in self.cells if cell in numbers]), asked)
         if not edges:
-            self.problems.error("bins", f"{self.name} has a single value, so it cannot be binned.")
+            self._fail("bins", "has a single value, so it cannot be binned.")
             return None
         values = bins.labels(edges)
         places = np.searchsorted(edges, list(numbers.values()), side="right")
@@ -122,9 +118,7 @@ class ColumnReader:
         """Of each cell that holds one. The others are reported."""
         numbers = spelling.numbers(self.counts)
         if self.counts and not any(letter.isdigit() for cell in self.counts for letter in cell):
-            self.problems.error(
-                flag, f"{self.name} holds no numbers, so it cannot {purpose}. Leave it out of --{flag}."
-            )
+            self._fail(flag, f"holds no numbers, so it cannot {purpose}. Leave it out of --{flag}.")
             return {}
         advice = f"is no number, or could be two, so {self.name} cannot {purpose}. Write it like 1234.5."
         self._report("value", {cell: f"{quoted(cell)} {advice}" for cell in self.counts.keys() - numbers.keys()})
@@ -172,6 +166,9 @@ class ColumnReader:
         code = {cell: places[value] for cell, value in meant.items()}
         return Column(values, np.array([code.get(cell, -1) for cell in self.cells], np.int16), edges)
 
+    def _fail(self, kind: str, fault: str) -> None:
+        self.problems.error(kind, f"The column {self.name} {fault}")
+
     def _report(self, kind: str, faults: dict[str, str]) -> None:
         if faults:
             for cell, line in zip(self.cells, self.lines, strict=True):
@@ -186,7 +183,7 @@ class ColumnReader:
         if maybe and rest and (_typed(rest) or len(spelling.numbers(rest)) == len(rest)):
             missing |= maybe
         if missing == self.counts.keys():
-            self.problems.error("empty cell", f"The column {self.name} is empty. Fill it in, or {self._ignore}.")
+            self._fail("empty cell", f"is empty. Fill it in, or {self._ignore}.")
         else:
             advice = f"Fill it in (the word none is a value), remove its contrast, or {self._ignore}."
             faults = {cell: f"{self.name} is missing ({cell}). {advice}" for cell in missing}
@@ -214,7 +211,7 @@ class ColumnReader:
             cure = "If each row holds both pictures of a pair, convert the folder with `mvalign import`"
         if len(spelling.numbers(self.counts)) == len(self.counts):
             cure = f"If it measures something, give --numbers {self.name} or --bins {self.name}=4"
-        self.problems.error("too many values", f"The column {self.name} {fault}. {cure}, or {self._ignore}.")
+        self._fail("too many values", f"{fault}. {cure}, or {self._ignore}.")
         return True
 
     def _one_spelling_each(self) -> dict[str, str]:

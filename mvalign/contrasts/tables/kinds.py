@@ -1,8 +1,7 @@
 """Which columns are numbers, which are cut into ranges, and which are categories."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 from mvalign.causal.spelling import snake
 from mvalign.contrasts.tables.bins import Bins, check_bins
@@ -14,38 +13,20 @@ _PADDED = re.compile(r"0\d+")
 _LABEL = re.compile(r"(.+_)?(id|ids|seed|index|row)")
 
 
-@dataclass(frozen=True)
-class Kinds:
-    """What was asked, by column name."""
-
-    bins: Bins
-    numbers: Collection[str]
-    categories: Collection[str]
-    most_categories: int | None
-    """A numeric column with more distinct values is a number. With None, only one that has too many for a category."""
-
-    @staticmethod
-    def of(bins: Bins | None, numbers: Iterable[str], categories: Iterable[str], most: int | None) -> "Kinds":
-        kinds = Kinds(
-            {snake(name): asked for name, asked in (bins or {}).items()}, _names(numbers), _names(categories), most
-        )
-        for name, asked in kinds.bins.items():
-            check_bins(name, asked)
-        flags: dict[str, str] = {}
-        for flag, names in kinds.by_flag().items():
-            for name in names:
-                if flags.setdefault(name, flag) != flag:
-                    raise InputError(f"{name} is in both --{flags[name]} and --{flag}. Keep one.")
-        return kinds
-
-    def by_flag(self) -> dict[str, Collection[str]]:
-        return {"bins": self.bins, "numbers": self.numbers, "categories": self.categories}
+Kinds = dict[str, tuple[str, int | Sequence[float]]]
+"""Column -> the flag that names it, `bins`, `numbers` or `categories`, and its bins."""
 
 
-def _names(given: Iterable[str]) -> list[str]:
-    if isinstance(given, str):
-        given = [given]
-    return [snake(name) for word in given for name in word.split(",")]
+def asked_kinds(bins: Bins | None, numbers: Iterable[str], categories: Iterable[str]) -> Kinds:
+    kinds: Kinds = {snake(name): ("bins", asked) for name, asked in (bins or {}).items()}
+    for name, (_, asked) in kinds.items():
+        check_bins(name, asked)
+    for flag, words in ("numbers", numbers), ("categories", categories):
+        text = words if isinstance(words, str) else ",".join(words)
+        for name in map(snake, filter(None, text.split(","))):
+            if kinds.setdefault(name, (flag, ()))[0] != flag:
+                raise InputError(f"{name} is in both --{kinds[name][0]} and --{flag}. Keep one.")
+    return kinds
 
 
 def are_labels(name: str, numbers: Mapping[str, float], contrasts: int) -> bool:
