@@ -29,6 +29,8 @@ def case():
 def inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo, "CONTRASTS", 1)
+    monkeypatch.setattr(demo, "WHAT_IFS", demo.WHAT_IFS[:1])
+    monkeypatch.setattr(demo, "FIGURE_4", {})
     generate(GameContrasts(2), "data")
     for name, world in zip(["before", "after"], GameContrasts(1)[0].worlds, strict=True):
         save_picture(world.picture, f"{name}/x.png")
@@ -39,9 +41,10 @@ def inputs(tmp_path, monkeypatch):
 FILES = {
     "edit --image before/x.png --set shield=1 --out out/mine.png": "out/mine.png",
     "edit --image before --set shield=1": "before/x.edited.png",
+    "restore --image before/x.png --edited after/x.png --out out/mine.png": "out/mine.png",
     "sample --set shield=1 --steps 1 --out out/mine.png": "out/mine.png",
     "check data --sheet out/mine.png": "out/mine.png",
-    "eval --data data --sample 0 --judge-steps 0 --wandb off --out out": "out/edits.csv",
+    "eval --data data --limit 1 --method twin --sample 0 --judge-steps 0 --wandb off --out out": "out/edits.csv",
     "graphs --mechanic shield --out out": "out/dag.svg",
     "blame --example ring --steps 16 --wandb off --out out": "out/report.html",
     "audit quiz.py:case --wandb off --out out": "out/audit.json",

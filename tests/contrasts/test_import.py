@@ -152,7 +152,7 @@ def test_a_size_that_crops_the_edits_off_is_reported(tmp_path, imported):
     ("square", "how", "size"),
     [
         (lambda picture: picture.resize((256, 256)), "scaled by 1.28", (200, 300)),
-        (lambda picture: ImageOps.fit(picture, (128, 128), Image.Resampling.LANCZOS), "cropped by 33", (200, 200)),
+        (lambda picture: ImageOps.fit(picture, (128, 128), Image.Resampling.LANCZOS), "cropped by 33", (128, 128)),
     ],
 )
 def test_an_edit_that_came_back_as_a_square_is_laid_over_its_original(square, how, size, tmp_path, imported):

@@ -70,7 +70,8 @@ def test_a_glow_fades_out_without_a_seam_also_where_the_edit_was_cut_off():
     light = 1 + 0.4 * np.exp(-(x**2 + (y - 64) ** 2) / 30**2)
     truth = np.rint(grey * light[..., None]).astype(np.uint8)
     error = np.asarray(mvalign.restore(grey, spoilt(moved(truth, (-9, 0)), 3, ["tint"])).image) - truth.astype(float)
-    assert np.abs(error[:, 9:]).max() < 8 and np.abs(error[:, :9]).mean() < 3
+    assert np.abs(error[:, 9:]).max() < 4
+    assert np.abs(error[:, :9]).mean() < (truth - grey)[:, :9].mean() / 3
 
 
 def test_with_no_edit_the_result_is_the_original():

@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import os
-import subprocess
 import sys
 from contextlib import closing
 
@@ -11,14 +9,21 @@ import numpy as np
 import pytest
 
 from mvalign import InputError
+from mvalign.cli.main import main
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
-from mvalign.contrasts.simulation import Simulator, names_a_function
+from mvalign.contrasts.simulation import Simulator, fresh, names_a_function
 from tests.support import system
 from tests.support.lamps import lamps
 
 LAMPS = "tests.support.lamps:lamps"
+
+
+@pytest.fixture(autouse=True)
+def small_surveys(monkeypatch):
+    for name, count in {"OBSERVED": 24, "SURVEYED": 24, "VALIDATED": 4}.items():
+        monkeypatch.setattr(f"mvalign.contrasts.simulation.simulator.{name}", count)
 
 
 def test_generate_writes_a_folder_with_the_causes_that_interventions_show(cli, tmp_path):
@@ -115,19 +120,28 @@ def test_a_simulator_that_exits_is_a_failure(cli, tmp_path):
     assert "raised SystemExit" in done.err and "sim.py, line 4" in done.err
 
 
-def test_a_simulator_that_prints_leaves_the_json_whole(tmp_path):
-    name = simulator(tmp_path, "print('in Python'), os.write(1, b'in C')")
-    done = subprocess.run([sys.executable, "-m", "mvalign", "check", name, "--json"], capture_output=True, text=True)
-    assert json.loads(done.stdout)["problems"] == []
-    assert "in Python" in done.stderr and "in C" in done.stderr
+@pytest.fixture
+def checked(tmp_path, capfd):
+    """Like `cli`, but with what a worker writes to the file descriptors."""
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(["check", simulator(tmp_path, line), "--json"])
+        return stop.value.code, *capfd.readouterr()
+
+    return run
 
 
-def test_a_simulator_that_hangs_is_stopped_and_the_place_is_shown(tmp_path):
-    command = [sys.executable, "-m", "mvalign", "check", simulator(tmp_path, "time.sleep(100)")]
-    environment = os.environ | {"MVALIGN_SIMULATOR_TIMEOUT": "2"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 2
-    assert "hung there for 2 seconds" in done.stderr and 'sim.py", line 4' in done.stderr
+def test_a_simulator_that_prints_leaves_the_json_whole(checked):
+    _, out, err = checked("print('in Python', flush=True), os.write(1, b'in C')")
+    assert json.loads(out)["problems"] == []
+    assert "in Python" in err and "in C" in err
+
+
+def test_a_simulator_that_hangs_is_stopped_and_the_place_is_shown(checked, monkeypatch):
+    monkeypatch.setenv("MVALIGN_SIMULATOR_TIMEOUT", "2")
+    code, _, err = checked("time.sleep(100)")
+    assert code == 2 and "hung there for 2 seconds" in err and 'sim.py", line 4' in err
 
 
 def test_what_names_a_function(tmp_path):
@@ -136,20 +150,19 @@ def test_what_names_a_function(tmp_path):
     assert not any(map(names_a_function, ["pictures", "C:data", r"C:\data", tmp_path / "odd.py:name"]))
 
 
-def test_the_mujoco_example_trains_and_is_scored(tmp_path):
+def test_the_mujoco_example_trains_and_is_scored(tmp_path, cli, monkeypatch):
+    if sys.platform == "linux":
+        system.library("OSMesa", "libosmesa6")
+        monkeypatch.setenv("MUJOCO_GL", "osmesa")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fresh, "LARGEST_BLOCK", 4)
     data = "--data", "mvalign.examples.mujoco_scene:render"
     train = "train", *data, "--out", "model", "--steps", "2", "reader.steps=0", "wandb=off", "log.review_every=0"
     train += "batch=1", "retoucher.batch=1"
     score = "eval", *data, "--model", "model", "--limit", "3", "--sample", "0", "--judge-steps", "0", "--wandb", "off"
-    code = "from mvalign.contrasts.simulation import simulator\nsimulator.SURVEYED, simulator.VALIDATED = 64, 16\n"
-    code += f"from mvalign.cli.main import main\nfor words in {[train, score]}:\n"
-    code += " try: main(words)\n except SystemExit as stop: assert not stop.code"
-    environment = dict(os.environ)
-    if sys.platform == "linux":
-        system.library("OSMesa", "libosmesa6")
-        environment["MUJOCO_GL"] = "osmesa"
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    for words in train, score:
+        done = cli(*words)
+        assert done.code == 0, done.err
     metrics = json.loads((tmp_path / "runs/eval/metrics.json").read_text())
     assert (metrics["data"]["size"], metrics["data"]["edits"], metrics["data"]["invisible"]) == ([192, 192], 3, 0)
     assert (tmp_path / "model/retoucher/config.json").exists()

@@ -63,7 +63,7 @@ def check_chances(
         impossible = (codes >= 0).all(0) & (variable.table[tuple(codes)] == 0)
         rows = np.flatnonzero(impossible & ~was_set & ~inherited)
         _, firsts, counts = np.unique(codes[:, rows], axis=1, return_index=True, return_counts=True)
-        for row, count in zip(rows[firsts], counts, strict=True):
+        for row, count in zip(rows[firsts], counts.tolist(), strict=True):
             *causes, effect = (f"{member}={columns[member].values[columns[member].codes[row]]}" for member in family)
             where = f" where {', '.join(causes)}" if causes else ""
             fact = f"causal.json gives {effect} probability 0{where}, yet {counted(count, 'row')} did not set it"

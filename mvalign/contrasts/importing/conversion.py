@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 _COPIED = {"PNG": ".png", "JPEG": ".jpg", "MPO": ".jpg"}
 """The formats whose files are copied as they are. MPO is a JPEG with further pictures appended."""
+_LANCZOS = Image.Resampling.LANCZOS
 _SHOWN, _HOPELESS, _VISIBLE = 5, 100, 24
 
 
@@ -135,7 +136,7 @@ def _aligned(origin: str, pictures: list[Picture], result: Imported, as_is: bool
             recoloured = found.fault or found.drift.tint >= 1
             worlds.append(found.aligned if resized or (recoloured and found.drift.moved) else edited.pixels)
         if resized and len(edits) == 1 and found.drift.cropped >= WIDE_CROP:
-            return [world[found.shown] for world in worlds]
+            return [np.asarray(Image.fromarray(world[found.shown]).resize(edited.size, _LANCZOS)) for world in worlds]
     return worlds
 
 
@@ -146,7 +147,7 @@ def _sized(origin: str, worlds: list[Pixels], size: Size | None, result: Importe
         scale = min(np.divide(changed.size, size))
         if 2 * np.sum(ImageOps.fit(changed, size, Image.Resampling.NEAREST)) * scale**2 < np.sum(changed):
             result.cut_off.append(origin)
-        worlds = [np.asarray(ImageOps.fit(Image.fromarray(world), size, Image.Resampling.LANCZOS)) for world in worlds]
+        worlds = [np.asarray(ImageOps.fit(Image.fromarray(world), size, _LANCZOS)) for world in worlds]
         result.cropped += len(worlds)
     result.sizes[size_of(worlds[0])] += 1
     return worlds

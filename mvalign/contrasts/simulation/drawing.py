@@ -14,8 +14,8 @@ from mvalign.contrasts.simulation.calling import Call
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.errors import InputError
 
-OBSERVED, PROBED = 96, 2
-"""Seeds whose states show the values that occur, and those on which each variable is tried."""
+PROBED = 2
+"""The seeds on which each variable is tried."""
 STREAMS = ("observed", "survey", "training", "public", "test")
 Worlds = tuple[World, World]
 
@@ -39,10 +39,10 @@ class Drawing:
     """Variables that vary, and cannot be set."""
 
     @staticmethod
-    def of(call: Call) -> "Drawing":
-        """Refuses a simulator whose worlds would not be parallel."""
+    def of(call: Call, observed: int) -> "Drawing":
+        """So many seeds show the values that occur. Refuses a simulator whose worlds would not be parallel."""
         first, states, digest = call(seed_of("observed", 0), {}), [], hashlib.sha256()
-        for number in range(OBSERVED):
+        for number in range(observed):
             world = _like(first, call, seed_of("observed", number), {})
             digest.update(world.picture.tobytes() + repr(world.state).encode())
             states.append(world.state)

@@ -20,7 +20,7 @@ from mvalign.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SURVEYED, VALIDATED = 256, 48
+OBSERVED, SURVEYED, VALIDATED = 96, 256, 48
 A_SEED = 10**6
 """The contrasts that each `--seed` has to itself."""
 
@@ -37,7 +37,7 @@ class Simulator:
         call = Call(function, timeout() if processes else None)
         self.name = call.name
         self.runner = Runner(call.name, processes)
-        self.drawing: Drawing = self.runner.order(Drawing.of, call).result()
+        self.drawing: Drawing = self.runner.order(Drawing.of, call, OBSERVED).result()
         for name in self.drawing.ignored:
             log.info("%s ignores an intervention on %s, so that is only ever an effect.", self.name, name)
 
