@@ -20,6 +20,17 @@ path { fill: none; stroke: #667085; stroke-width: 1.1 } path.latent { stroke: #b
 g rect { fill: #e8effc; stroke: #4469d0 } .twin rect { fill: #fff1e0; stroke: #d9820f }
 .set rect { fill: #ffc870; stroke: #a85c00; stroke-width: 2 } g.latent rect { fill: #fff; stroke: #98a0b3 }
 """
+_PAGE = """\
+<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
+<title>{title}</title><style>{style}</style>
+<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto">\
+<polygon points="0,0 8,4 0,8" fill="#667085"/></marker>
+<rect width="{width}" height="{height}" fill="#fff"/>
+<text class="title" x="{margin}" y="22">{title}</text>
+<text class="key" x="{margin}" y="40">{key}</text>
+{parts}
+</svg>
+"""
 
 
 def svg(graph: nx.DiGraph, title: str) -> str:
@@ -45,7 +56,10 @@ def svg(graph: nx.DiGraph, title: str) -> str:
     parts += [_box(node, *labels[node], ends[node][0], rows[node], widths[node]) for node in graph]
     key = _key(graph)
     width = max(left - _GUTTER, _MARGIN + _LETTER * max(len(title), len(key))) + _MARGIN
-    return _page(title, key, width, max(rows.values(), default=_HEADER) + _BOX + 4, parts)
+    size = {"width": round(width), "height": round(max(rows.values(), default=_HEADER) + _BOX + 4)}
+    return _PAGE.format(
+        title=_text(title), key=_text(key), style=_STYLE, margin=_MARGIN, parts="\n".join(parts), **size
+    )
 
 
 def _label(node: str, attributes: dict) -> tuple[str, str]:
@@ -125,21 +139,4 @@ def _box(node: str, label: str, kind: str, left: float, row: float, width: float
         f'<g class="{kind}"><title>{_text(node)}</title>'
         f'<rect x="{left:.0f}" y="{row - _BOX / 2:.0f}" width="{width:.0f}" height="{_BOX}" rx="{radius}"/>'
         f'<text x="{left + width / 2:.0f}" y="{row + 4:.0f}">{_text(label)}</text></g>'
-    )
-
-
-def _page(title: str, key: str, width: float, height: float, parts: list[str]) -> str:
-    size = f'width="{width:.0f}" height="{height:.0f}"'
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {width:.0f} {height:.0f}">',
-            f"<title>{_text(title)}</title><style>{_STYLE}</style>",
-            '<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto">'
-            '<polygon points="0,0 8,4 0,8" fill="#667085"/></marker>',
-            f'<rect {size} fill="#fff"/>',
-            f'<text class="title" x="{_MARGIN}" y="22">{_text(title)}</text>',
-            f'<text class="key" x="{_MARGIN}" y="40">{_text(key)}</text>',
-            *parts,
-            "</svg>\n",
-        ]
     )

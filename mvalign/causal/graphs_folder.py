@@ -10,7 +10,6 @@ import networkx as nx
 from mvalign.causal import graphs
 from mvalign.causal.graphs_drawing import svg
 from mvalign.causal.model import CausalModel
-from mvalign.causal.node import spelt
 from mvalign.errors import InputError
 from mvalign.files import write_text
 from mvalign.outputs import replacing
@@ -36,14 +35,17 @@ def write_graphs(
     intervention. An earlier graph of the same name is replaced, and any other file only with `force`.
     """
     if len(model.names) > MAX_VARIABLES:
-        raise InputError(
-            f"This model has {len(model.names)} variables, and graphs are drawn for up to {MAX_VARIABLES}."
-        )
+        raise InputError(f"Graphs are drawn for up to {MAX_VARIABLES} variables. This model has {len(model.names)}.")
+    if not model.names:
+        raise InputError("This model has no variables, so there is no graph to draw.")
     if mechanic is not None and (keep or do):
         raise InputError("A mechanic brings its own variables and interventions. Give a mechanic or those, not both.")
     found = [("dag", "Causal DAG", graphs.causal_graph(model))]
     if keep or do:
-        settings = {name: spelt(value) for name, value in model.resolve(do).items()}
+        settings = {
+            name: str(value).removesuffix(".0") if name in model.numbers else value
+            for name, value in model.resolve(do).items()
+        }
         found += _asked_for(model, [model[name].name for name in keep], settings)
     else:
         folders: set[str] = set()

@@ -5,6 +5,7 @@ import typer
 
 from mvalign import terminal
 from mvalign.cli.options import FORCE, assignments, check_out_folder
+from mvalign.errors import counted
 
 if TYPE_CHECKING:
     from mvalign.causal import CausalModel
@@ -28,11 +29,16 @@ def command(
     from mvalign.causal.graphs_folder import write_graphs
 
     check_out_folder(out)
-    model = _model(causal)
-    written = write_graphs(model, out, mechanic, keep=keep or (), do=assignments("--set", set_), force=force)
-    count = len(written) // 2
-    terminal.out.print(f"Wrote {count} graph{'s' * (count != 1)} to {out}, as JSON and SVG.")
-    if not (model.mechanics or keep or set_):
+    model, do = _model(causal), assignments("--set", set_)
+    written = write_graphs(model, out, mechanic, keep=keep or (), do=do, force=force)
+    terminal.out.print(f"Wrote {counted(len(written) // 2, 'graph')} to {out}, as JSON and SVG.")
+    settings = model.resolve(do)
+    asked = {model[name].name for name in keep or model.names} - settings.keys()
+    if not model.descendants(model.names):
+        terminal.err.print("No variable of this model causes another. A graph.json or a causal.json states causes.")
+    elif settings and asked and not asked & model.descendants(settings):
+        terminal.err.print(f"Setting {' and '.join(settings)} reaches no other variable of the counterfactual graph.")
+    elif not (model.mechanics or keep or do):
         terminal.err.print("This model has no statements. For its other graphs, give --keep VARIABLE or --set K=V.")
 
 

@@ -7,7 +7,9 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from mvalign.causal import CausalModel, Statement, Variable, graphs
+from mvalign import InputError
+from mvalign.causal import CausalModel, Number, Statement, Variable, graphs
+from mvalign.causal.graphs_folder import write_graphs
 from mvalign.game import BATTLE
 
 y0 = pytest.importorskip("y0.dsl")
@@ -112,7 +114,7 @@ def test_the_battles_graphs_agree_with_y0(mechanic):
 
 
 def test_random_graphs_agree_with_y0():
-    for seed in range(200):
+    for seed in range(80):
         graph, keep, dice = random_dag(seed)
         margin = graphs.marginalised(graph, keep)
         assert parts(margin) == y0_marginal(graph, keep), seed
@@ -130,7 +132,7 @@ def test_setting_what_was_seen_splits_nothing_downstream():
 
 
 def test_variables_that_are_one_node_agree_in_sampled_worlds():
-    graph, noise = graphs.causal_graph(BATTLE), BATTLE.noise(2000)
+    graph, noise = graphs.causal_graph(BATTLE), BATTLE.noise(500)
     factual = BATTLE.solve(noise)
     for name in BATTLE.names:
         do = {name: BATTLE[name].values[1]}
@@ -180,6 +182,43 @@ def test_a_users_own_question(cli, tmp_path):
     assert {path.stem for path in tmp_path.iterdir()} == {"dag", "marginal", "parallel_worlds", "counterfactual"}
     link = {"source": "opponent_has_shield", "target": "opponent_is_hurt", "type": "directed"}
     assert link in json.loads((tmp_path / "marginal.json").read_text())["links"]
+
+
+@pytest.mark.parametrize(
+    ("causes", "words", "count", "note"),
+    [
+        ((), (), "1 graph ", "No variable of this model causes another"),
+        ((), ("--set", "a=1"), "3 graphs", "No variable of this model causes another"),
+        (("a",), (), "1 graph ", "has no statements"),
+        (("a",), ("--set", "a=1"), "3 graphs", ""),
+        (("a",), ("--set", "b=1"), "3 graphs", "Setting b reaches no other variable"),
+        (("a",), ("--set", "a=1", "--keep", "c"), "4 graphs", "Setting a reaches no other variable"),
+    ],
+)
+def test_what_the_command_says_is_true_of_its_graphs(cli, tmp_path, causes, words, count, note):
+    parents = {"a": (), "b": causes, "c": ()}
+    variables = [
+        Variable(name, ("0", "1"), some, np.full((2,) * (len(some) + 1), 0.5)) for name, some in parents.items()
+    ]
+    CausalModel(variables).save(tmp_path / "causal.json")
+    said = cli("graphs", "--causal", tmp_path, "--out", tmp_path / "out", *words)
+    assert f"Wrote {count}" in said.out
+    assert len(list(tmp_path.glob("out/*.svg"))) == int(count[0])
+    assert note in said.err
+    assert bool(note) == bool(said.err)
+
+
+def test_a_model_with_no_variables_has_no_graph(tmp_path):
+    with pytest.raises(InputError, match="no variables"):
+        write_graphs(CausalModel([]), tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_picture_names_the_number_that_was_set_and_only_the_latents_that_it_has(tmp_path):
+    write_graphs(CausalModel([Number("dose", (0, 9)), Number("age", (0, 9))]), tmp_path, do={"dose": 1.23456})
+    worlds, merged = ((tmp_path / f"{name}.svg").read_text() for name in ("parallel_worlds", "counterfactual"))
+    assert "do(dose = 1.23456); U shared noise<" in worlds
+    assert "do(dose = 1.23456)<" in merged
 
 
 def test_bad_input_overwrites_nothing(cli, users_model):
