@@ -1,24 +1,19 @@
 """Exact counterfactuals of a world whose whole state is known."""
 
-import heapq
-import itertools
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from mvalign.causal.elimination import MAX_CELLS, Factor, TooWideError, likeliest_first
-from mvalign.causal.model import CausalModel
-from mvalign.causal.node import Node, State, Worlds
+from mvalign.causal.elimination import Factor, Found, best_first, check_size, likeliest_first
+from mvalign.causal.model import CausalModel, Node
+from mvalign.causal.node import State, Worlds
 from mvalign.errors import InputError
 
 PATIENCE = 2000
 """Steps of plain search, which is quickest while few effects are in doubt."""
-MAX_ROWS = 50_000
-"""States of one variable's parents that are in doubt together."""
-Found = tuple[Worlds, float]
 
 
 @dataclass(frozen=True)
@@ -44,61 +39,38 @@ def counterfactuals(
 
 
 def _worlds(factual: Worlds, start: Worlds, pending: Sequence[Node]) -> Iterator[Found]:
-    told: set[tuple[Any, ...]] = set()
-    finished = yield from _best_first(factual, start, pending, told)
-    if not finished:
-        for world, probability in _by_elimination(factual, start, pending):
-            if tuple(world.values()) not in told:
-                yield world, probability
+    # Where no parent changed, a variable stays.
+    known: dict[tuple, list[Found]] = {(node, *map(factual.get, node.parents)): [({}, 1.0)] for node in pending}
 
+    def options(node: Node, world: Worlds) -> list[Found]:
+        key = node, *map(world.get, node.parents)
+        if key not in known:
+            values, chances = (array.tolist() for array in node.outcomes(factual, world))
+            known[key] = [({node.name: value}, chance) for value, chance in zip(values, chances, strict=True)]
+        return known[key]
 
-def _best_first(
-    factual: Worlds, start: Worlds, pending: Sequence[Node], told: set[tuple[Any, ...]]
-) -> Generator[Found, None, bool]:
-    """It notes the worlds that it has told of, and returns whether there are no more."""
-    ties, patience = itertools.count(), PATIENCE + len(pending)
-    queue = [(-1.0, 0, next(ties), start)]  # Among equals the deepest goes first, so that a world gets finished.
-    while queue and patience:
-        negative, height, _, world = heapq.heappop(queue)
-        if -height == len(pending):
+    told = set()
+    try:
+        for world, probability in best_first(start, [partial(options, node) for node in pending], PATIENCE):
             told.add(tuple(world.values()))
-            yield world, -negative
-            patience = PATIENCE + len(pending)
-            continue
-        node, patience = pending[-height], patience - 1
-        for value, chance in node.outcomes(factual, world).items():
-            heapq.heappush(queue, (negative * chance, height - 1, next(ties), {**world, node.name: value}))
-    return not queue
+            yield world, probability
+    except TimeoutError:
+        yield from (found for found in _by_elimination(factual, start, pending) if tuple(found[0].values()) not in told)
 
 
 def _by_elimination(factual: Worlds, start: Worlds, pending: Sequence[Node]) -> Iterator[Found]:
-    """Only the values that a variable can reach take part, and a variable that reaches one is settled."""
-    settled, reachable, factors = dict(start), dict[str, list[Any]](), []
+    """Only the values that a variable can reach take part, and a variable that is sure to reach one is settled."""
+    settled, reachable, factors = dict(start), dict[str, np.ndarray](), []
     for node in pending:
-        values, factor = _factor(node, factual, settled, reachable)
-        if len(values) == 1:
-            settled[node.name] = values[0]
-        else:
-            reachable[node.name] = values
-            factors.append(factor)
-    sizes = {name: len(values) for name, values in reachable.items()}
-    for places, probability in likeliest_first(sizes, factors):
-        yield settled | {name: reachable[name][place] for name, place in places.items()}, probability
-
-
-def _factor(node: Node, factual: Worlds, settled: Worlds, reachable: Mapping[str, list[Any]]) -> tuple[list, Factor]:
-    """The values that it can reach, and their chances under each state of the parents that are in doubt."""
-    doubtful = [name for name in node.parents if name in reachable]
-    shape = [len(reachable[name]) for name in doubtful]
-    if math.prod(shape) > MAX_ROWS:
-        raise TooWideError(node.name, MAX_ROWS)
-    parents, rows, places = {name: settled[name] for name in node.parents}, [], dict[Any, int]()
-    for values in itertools.product(*(reachable[name] for name in doubtful)):
-        outcomes = node.outcomes(factual, parents | dict(zip(doubtful, values, strict=True)))
-        rows.append({places.setdefault(value, len(places)): chance for value, chance in outcomes.items()})
-        if len(places) * math.prod(shape) > MAX_CELLS:
-            raise TooWideError(node.name)
-    logs = np.full((len(rows), len(places)), -math.inf)
-    for row, chances in zip(logs, rows, strict=True):
-        row[list(chances)] = np.log(list(chances.values()))
-    return list(places), Factor((*doubtful, node.name), logs.reshape(*shape, -1))
+        doubtful = {name: reachable[name] for name in node.parents if name in reachable}
+        shape = [len(values) for values in doubtful.values()]
+        check_size(node.name, math.prod(shape) * (len(node.values) or math.prod(shape)))
+        values, chances = node.outcomes(factual, settled | dict(zip(doubtful, np.ix_(*doubtful.values()), strict=True)))
+        if (chances == 1).all():
+            settled[node.name] = values.item()
+            continue
+        reachable[node.name] = values
+        with np.errstate(divide="ignore"):
+            factors.append(Factor((*doubtful, node.name), np.log(np.broadcast_to(chances, (*shape, len(values))))))
+    for places, probability in likeliest_first({name: len(values) for name, values in reachable.items()}, factors):
+        yield settled | {name: reachable[name].item(place) for name, place in places.items()}, probability

@@ -3,23 +3,18 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mvalign.causal.node import Floats
+from mvalign.causal.node import Floats, Worlds
 from mvalign.errors import InputError
 
 MAX_CELLS = 1_000_000
-
-
-class TooWideError(InputError):
-    def __init__(self, name: str, limit: int = MAX_CELLS) -> None:
-        super().__init__(
-            f"The likeliest counterfactual needs over {limit:,} joint states around {name}, which is the limit. "
-            "Set more of its causes, or give the variables fewer parents."
-        )
+Found = tuple[Worlds, float]
+"""Some variables' values, and their chance."""
 
 
 class Factor(NamedTuple):
@@ -28,31 +23,49 @@ class Factor(NamedTuple):
     """An axis for each name."""
 
 
-def likeliest_first(sizes: Mapping[str, int], factors: Sequence[Factor]) -> Iterator[tuple[dict[str, int], float]]:
+def check_size(name: str, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"The likeliest counterfactual needs over {MAX_CELLS:,} joint states around {name}, which is the limit. "
+            "Set more of its causes, or give the variables fewer parents."
+        )
+
+
+def best_first(start: Worlds, steps: Sequence[Callable[[Worlds], Iterable[Found]]], patience: float) -> Iterator[Found]:
+    """The worlds that taking one option of each step leads to. It times out after `patience` steps to no avail."""
+    ties, taken = itertools.count(), 0
+    queue = [(-1.0, 0, next(ties), start)]  # Among equals the deepest goes first, so that a world gets finished.
+    while queue:
+        negative, height, _, world = heapq.heappop(queue)
+        if -height == len(steps):
+            yield world, -negative
+            taken = 0
+            continue
+        taken += 1
+        if taken > patience + len(steps):
+            raise TimeoutError
+        for values, chance in steps[-height](world):
+            heapq.heappush(queue, (negative * chance, height - 1, next(ties), {**world, **values}))
+
+
+def likeliest_first(sizes: Mapping[str, int], factors: Sequence[Factor]) -> Iterator[Found]:
     """Each joint state that is possible, as places on the axes, with its probability."""
-    order, pending, losses = _order(sizes, factors), list(factors), []
-    for name in order:
+    pending, steps = list(factors), []
+    for name in _order(sizes, factors):
         joint = _product([factor for factor in pending if name in factor.names], name, sizes)
         best = joint.logs.max(-1)
         with np.errstate(invalid="ignore"):  # Where nothing is possible.
-            losses.append(Factor(joint.names, best[..., None] - joint.logs))
+            steps.append(partial(_options, Factor(joint.names, joint.logs - best[..., None])))
         pending = [factor for factor in pending if name not in factor.names] + [Factor(joint.names[:-1], best)]
-    return _search(losses[::-1], math.fsum(float(factor.logs) for factor in pending))
+    likeliest = math.exp(math.fsum(float(factor.logs) for factor in pending))
+    return ((state, share * likeliest) for state, share in best_first({}, steps[::-1], math.inf))
 
 
-def _search(losses: Sequence[Factor], best: float) -> Iterator[tuple[dict[str, int], float]]:
-    """Each table says what a choice of its last variable loses against the best. So no step is wasted."""
-    ties = itertools.count()
-    queue: list[tuple[float, int, int, dict[str, int]]] = [(0.0, 0, next(ties), {})]
-    while queue:
-        lost, _, _, state = heapq.heappop(queue)
-        if len(state) == len(losses):
-            yield state, math.exp(best - lost)
-            continue
-        (*known, name), table = losses[len(state)]
-        for place, loss in enumerate(table[tuple(state[other] for other in known)].tolist()):
-            if loss < math.inf:
-                heapq.heappush(queue, (lost + loss, -len(state) - 1, next(ties), state | {name: place}))
+def _options(losses: Factor, state: Worlds) -> list[Found]:
+    """The table says what a choice of its last variable loses against the best. So no step is wasted."""
+    *known, name = losses.names
+    logs = losses.logs[tuple(state[other] for other in known)].tolist()
+    return [({name: place}, math.exp(log)) for place, log in enumerate(logs) if log > -math.inf]
 
 
 def _order(sizes: Mapping[str, int], factors: Sequence[Factor]) -> list[str]:
@@ -65,8 +78,7 @@ def _order(sizes: Mapping[str, int], factors: Sequence[Factor]) -> list[str]:
     order = []
     while cells:
         name = min(cells, key=cells.__getitem__)
-        if cells.pop(name) > MAX_CELLS:
-            raise TooWideError(name)
+        check_size(name, cells.pop(name))
         order.append(name)
         near = neighbours.pop(name) - {name}
         for other in near:

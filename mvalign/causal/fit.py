@@ -1,7 +1,7 @@
-"""A causal model from a graph and a table: tables are counted, and mechanisms with numbers fitted."""
+"""A causal model from a graph and a table: each mechanism is fitted to single rows, and then to the pairs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.causal.causal_json import MAX_TABLE_CELLS
-from mvalign.causal.model import CausalModel
-from mvalign.causal.node import Node
-from mvalign.causal.smoothing import smoothed
-from mvalign.causal.variable import Logistic, Variable
+from mvalign.causal.fit_mixture import fit_mixture
+from mvalign.causal.model import CausalModel, Node
+from mvalign.causal.number import Number
+from mvalign.causal.regression import Regression
+from mvalign.causal.smoothing import normalised, smoothed
+from mvalign.causal.variable import Category, Logistic, Variable
 from mvalign.errors import InputError
 from mvalign.files import read_json
 
 Edge = tuple[str, str]
 """Cause and effect."""
-MOST_ROWS = 20_000
-"""That a mechanism with a number in it is fitted on."""
+MOST_ROWS, MOST_PAIRS = 20_000, 2000
+"""That a mechanism is fitted on, unless it is counted; and the pairs that a number is."""
+EXAMPLE = '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": "a", "target": "b"}]}'
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,91 +45,109 @@ def fit(
     rows: NDArray[np.bool_] | None = None,
     *,
     smooth: bool = False,
+    contrasts: Iterable[Sequence[int]] = (),
 ) -> CausalModel:
-    """The most likely mechanisms for this graph, each from those of `rows` that did not set its variable.
+    """The likeliest mechanisms for this graph, each from those of `rows` that did not set its variable.
 
+    `contrasts` lists the rows that are parallel worlds, the factual one first. They show what the noise does.
     With `smooth`, a cell that is merely rare gets a small chance. A rule that always held stays a rule. A state of the
     parents that no row has takes after the nearest states that some row has.
     """
+    pairs = np.array([(first, row) for first, *others in contrasts for row in others], int).reshape(-1, 2)
     variables: list[Node] = []
     for name, observed in table.items():
-        parents = tuple(dict.fromkeys(cause for cause, effect in edges if effect == name))
-        family = [table[member] for member in (*parents, name)]
+        parents = {cause: table[cause] for cause, effect in edges if effect == name}
         usable = np.ones_like(observed.was_set) if rows is None else rows
-        if not all(member.values for member in family):
-            variables.append(_with_numbers(name, table, parents, usable))
+        own = usable & ~observed.was_set
+        moved = np.any([parent.codes[pairs[:, 0]] != parent.codes[pairs[:, 1]] for parent in parents.values()], 0)
+        telling = _some(pairs[own[pairs].all(1) & moved], MOST_ROWS)
+        if not observed.values:
+            variables.append(_number(name, observed, parents, usable, telling))
             continue
-        if math.prod(len(member.values) for member in family) > MAX_TABLE_CELLS or len(family) > 30:
-            raise InputError(f"The table of {name} would have over {MAX_TABLE_CELLS:,} cells. Give it fewer parents.")
-        counts = _counts(family, usable & ~observed.was_set)
-        if smooth:
-            counts = smoothed(counts, ranges=bool(observed.edges))
-        variables.append(Variable(name, observed.values, parents, _kernel(counts), edges=observed.edges))
+        if all(parent.values for parent in parents.values()):
+            variable: Category = _table(name, observed, parents, own, smooth)
+        else:
+            variable = _logistic(name, observed, parents, _rows(name, observed, usable))
+        if len(telling):
+            lone = np.setdiff1d(np.flatnonzero(own), np.append(telling, pairs[own[pairs[:, 0]], 1]))
+            worlds = np.concatenate([telling, _some(np.stack([lone, lone], 1), MOST_ROWS)])
+            causes = {cause: parent.codes[worlds] for cause, parent in parents.items()}
+            sizes = {cause: len(parent.values) for cause, parent in parents.items()}
+            variable = fit_mixture(variable, observed.codes[worlds], causes, sizes)
+        variables.append(variable)
     return CausalModel(variables)
 
 
-def _with_numbers(name: str, table: Mapping[str, Observed], parents: tuple[str, ...], usable: NDArray) -> Node:
-    from mvalign.causal.fit_numbers import fit_number, fit_odds
-
-    observed = table[name]
-    rows = np.flatnonzero(usable & ~observed.was_set)
-    if not len(rows):
-        rows = np.flatnonzero(usable)
-    if len(rows) > MOST_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
-    if not observed.values and len(np.unique(observed.codes[usable])) < 2:
-        raise InputError(f"{name} takes fewer than two numbers outside the test split, so there is nothing to learn.")
-    if not len(rows):
-        raise InputError(f"No row is left to fit {name} on.")
-    causes = {parent: table[parent].codes[rows] for parent in parents}
-    numbers = [parent for parent in parents if not table[parent].values]
-    if observed.values:
-        odds = fit_odds(observed.codes[rows], len(observed.values), causes, numbers)
-        return Logistic(name, observed.values, parents, odds, edges=observed.edges)
-    span = float(observed.codes[usable].min()), float(observed.codes[usable].max())
-    return fit_number(name, observed.codes[rows].astype(float), span, causes, numbers)
-
-
-def _counts(family: Sequence[Observed], rows: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _table(name: str, observed: Observed, parents: Mapping[str, Observed], rows: NDArray, smooth: bool) -> Variable:
+    family = [*parents.values(), observed]
     shape = tuple(len(member.values) for member in family)
+    if math.prod(shape) > MAX_TABLE_CELLS or len(family) > 30:
+        raise InputError(f"The table of {name} would have over {MAX_TABLE_CELLS:,} cells. Give it fewer parents.")
     cells = np.ravel_multi_index([member.codes[rows] for member in family], shape)
-    return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)
+    counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)
+    if smooth:
+        counts = smoothed(counts, ranges=bool(observed.edges))
+    return Variable(name, observed.values, tuple(parents), normalised(counts), edges=observed.edges)
 
 
-def _kernel(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    if not counts.any():
-        counts = np.ones_like(counts)
-    while (unseen := counts.sum(-1) == 0).any():
-        neighbours = sum((counts.sum(axis, keepdims=True) for axis in range(counts.ndim - 1)), np.zeros_like(counts))
-        counts = np.where(unseen[..., None], neighbours, counts)
-    return counts / counts.sum(-1, keepdims=True)
+def _logistic(name: str, observed: Observed, parents: Mapping[str, Observed], rows: NDArray) -> Logistic:
+    from mvalign.causal.fit_numbers import fit_odds
+
+    odds = fit_odds(observed.codes[rows], len(observed.values), _regression(parents, rows))
+    return Logistic(name, observed.values, tuple(parents), odds, edges=observed.edges)
+
+
+def _number(name: str, observed: Observed, parents: Mapping[str, Observed], usable: NDArray, pairs: NDArray) -> Number:
+    from mvalign.causal.fit_numbers import fit_number, refit_to_pairs
+
+    values = observed.codes.astype(float)
+    if len(np.unique(values[usable])) < 2:
+        raise InputError(f"{name} takes fewer than two numbers outside the test split, so there is nothing to learn.")
+    rows, span = _rows(name, observed, usable), (float(values[usable].min()), float(values[usable].max()))
+    number = fit_number(name, values[rows], span, _regression(parents, rows))
+    if len(pairs) < 2:
+        return number
+    pairs = _some(pairs, MOST_PAIRS)
+    rows = np.concatenate([pairs.ravel(), np.setdiff1d(rows, pairs)])
+    return refit_to_pairs(number, values[rows], _regression(parents, rows), len(pairs))
+
+
+def _rows(name: str, observed: Observed, usable: NDArray) -> NDArray:
+    """Those that did not set the variable, if there are any."""
+    if not usable.any():
+        raise InputError(f"No row is left to fit {name} on.")
+    own = usable & ~observed.was_set
+    return _some(np.flatnonzero(own if own.any() else usable), MOST_ROWS)
+
+
+def _some(items: NDArray, most: int) -> NDArray:
+    return items[np.sort(np.random.default_rng(0).choice(len(items), min(most, len(items)), replace=False))]
+
+
+def _regression(parents: Mapping[str, Observed], rows: NDArray) -> Regression:
+    numbers = [name for name, parent in parents.items() if not parent.values]
+    return Regression.of({name: parent.codes[rows] for name, parent in parents.items()}, numbers, len(rows))
 
 
 def read_edges(path: Path) -> list[Edge]:
     """The directed edges between the observed nodes of a node-link graph (J.5, and networkx's spelling of it)."""
-    from mvalign import stored
-    from mvalign.causal.schemas import NodeLinkGraph
-
-    data = read_json(path)
-    try:
-        graph = stored.parse(NodeLinkGraph, data, path, "is not a node-link graph")
-    except InputError as error:
-        example = '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": "a", "target": "b"}]}'
-        raise InputError(f"{error} It should look like {example}.") from None
-    if graph.directed is False:
+    graph = read_json(path)
+    nodes, links = graph.get("nodes") or [], graph.get("links", graph.get("edges"))
+    if graph.get("directed") is False:
         raise InputError(f"{path} holds an undirected graph. Point each link from the cause to the effect.")
-    names = [node.id for node in graph.nodes]
-    exogenous = {str(node.id) for node in graph.nodes if node.exogenous is True}
+    if not (isinstance(nodes, list) and isinstance(links, list)):
+        raise InputError(f"{path} is not a node-link graph. It should look like {EXAMPLE}.")
+    nodes = [node if isinstance(node, dict) else {"id": node} for node in nodes]
+    names = [node.get("id") for node in nodes]
+    places = {repr(place): name for place, name in enumerate(names) if place not in names}  # As D3 writes the ends.
+    exogenous = {str(node.get("id")) for node in nodes if node.get("exogenous") is True}
     edges = []
-    for link in graph.links:
-        edge = _node(link.source, names), _node(link.target, names)
-        if exogenous.isdisjoint(edge) and link.type != "bidirected":
-            edges.append(edge)
-    return edges
-
-
-def _node(end: str | int, names: list[Any]) -> str:
-    """D3 writes the ends of a link as places in the list of nodes."""
-    if isinstance(end, int) and end not in names and 0 <= end < len(names):
-        return str(names[end])
-    return str(end)
+    for number, link in enumerate(links, 1):
+        match link:
+            case {"type": "bidirected"}:
+                pass
+            case {"source": cause, "target": effect} | [cause, effect]:
+                edges.append((str(places.get(repr(cause), cause)), str(places.get(repr(effect), effect))))
+            case _:
+                raise InputError(f"Link {number} of {path} needs a source and a target, as in {EXAMPLE}.")
+    return [edge for edge in edges if exogenous.isdisjoint(edge)]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.causal.model import CausalModel
-from mvalign.causal.node import State
+from mvalign.causal.node import Floats, Worlds
 from mvalign.causal.statements import Event, Statement
-from mvalign.causal.variable import Variable
+from mvalign.causal.variable import Category
 from mvalign.errors import InputError
 
 MAX_CELLS = 50_000_000
@@ -27,15 +27,26 @@ def distribution(
     settings = model.resolve(do)
     split = model.descendants(settings) | set(settings)
     wanted = [(name, COUNTERFACTUAL if name in split else FACTUAL) for name in names]
-    order = _ancestry(model, [*event, *names])
+    order = _ancestry(model, [*event, *names], [])
     for name in order:
-        if not isinstance(model.variables[name], Variable):
+        if name in model.numbers:
             raise InputError(f"An exact answer needs tables, and {name} has none. Estimate it with `sample`.")
 
     columns: Columns = {}
     weights = np.ones(1)
     for position, name in enumerate(order):
-        columns, weights = _extend(model, name, columns, weights, event, settings, name in split)
+        variable = model.categories[name]
+        if len(weights) * len(variable.values) ** 2 > MAX_CELLS:
+            raise InputError(f"An exact answer needs too many joint states at {name}. Estimate it with `sample`.")
+        allowed = np.isin(variable.values, event.get(name, variable.values))
+        before = _family(columns, variable, FACTUAL)
+        columns, weights = _branch(columns, weights, (name, FACTUAL), variable.chances(before) * allowed)
+        if name in settings:
+            columns[name, COUNTERFACTUAL] = np.full(len(weights), variable.codes[settings[name]])
+        elif name in split:
+            joint = variable.joint(_family(columns, variable, FACTUAL), _family(columns, variable, COUNTERFACTUAL))
+            chances = joint / np.maximum(joint.sum(-1, keepdims=True), 1e-300)
+            columns, weights = _branch(columns, weights, (name, COUNTERFACTUAL), chances)
         live = {parent for later in order[position + 1 :] for parent in model.variables[later].parents}
         columns, weights = _merge({k: v for k, v in columns.items() if k[0] in live or k in wanted}, weights)
     if not len(weights):
@@ -52,47 +63,25 @@ def probability(model: CausalModel, statement: Statement) -> float:
     return float(joint[np.ix_(*codes)].sum())
 
 
-def _ancestry(model: CausalModel, names: Iterable[str]) -> list[str]:
-    """These variables and their causes, depth first, which keeps few of them live at once."""
-    order: dict[str, None] = {}
-
-    def visit(name: str) -> None:
-        if name not in order:
-            for parent in model.variables[name].parents:
-                visit(parent)
-            order[name] = None
-
+def _ancestry(model: CausalModel, names: Iterable[str], order: list[str]) -> list[str]:
+    """`order`, and then these variables after their causes, depth first, which keeps few of them live at once."""
     for name in names:
-        visit(name)
-    return list(order)
+        if name not in order:
+            order = [*_ancestry(model, model.variables[name].parents, order), name]
+    return order
 
 
-def _extend(
-    model: CausalModel, name: str, columns: Columns, weights: NDArray, event: Event, settings: State, splits: bool
-) -> tuple[Columns, NDArray]:
-    """Add a variable. A pair of its values has the probability of the noise that gives both."""
-    variable = model[name]
-    count = len(variable.values)
-    if len(weights) * count**2 > MAX_CELLS:
-        raise InputError(f"An exact answer needs too many joint states at {name}. Estimate it with `sample`.")
+def _family(columns: Columns, variable: Category, world: int) -> Worlds:
+    """A variable that the intervention does not reach has one column for both worlds."""
+    names = [name for name in (*variable.parents, variable.name) if (name, FACTUAL) in columns]
+    return {name: columns.get((name, world), columns[name, FACTUAL]) for name in names}
 
-    def bounds(world: int) -> NDArray:
-        parents = tuple(columns.get((parent, world), columns[parent, FACTUAL]) for parent in variable.parents)
-        return np.broadcast_to(variable.bounds[parents], (len(weights), count + 1))
 
-    before = bounds(FACTUAL)
-    after = bounds(COUNTERFACTUAL)
-    if name in settings:
-        after = (np.arange(count + 1) > variable.codes[settings[name]])[None].astype(float)
-    overlap = np.minimum(before[:, 1:, None], after[:, None, 1:]) - np.maximum(
-        before[:, :-1, None], after[:, None, :-1]
-    )
-    overlap[:, [value not in event.get(name, variable.values) for value in variable.values]] = 0
-    rows, factual, counterfactual = np.nonzero(overlap > 0)
-    extended = {key: codes[rows] for key, codes in columns.items()} | {(name, FACTUAL): factual}
-    if splits:
-        extended[name, COUNTERFACTUAL] = counterfactual
-    return extended, weights[rows] * overlap[rows, factual, counterfactual]
+def _branch(columns: Columns, weights: Floats, key: tuple[str, int], chances: Floats) -> tuple[Columns, Floats]:
+    """Each state once for every value that the new column can have there."""
+    weights = weights[:, None] * chances
+    rows, codes = weights.nonzero()
+    return {other: column[rows] for other, column in columns.items()} | {key: codes}, weights[rows, codes]
 
 
 def _merge(columns: Columns, weights: NDArray) -> tuple[Columns, NDArray]:

@@ -22,7 +22,7 @@ def tabulate(
     domains = [(False, True) if tuple(domain) == BOOLEAN else domain for domain in parents.values()]
     rows = [_row(rule(*state), values) for state in itertools.product(*domains)]
     table = np.array(rows, float).reshape(*map(len, domains), len(values))
-    return Variable(name, tuple(values), tuple(parents), table, aliases)
+    return Variable(name, tuple(values), tuple(parents), table, aliases=aliases)
 
 
 def _row(outcome: object, values: Sequence[str]) -> list[float]:

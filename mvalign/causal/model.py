@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvalign.causal import causal_json
-from mvalign.causal.node import Node, State, Worlds
+from mvalign.causal.formula import Formula
+from mvalign.causal.node import State, Worlds, refuse
 from mvalign.causal.number import Number
 from mvalign.causal.spelling import NAME_KEYS, Vocabulary
 from mvalign.causal.statements import Event, Statement
-from mvalign.causal.variable import Category, Logistic, Variable
+from mvalign.causal.variable import Category, Variable
 from mvalign.causal.wording import Wording, check_wording
 from mvalign.errors import InputError, unknown
+
+Node = Category | Number
+"""A variable with its mechanism. It goes `forward` from a uniform noise, can `abduct` that, and has a `density`."""
 
 Codes = NDArray[Any]
 """Indices of values, (..., variables), in the order of `CausalModel.names`. A number stands for itself, and makes all
@@ -67,24 +71,17 @@ class CausalModel:
                 for value in values:
                     if value not in self._variable(name).values:
                         raise unknown(f"value of {name} in the statement {statement.name}", value, self[name].values)
-        check_wording(self.wording, self.variables)
+        check_wording(self.wording, {name: variable.values for name, variable in self.variables.items()})
 
     def _check_parents(self, variable: Node) -> None:
         name, shape = variable.name, tuple(len(self._variable(parent).values) for parent in variable.parents)
-        terms = []
+        refuse(name, {"has a parent twice": len(set(variable.parents)) != len(shape)})
         if isinstance(variable, Variable):
-            if 0 in shape:
-                raise InputError(f"{name} has a number among its parents, so it needs odds in place of a table.")
-            if variable.table.shape[:-1] != shape:
-                raise InputError(f"The table of {name} needs a row for each state of its parents.")
-        elif isinstance(variable, Logistic):
-            terms = list(variable.odds.terms)
-        elif isinstance(variable, Number):
-            terms = variable.terms
-        for term in terms:
-            for used, kind, among in (term.numbers, "number", self.numbers), (term.where, "category", self.categories):
-                for parent in used:
-                    if parent not in among or parent not in variable.parents:
+            refuse(name, {"needs a row for each state of its parents": variable.table.shape[:-1] != shape})
+        for formula in (part for part in vars(variable).values() if isinstance(part, Formula)):
+            for term in formula.terms:
+                for used, kind, among in (term.numbers, "number", self.numbers), (term.where, "category", self.values):
+                    for parent in set(used) - (among.keys() & variable.parents):
                         raise InputError(f"A term of {name} needs {parent} to be a {kind}, and among its parents.")
 
     def _variable(self, name: str) -> Node:
@@ -138,12 +135,8 @@ class CausalModel:
 
     def encode(self, state: Mapping[str, Any]) -> Codes:
         """A state as codes. A category that it leaves out is -1, and a number NaN."""
-        codes = []
-        for name, variable in self.variables.items():
-            if name in state:
-                codes.append(variable.encode(state[name]))
-            else:
-                codes.append(np.nan if name in self.numbers else -1)
+        world = self.world({name: state[name] for name in self.names if name in state})
+        codes = [world.get(name, np.nan if name in self.numbers else -1) for name in self.names]
         return np.array(codes, np.float64 if self.numbers else np.int64)
 
     def decode(self, codes: ArrayLike) -> State:
@@ -166,16 +159,10 @@ class CausalModel:
                 reached.add(name)
         return reached
 
-    def chance(self, name: str, state: Mapping[str, Any]) -> float:
-        """The probability of a variable's value in this state, given its parents. For a number, the density."""
-        return float(self.variables[name].density(self._family(name, state)))
-
     def allows(self, name: str, state: Mapping[str, Any]) -> bool:
         """Whether a variable's mechanism could have produced its value in this state."""
-        return self.variables[name].allows(self._family(name, state))
-
-    def _family(self, name: str, state: Mapping[str, Any]) -> Worlds:
-        return self.world({member: state[member] for member in (*self.variables[name].parents, name)})
+        variable = self.variables[name]
+        return variable.allows(self.world({member: state[member] for member in (*variable.parents, name)}))
 
     def do(self, settings: Mapping[str, object]) -> "CausalModel":
         """Pearl's do: the model in which these variables are constants."""
@@ -238,4 +225,6 @@ class CausalModel:
 
     @staticmethod
     def load(path: Path | str) -> "CausalModel":
-        return causal_json.read(Path(path))
+        from mvalign.causal import schemas
+
+        return schemas.read(Path(path))

@@ -1,11 +1,12 @@
-"""What every variable of a causal model can do: go forward from its parents and noise, abduct, and give a density."""
+"""States as users give them, and worlds as mechanisms take them."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mvalign.errors import InputError
 
 State = dict[str, Any]
 """Variable -> value. A category is spelt as the table spells it, with Booleans as "0" and "1". A number is a float."""
@@ -16,51 +17,11 @@ Worlds = Mapping[str, Any]
 Floats = NDArray[np.float64]
 
 
-class Node(ABC):
-    """A variable with its mechanism. Its noise is uniform in [0, 1), and more of it never gives a lower value."""
-
-    name: str
-    parents: tuple[str, ...]
-    values: tuple[str, ...]
-    """A number has none, and no aliases or edges either."""
-    aliases: Mapping[str, str]
-    edges: tuple[float, ...]
-
-    @abstractmethod
-    def forward(self, parents: Worlds, noise: Floats) -> NDArray[Any]:
-        """The codes or numbers that this noise leads to."""
-
-    @abstractmethod
-    def abduct(self, worlds: Worlds) -> tuple[Floats, Floats]:
-        """The least and the most noise that give it its value. For a number the two are equal."""
-
-    @abstractmethod
-    def density(self, worlds: Worlds) -> Floats:
-        """Of its value, given its parents. For a category that is a probability."""
-
-    @abstractmethod
-    def allows(self, world: Worlds) -> bool:
-        """Whether the mechanism could have produced its value."""
-
-    @abstractmethod
-    def outcomes(self, factual: Worlds, other: Worlds) -> dict[Any, float]:
-        """Each code or number that it could have under the `other` parents and its factual noise, with its chance."""
-
-    @abstractmethod
-    def constant(self, value: Any) -> "Node":
-        """The variable when it is set."""
-
-    @abstractmethod
-    def resolve(self, given: object) -> Any:
-        """The value that a user means."""
-
-    @abstractmethod
-    def encode(self, value: Any) -> Any:
-        """A state's value as `Worlds` hold it."""
-
-    @abstractmethod
-    def decode(self, code: Any) -> Any:
-        """The inverse of `encode`."""
+def refuse(name: str, problems: Mapping[str, object]) -> None:
+    """Raise the first of a variable's possible problems that was found."""
+    for problem, found in problems.items():
+        if found:
+            raise InputError(f"The variable {name} {problem}.")
 
 
 def spelt(value: object) -> str:

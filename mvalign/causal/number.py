@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvalign.causal import spelling
-from mvalign.causal.formula import Formula, Term
-from mvalign.causal.node import Floats, Node, Worlds
+from mvalign.causal.formula import Formula
+from mvalign.causal.node import Floats, Worlds, refuse
 from mvalign.errors import InputError
 
 RAREST = 1e-4
@@ -26,14 +26,15 @@ class Link(NamedTuple):
     high: float | None = None
 
     def stretch(self, value: Floats) -> Floats:
-        if self.low is None and self.high is None:
-            return np.asarray(value, float)
-        stretched = np.zeros(())
-        if self.low is not None:
-            stretched = stretched + np.log(value - self.low)
-        if self.high is not None:
-            stretched = stretched - np.log(self.high - value)
-        return stretched
+        return sum(sign * np.log(gap) for sign, gap in self._gaps(value)) if self != Link() else value
+
+    def slope(self, value: Floats) -> Floats:
+        """Of `stretch`."""
+        return sum(1 / gap for _, gap in self._gaps(value)) if self != Link() else np.ones_like(value, float)
+
+    def _gaps(self, value: Floats) -> list[tuple[int, Any]]:
+        """The distance from each bound, with the side on which the value lies."""
+        return [(sign, sign * (value - bound)) for sign, bound in zip((1, -1), self, strict=True) if bound is not None]
 
     def squeeze(self, stretched: Floats) -> Floats:
         """The inverse of `stretch`."""
@@ -45,20 +46,9 @@ class Link(NamedTuple):
             return self.high - np.exp(np.minimum(-stretched, 300))
         return stretched
 
-    def slope(self, value: Floats) -> Floats:
-        """Of `stretch`."""
-        if self.low is None and self.high is None:
-            return np.ones_like(value, float)
-        slope = np.zeros(())
-        if self.low is not None:
-            slope = slope + 1 / (value - self.low)
-        if self.high is not None:
-            slope = slope + 1 / (self.high - value)
-        return slope
-
 
 @dataclass(frozen=True, eq=False)
-class Number(Node):
+class Number:
     """stretch(value) = centre(parents) + exp(log_spread(parents)) x residual, and the residual rises with the noise."""
 
     name: str
@@ -72,6 +62,8 @@ class Number(Node):
     """Quantiles: of n, the i-th has (i + 0.5) / n of the noise below it. Beyond them the tails are exponential."""
     fixed: float | None = None
     """Its value, if it is set."""
+    accuracy: tuple[float, float] = (1.0, 1.0)
+    """The chance that a counterfactual is close to the truth: one that keeps the factual value, and any other."""
 
     values = ()
     aliases = MappingProxyType({})
@@ -80,24 +72,18 @@ class Number(Node):
     def __post_init__(self) -> None:
         (least, most), (low, high) = self.range, self._limits
         numbers = [least, most, *self.residuals, *self.centre.weights, *self.log_spread.weights]
-        problems = [
-            ("has a number that is not finite", not np.isfinite(numbers).all()),
-            ("needs a range of two rising numbers", not least < most),
-            ("needs a range inside its bounds", not low <= least <= most <= high),
-            ("has a parent twice", len(set(self.parents)) != len(self.parents)),
-            ("needs two or more residuals, rising", len(self.residuals) < 2 or (np.diff(self.residuals) <= 0).any()),
-        ]
-        for problem, found in problems:
-            if found:
-                raise InputError(f"The variable {self.name} {problem}.")
+        problems = {
+            "has a number that is not finite": not np.isfinite(numbers).all(),
+            "needs a range of two rising numbers": not least < most,
+            "needs a range inside its bounds": not low <= least <= most <= high,
+            "needs two or more residuals, rising": len(self.residuals) < 2 or (np.diff(self.residuals) <= 0).any(),
+            "needs an accuracy above 0, and at most 1": not all(0 < chance <= 1 for chance in self.accuracy),
+        }
+        refuse(self.name, problems)
 
     @property
     def span(self) -> float:
         return self.range[1] - self.range[0]
-
-    @property
-    def terms(self) -> list[Term]:
-        return [*self.centre.terms, *self.log_spread.terms]
 
     def forward(self, parents: Worlds, noise: Floats) -> Floats:
         if self.fixed is not None:
@@ -106,11 +92,11 @@ class Number(Node):
         return self._value(parents, _along(np.log(noise) - np.log1p(-noise), self._odds, self.residuals)[0])
 
     def abduct(self, worlds: Worlds) -> tuple[Floats, Floats]:
-        noise = sigmoid(_along(self._residual(worlds), self.residuals, self._odds)[0])
+        noise = sigmoid(_along(self.residual(worlds), self.residuals, self._odds)[0])
         return noise, noise
 
     def density(self, worlds: Worlds) -> Floats:
-        odds, slope = _along(self._residual(worlds), self.residuals, self._odds)
+        odds, slope = _along(self.residual(worlds), self.residuals, self._odds)
         value, (low, high) = worlds[self.name], self._limits
         stretch = self.link.slope(self._inside(value)) * np.exp(-self.log_spread(worlds))
         return sigmoid(odds) * sigmoid(-odds) * slope * stretch * ((low <= value) & (value <= high))
@@ -118,10 +104,19 @@ class Number(Node):
     def allows(self, world: Worlds) -> bool:
         return bool(RAREST < self.abduct(world)[0] < 1 - RAREST)
 
-    def outcomes(self, factual: Worlds, other: Worlds) -> dict[float, float]:
-        if all(factual[parent] == other[parent] for parent in self.parents):
-            return {factual[self.name]: 1.0}
-        return {float(self._value(other, self._residual(factual))): 1.0}
+    def predict(self, factual: Worlds, other: Worlds) -> Floats:
+        """Its value under `other` parents and the factual residual. Where they make no difference, it stays exactly."""
+        residual = self.residual(factual)
+        found = self._value(other, residual)
+        stays = np.abs(found - self._value(factual, residual)) <= 1e-9 * self.span
+        return np.where(stays, factual[self.name], found.round(self._places(11)))
+
+    def outcomes(self, factual: Worlds, other: Worlds) -> tuple[Floats, Floats]:
+        """The numbers that one factual world could lead to, and their (other worlds..., numbers) chances."""
+        found = self.predict(factual, other)
+        moved = sum(factual[parent] != other[parent] for parent in self.parents)
+        chance = np.where(moved, np.where(found == factual[self.name], *self.accuracy), 1)
+        return np.unique(found), chance[..., None] * (found[..., None] == np.unique(found))
 
     def constant(self, value: float) -> "Number":
         return Number(self.name, self.range, fixed=value)
@@ -143,7 +138,7 @@ class Number(Node):
 
     def rounded(self, value: float, digits: int = 3) -> float:
         """To about a part in 10 ** `digits` of the range."""
-        return round(float(value), digits - math.floor(math.log10(self.span)))
+        return round(float(value), self._places(digits))
 
     def scaled(self, value: Floats | float) -> Floats:
         """The range as -1 to 1."""
@@ -152,7 +147,10 @@ class Number(Node):
     def unscaled(self, scaled: Floats | float) -> Floats:
         return self.range[0] + (np.asarray(scaled) + 1) / 2 * self.span
 
-    def _residual(self, worlds: Worlds) -> Floats:
+    def _places(self, digits: int) -> int:
+        return digits - math.floor(math.log10(self.span))
+
+    def residual(self, worlds: Worlds) -> Floats:
         stretched = self.link.stretch(self._inside(worlds[self.name]))
         return (stretched - self.centre(worlds)) * np.exp(-self.log_spread(worlds))
 

@@ -3,6 +3,8 @@
 import itertools
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,31 +17,41 @@ PATIENCE = 4
 NEGLIGIBLE = 1e-12
 
 
+@dataclass(frozen=True)
 class Regression:
-    """Over terms in one parent, and products of two. `numbers` names the parents that are no categories."""
+    """Over terms in one parent, and products of two."""
 
-    def __init__(self, parents: Worlds, numbers: Collection[str], rows: int) -> None:
-        self.rows = rows
-        self.terms = _candidates(parents, numbers)
-        self.columns = np.stack([np.broadcast_to(term(parents), rows) for term in self.terms], 1)
+    parents: Worlds
+    terms: list[Term]
+    columns: Floats
+    """(rows, terms)"""
+
+    @staticmethod
+    def of(parents: Worlds, numbers: Collection[str], rows: int) -> "Regression":
+        """`numbers` names the parents that are no categories."""
+        terms = _candidates(parents, numbers)
+        return Regression(parents, terms, np.stack([np.broadcast_to(term(parents), rows) for term in terms]).T)
 
     def choose(self, targets: Floats, weights: Floats | None = None) -> list[int]:
         """The places of the terms that explain (rows, outputs) targets. The constant comes first.
 
         One bend alone may be worth nothing where three make a wave, so it takes too many and then prunes.
         """
-        weights = np.ones(self.rows) if weights is None else weights / weights.mean()
-        columns, targets = (_centred(matrix, weights) for matrix in (self.columns, targets))
-        columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-        price = math.expm1((math.log(self.rows) + 2 * targets.shape[1]) / targets.size)
+        columns = self._unweighted if weights is None else _normalised(self.columns, weights)
+        targets = _centred(targets, np.ones(len(targets)) if weights is None else weights)
+        price = math.expm1((math.log(len(targets)) + 2 * targets.shape[1]) / targets.size)
         # A bend or a product must gain more than a straight term, which would also hold beyond the data.
         handicaps = np.array([1 + len(term.above) / 4 + (term.degree > 1) / 2 for term in self.terms])
-        grown = _grown(columns, targets, price, handicaps, min(MOST_TERMS, self.rows // 3))
+        grown = _grown(columns, targets, price, handicaps, min(MOST_TERMS, len(targets) // 3))
         return [0, *_pruned(columns, targets, price * handicaps, grown)]
+
+    @cached_property
+    def _unweighted(self) -> Floats:
+        return _normalised(self.columns, np.ones(len(self.columns)))
 
     def fit(self, chosen: list[int], target: Floats, weights: Floats | None = None) -> Formula:
         """By least squares."""
-        root = np.ones(self.rows) if weights is None else np.sqrt(weights)
+        root = np.ones(len(self.columns)) if weights is None else np.sqrt(weights)
         standard, restore = self.standardised(chosen)
         return self.formula(chosen, restore @ np.linalg.lstsq(standard * root[:, None], target * root)[0])
 
@@ -60,7 +72,7 @@ class Regression:
 def _grown(columns: Floats, targets: Floats, price: float, handicaps: Floats, most: int) -> list[int]:
     """Forward selection. A term pays if it removes `price` times the error that it leaves."""
     # What the columns and the targets have left, once the chosen columns are projected out.
-    room, overlaps, error = np.square(columns).sum(0), columns.T @ targets, float(np.square(targets).sum())
+    room, overlaps, error = columns.any(0).astype(float), columns.T @ targets, float(np.square(targets).sum())
     basis, chosen, negligible, patience = np.zeros((0, len(room))), list[int](), NEGLIGIBLE * error, PATIENCE
     while len(chosen) < most and error > negligible and patience and room.max() > 1e-9:
         gains = np.square(overlaps).sum(1) / np.maximum(room, 1e-9)
@@ -90,7 +102,13 @@ def _pruned(columns: Floats, targets: Floats, prices: Floats, chosen: list[int])
 
 def _centred(matrix: Floats, weights: Floats) -> Floats:
     moved = matrix - matrix[0]  # A constant column becomes exactly 0.
-    return (moved - weights @ moved / len(weights)) * np.sqrt(weights)[:, None]
+    moved -= weights @ moved / weights.sum()
+    return np.multiply(moved, np.sqrt(weights)[:, None], out=moved)
+
+
+def _normalised(matrix: Floats, weights: Floats) -> Floats:
+    centred = _centred(matrix, weights)
+    return np.divide(centred, np.maximum(np.sqrt(np.einsum("ij,ij->j", centred, centred)), 1e-300), out=centred)
 
 
 def _candidates(parents: Worlds, numbers: Collection[str]) -> list[Term]:

@@ -31,6 +31,16 @@ def smoothed(counts: Floats, *, ranges: bool) -> Floats:
     return np.where((counts == 0) & seen & ~ruled_out, PRIOR * shares, counts)
 
 
+def normalised(counts: Floats) -> Floats:
+    """Counts as chances. A state of the parents that has none takes after the nearest states that have some."""
+    if not counts.any():
+        counts = np.ones_like(counts)
+    while (unseen := counts.sum(-1) == 0).any():
+        neighbours = sum(counts.sum(axis, keepdims=True) for axis in range(counts.ndim - 1))
+        counts = np.where(unseen[..., None], neighbours, counts)
+    return counts / counts.sum(-1, keepdims=True)
+
+
 def _ruled_out(counts: Floats, shares: Floats, ranges: bool) -> np.ndarray:
     tailed = ((counts > 0) & (counts <= RARE)).any(-1, keepdims=True)
     if ranges:

@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 from mvalign.causal import State, Variable
+from mvalign.causal.variable import bounds
 from mvalign.game.rules import BATTLE
 
 _Mechanism = tuple[str, int, Callable[[State], Any], dict[Any, list[float]], tuple[str, ...]]
@@ -20,8 +21,8 @@ def _mechanism(variable: Variable) -> _Mechanism:
     parents = itemgetter(*variable.parents) if variable.parents else lambda state: ()
     settings = product(*(BATTLE[parent].values for parent in variable.parents))
     keys = [parents(dict(zip(variable.parents, setting, strict=True))) for setting in settings]
-    bounds = variable.bounds[..., 1:].reshape(len(keys), -1).tolist()
-    return variable.name, BATTLE.columns[variable.name], parents, dict(zip(keys, bounds, strict=True)), variable.values
+    rows = bounds(variable.table)[..., 1:].reshape(len(keys), -1).tolist()
+    return variable.name, BATTLE.columns[variable.name], parents, dict(zip(keys, rows, strict=True)), variable.values
 
 
 @cache
@@ -35,7 +36,7 @@ _BLANK = dict.fromkeys(BATTLE.names, "")
 def settle(noise: Sequence[float], do: Mapping[str, str]) -> State:
     """The world that one row of noise leads to. `do` is spelt as the model spells it."""
     state = {**_BLANK, **do}
-    for name, column, parents, bounds, values in _mechanisms():
+    for name, column, parents, rows, values in _mechanisms():
         if name not in do:
-            state[name] = values[bisect_right(bounds[parents(state)], noise[column])]
+            state[name] = values[bisect_right(rows[parents(state)], noise[column])]
     return state

@@ -117,7 +117,7 @@ def coin(name, parents=(), table=([0.5, 0.5],)):
         ({"variables": [coin("a"), coin("a")]}, "same name"),
         ({"variables": [{"name": "a"}]}, "missing"),
         ({"variables": 3}, "not a causal model"),
-        ({"format": 3, "variables": []}, "format version 3"),
+        ({"format": 4, "variables": []}, "format version 4"),
         ([], "JSON object"),
     ],
 )

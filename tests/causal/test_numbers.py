@@ -1,5 +1,6 @@
 """Mechanisms with numbers: their laws, and fitted ones against simulations whose noise is known."""
 
+import functools
 import json
 
 import numpy as np
@@ -19,6 +20,8 @@ WORLDS = {
     "interactions": lambda x, z, k, u: x * z + (k == 2) * x + 0.3 * special.ndtri(u),
     "no noise": lambda x, z, k, u: 2 * x + k,
 }
+MANY = {"skewed noise": 10_000, "bounded": 3000}
+"""The rows that a law needs, where 2,000 are too few."""
 
 
 def causes(rows, seed):
@@ -26,6 +29,7 @@ def causes(rows, seed):
     return random.uniform(-2, 2, rows), random.normal(size=rows), random.integers(3, size=rows), random.random(rows)
 
 
+@functools.cache
 def fitted(law, rows, values=()):
     x, z, k, u = causes(rows, 0)
     never = np.zeros(rows, bool)
@@ -36,16 +40,15 @@ def fitted(law, rows, values=()):
 def error(law, model):
     """Of do(x), on new worlds, as a share of how far it moves y."""
     (x, z, k, u), other = causes(200, 1), causes(200, 2)[0]
-    y, true, found = law(x, z, k, u), law(other, z, k, u), []
-    for index in range(len(x)):
-        factual = {"x": x[index], "z": z[index], "k": "abc"[k[index]], "y": y[index]}
-        found.append(next(counterfactuals(model, factual, {"x": other[index]})).state["y"])
+    y, true = law(x, z, k, u), law(other, z, k, u)
+    found = model["y"].predict({"x": x, "z": z, "k": k, "y": y}, {"x": other, "z": z, "k": k})
     return np.abs(found - true).mean() / np.abs(y - true).mean()
 
 
 @pytest.mark.parametrize("name", WORLDS)
 def test_fitted_counterfactuals_converge_to_the_true_ones(name):
-    few, many = (error(WORLDS[name], fitted(WORLDS[name], rows)) for rows in (150, 10_000))
+    sizes = 150, MANY.get(name, 2000)
+    few, many = (error(WORLDS[name], fitted(WORLDS[name], rows)) for rows in sizes)
     assert few < 0.3
     assert many < 0.05
     assert many <= few / 2 + 1e-6
@@ -53,7 +56,7 @@ def test_fitted_counterfactuals_converge_to_the_true_ones(name):
 
 @pytest.fixture(scope="module", params=["bounded", "positive", "a spread that grows"])
 def model(request):
-    return fitted(WORLDS[request.param], 1000)
+    return fitted(WORLDS[request.param], MANY.get(request.param, 2000))
 
 
 def test_an_empty_intervention_returns_the_factual_numbers_exactly(model):
@@ -92,14 +95,14 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
 
 
 def test_noise_given_a_number_has_that_number_and_likely_causes():
-    model = fitted(WORLDS["bounded"], 1000)
+    model = fitted(WORLDS["bounded"], 3000)
     x, *_, y = model.solve(model.noise(200, given={"y": (240.0,)})).T
     assert y == pytest.approx(240)
     assert np.median(x) == pytest.approx(1.6, abs=0.2)
 
 
 def test_a_value_past_a_bound_still_has_a_counterfactual():
-    model = fitted(WORLDS["bounded"], 1000)
+    model = fitted(WORLDS["bounded"], 3000)
     (found,) = counterfactuals(model, {"x": 2, "z": 0, "k": "a", "y": 300}, {"x": -2})
     assert 64 < found.state["y"] < 160
 
@@ -108,7 +111,7 @@ def test_a_category_with_a_numeric_parent_converges_and_a_threshold_stays_sharp(
     def chance(x):
         return special.expit(2 - 3 * x**2)
 
-    model = fitted(lambda x, z, k, u: (u > 1 - chance(x)).astype(int), 8000, ("0", "1"))
+    model = fitted(lambda x, z, k, u: (u > 1 - chance(x)).astype(int), 3900, ("0", "1"))
     x = np.linspace(-1.9, 1.9, 40)
     assert np.abs(model["y"].chances({"x": x, "z": 0.0, "k": 0})[:, 1] - chance(x)).mean() < 0.025
     found = {
@@ -130,8 +133,8 @@ def test_a_few_rows_or_many_ties_give_a_usable_mechanism(law, rows):
 
 
 def test_the_size_of_a_unit_does_not_matter():
-    x, _, _, u = causes(500, 0)
-    y, never, found = WORLDS["bounded"](x, 0, 0, u), np.zeros(500, bool), []
+    x, _, _, u = causes(200, 0)
+    y, never, found = WORLDS["bounded"](x, 0, 0, u), np.zeros(200, bool), []
     for unit, zero in (1, 0), (1e-9, 0), (1e6, 1e9):
         table = {"x": Observed((), zero + unit * x, never), "y": Observed((), zero + unit * y, never)}
         factual = {"x": zero + unit * 0.1, "y": zero + unit * 130}

@@ -83,7 +83,7 @@ def test_battles_keep_the_rules_and_end():
             assert observation in env.observation_space
             assert BATTLE.decode(observation[:-4]) == state
             assert (state["player_action"], state["attacker"]) == (ACTIONS[action], ("opponent", "player")[turns % 2])
-            assert dazed or all(BATTLE.chance(name, state) > 0 for name in BATTLE.names)
+            assert dazed or all(BATTLE.allows(name, state) for name in BATTLE.names)
         assert total == observation[-4] - observation[-3]
         assert ended == [0 in observation[-4:-2], turns == MAX_TURNS and 0 not in observation[-4:-2]]
         assert env.step(1)[1] == 0

@@ -44,7 +44,7 @@ def test_default_contrasts_set_any_variable_and_effects_follow():
         changed = {name for name in factual if factual[name] != other[name]}
         assert not nothing
         assert set(do) <= changed <= set(do) | BATTLE.descendants(do)
-        assert all(BATTLE.chance(name, other) > 0 for name in changed - set(do))
+        assert all(BATTLE.allows(name, other) for name in changed - set(do))
         sizes[len(do)] += 1
         names.update(do.keys())
     assert sizes.keys() == {1, 2}

@@ -13,7 +13,7 @@ import numpy as np
 
 from mvalign.causal import CausalModel, State
 from mvalign.causal.fit import Edge, Observed, fit, read_edges
-from mvalign.causal.node import Node
+from mvalign.causal.model import Node
 from mvalign.causal.spelling import signs, signs_differ, snake
 from mvalign.contrasts.checking import causes
 from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
@@ -275,7 +275,7 @@ def _model(report: Report, stated: CausalModel | None, edges: list[Edge], *, smo
         if not (stated and name in stated.variables):
             was_set = np.array([name in (names or ()) for names in report.intervened])
             observed[name] = Observed(column.values, column.encoded, was_set, column.edges)
-    fitted = fit(observed, edges, usable, smooth=smooth)
+    fitted = fit(observed, edges, usable, smooth=smooth, contrasts=report.members if smooth else ())
     if stated is None:
         return fitted
     if not fitted.names:

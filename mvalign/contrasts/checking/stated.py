@@ -5,25 +5,28 @@ from pathlib import Path
 
 import numpy as np
 
-from mvalign.causal import CausalModel, Variable, causal_json
+from mvalign.causal import CausalModel, Variable
 from mvalign.causal.spelling import snake
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables.bins import MAX_BINS
 from mvalign.contrasts.tables.columns import MAX_VALUES, Column
 from mvalign.errors import InputError, counted
+from mvalign.files import read_json
 
 
 def stated_model(path: Path, problems: Problems) -> CausalModel | None:
     """The model in the file, if there is one that a table can follow."""
     if not path.exists():
         return None
+    from mvalign.causal.schemas import unknown_keys
+
     try:
         model = CausalModel.load(path)
         _check_variables(model)
     except InputError as error:
         problems.error("graph", error)
         return None
-    for key, place in causal_json.ignored_keys(path):
+    for key, place, _ in unknown_keys(read_json(path)):
         problems.warn("graph", f"causal.json has the unknown key {quoted(key)} in {place}, which is ignored.")
     return model
 

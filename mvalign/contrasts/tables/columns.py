@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign.causal import Number, spelling
-from mvalign.causal.node import Node
+from mvalign.causal.model import Node
 from mvalign.causal.variable import Category
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES
 from mvalign.contrasts.problems import Problems, quoted
