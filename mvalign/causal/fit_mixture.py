@@ -105,8 +105,9 @@ def _effects(variable: Category, pairs: _Pairs) -> tuple[NDArray[np.int64], Floa
     numbers, count = spelling.numbers(variable.values), len(variable.values)
     numeric = len(numbers) == count
     places = np.array([numbers[value] for value in variable.values]) if numeric else np.arange(count)
-    steps, often = np.unique(np.abs(np.subtract(*places[pairs.codes])).round(9), return_counts=True)
-    steps = [step for step in steps[np.argsort(-often)[:count]] if step and (numeric or variable.edges) and count > 2]
+    gaps, often = np.unique(np.abs(np.subtract(*places[pairs.codes])).round(9), return_counts=True)
+    ordered = (numeric or variable.edges) and count > 2
+    steps = [gap for gap in gaps[np.argsort(-often)[:count]] if gap and ordered]
     shifts = []
     for shifted in (places + sign * step for step in steps for sign in (1, -1)):
         nearest = np.abs(shifted - places[:, None]).argmin(0)
@@ -161,7 +162,7 @@ def _expect(
     posterior = (1 - redrawn) * shared + redrawn * apart
     posterior *= (pairs.counts / posterior.sum(1))[:, None]
     rows = np.zeros_like(tables)
-    np.add.at(rows, (pairs.states, slice(None), pairs.codes), [posterior, posterior * ~lone])
+    np.add.at(rows.swapaxes(1, 2), (pairs.states, pairs.codes), [posterior, posterior * ~lone])
     rows = chances * (onto @ (rows / tables)[..., None])[..., 0]
     return rows, posterior.sum(0), redrawn * (redrawn > REDRAWN.item(0)), costs.min()
 
@@ -186,7 +187,7 @@ def _tree(counts: Floats, prices: Floats, patience: int = 1) -> tuple[Floats, fl
 
     axes = range(counts.ndim - 1)
     total, splits = counts.sum(tuple(axes)), []
-    leaf = np.broadcast_to(total, counts.shape), costs(total), np.minimum(total, 1) @ prices
+    leaf = np.broadcast_to(total, counts.shape), float(costs(total)), np.minimum(total, 1) @ prices
     if _entropy(total) <= SPLIT:
         return leaf
     for axis in axes:

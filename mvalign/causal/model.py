@@ -214,7 +214,7 @@ class CausalModel:
         """In which of these worlds the event occurs."""
         found = np.ones(codes.shape[:-1], bool)
         for name, values in event.items():
-            found &= np.isin(codes[..., self.columns[name]], list(map(self.variables[name].encode, values)))
+            found &= np.isin(codes[..., self.columns[name]], [self.variables[name].encode(value) for value in values])
         return found
 
     def to_json(self) -> dict[str, Any]:

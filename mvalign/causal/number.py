@@ -26,11 +26,11 @@ class Link(NamedTuple):
     high: float | None = None
 
     def stretch(self, value: Floats) -> Floats:
-        return sum(sign * np.log(gap) for sign, gap in self._gaps(value)) if self != Link() else value
+        return np.sum([sign * np.log(gap) for sign, gap in self._gaps(value)], 0) if self != Link() else value
 
     def slope(self, value: Floats) -> Floats:
         """Of `stretch`."""
-        return sum(1 / gap for _, gap in self._gaps(value)) if self != Link() else np.ones_like(value, float)
+        return np.sum([1 / gap for _, gap in self._gaps(value)], 0) if self != Link() else np.ones_like(value, float)
 
     def _gaps(self, value: Floats) -> list[tuple[int, Any]]:
         """The distance from each bound, with the side on which the value lies."""
@@ -66,7 +66,7 @@ class Number:
     """The chance that a counterfactual is close to the truth: one that keeps the factual value, and any other."""
 
     values = ()
-    aliases = MappingProxyType({})
+    aliases = MappingProxyType[str, str]({})
     edges = ()
 
     def __post_init__(self) -> None:
@@ -130,7 +130,7 @@ class Number:
             )
         return float(number)
 
-    def encode(self, value: float) -> float:
+    def encode(self, value: Any) -> float:
         return value
 
     def decode(self, code: float) -> float:
