@@ -7,6 +7,7 @@ import tomllib
 import unicodedata
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import yaml
@@ -17,7 +18,7 @@ from mvalign.contrasts.pictures import open_picture, save_picture
 from mvalign.evaluation.truth import score
 from mvalign.game import GameContrasts
 from mvalign.game.generate import generate
-from tests.support.drift import moved, pasted, spoilt
+from tests.support.drift import compressed, moved, pasted, spoilt
 
 FACTUAL, TRUTH, _ = pasted(1, size=(133, 101))
 NAME, CAPTION = "café", "add a thé"
@@ -145,12 +146,27 @@ def test_what_cannot_be_read_is_named(fault, cause, cli):
 
 @pytest.mark.parametrize(
     "edited",
-    [np.rint(FACTUAL * (1, 0.9, 0.8)).astype(np.uint8), moved(FACTUAL, (4, 0)), 255 - TRUTH],
-    ids=["warmer", "panned", "another style"],
+    [
+        np.rint(FACTUAL * (1, 0.9, 0.8)).astype(np.uint8),
+        moved(FACTUAL, (4, 0)),
+        moved(TRUTH, (20, 0)),
+        255 - TRUTH,
+        TRUTH[..., [1, 1, 1]],
+        cv2.GaussianBlur(TRUTH, (0, 0), 2.5),
+    ],
+    ids=["warmer", "nudged", "panned", "another style", "black and white", "blurred"],
 )
 def test_an_edit_of_the_whole_picture_is_not_taken_for_drift(edited, imported):
     edit(edited)()
     assert np.array_equal(imported()[0].worlds[1].picture, edited)
+
+
+def test_a_thing_that_moves_on_a_blank_ground_is_not_moved_back(imported):
+    for side, left in ("before", 20), ("after", 30):
+        picture = Image.new("RGB", (240, 200), "white")
+        picture.paste(Image.fromarray(FACTUAL), (left, 50))
+        save_picture(compressed(np.asarray(picture), 90), f"set/{side}/{NAME}.png")
+    assert np.array_equal(imported()[0].worlds[1].picture, open_picture(f"set/after/{NAME}.png").pixels)
 
 
 def test_as_is_undoes_nothing(imported):

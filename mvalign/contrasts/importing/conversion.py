@@ -134,7 +134,7 @@ def _aligned(origin: str, pictures: list[Picture], result: Imported, as_is: bool
             if found.fault or found.drift:
                 result.whole.append(origin)
             recoloured = found.fault or found.drift.tint >= 1
-            worlds.append(found.aligned if resized or (recoloured and found.drift.moved) else edited.pixels)
+            worlds.append(found.aligned if resized or (recoloured and found.drift.misalignment >= 1) else edited.pixels)
         if resized and len(edits) == 1 and found.drift.cropped >= WIDE_CROP:
             return [np.asarray(Image.fromarray(world[found.shown]).resize(edited.size, _LANCZOS)) for world in worlds]
     return worlds

@@ -86,9 +86,9 @@ def _noise(power: np.ndarray, detail: np.ndarray, agreeing: Mask) -> np.ndarray:
     powers, details = (values.reshape(-1, 3)[places] for values in (power, detail))
     order = np.argsort(details, axis=0)
     powers, details = (np.take_along_axis(values, order, 0) for values in (powers, details))
-    third = 1 + len(places) // 3
-    floor = np.quantile(powers[:third], 0.68, axis=0) + 0.25
-    slope = np.quantile(powers[-third:] / (details[-third:] + 1), 0.68, axis=0)
+    floor = np.quantile(powers[: 1 + len(places) // 3], 0.68, axis=0) + 0.25
+    busiest = 1 + np.count_nonzero(details[:, 0] > 0.05) // 3  # A blank ground says nothing of detail.
+    slope = np.quantile(powers[-busiest:] / (details[-busiest:] + 1), 0.68, axis=0)
     return np.array([floor, slope], np.float32)
 
 

@@ -49,6 +49,8 @@ def fit_tint(original: np.ndarray, edited: np.ndarray, anchors: np.ndarray) -> T
     errors = np.abs(untinted(blurred_edit, blurred, coefficients) - blurred)
     strength = float(np.average(np.abs(terms @ coefficients).max(1), weights=weights))
     plausible = strength < MOST_TINT and np.abs(coefficients[:3]).max() < MOST_MIXING and usual < MOST_ERROR
+    vivid, vivid_edit = (np.ptp(pixels[known], axis=1).mean() for pixels in (colours + wanted, colours))
+    plausible &= vivid < 15 + 2 * vivid_edit  # No matrix brings back the colours of a picture that was made grey.
     return Tint(coefficients, np.maximum.reduce(cv2.split(errors)) < 2 * limit, strength, plausible)
 
 

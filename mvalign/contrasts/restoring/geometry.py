@@ -62,7 +62,7 @@ def _guesses(size: Size, edited_size: Size) -> list[Box]:
     stretched, trimmed = (np.array([(0, 0), corner], float) for corner in (size, edited_size))
     if size == edited_size:
         return [stretched]
-    extent = min(np.divide(size, edited_size)) * trimmed[1]
+    extent = np.maximum(min(np.divide(size, edited_size)) * trimmed[1], 2)
     return [stretched, np.array([size - extent, size + extent]) / 2, trimmed]
 
 

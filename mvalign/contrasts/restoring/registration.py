@@ -11,7 +11,7 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures import Picture, Source, open_picture
 from mvalign.contrasts.pictures.modes import in_profile
-from mvalign.contrasts.pictures.scaling import Mask, size_of, size_within
+from mvalign.contrasts.pictures.scaling import Mask, Size, size_of, size_within
 from mvalign.contrasts.restoring import change, geometry
 from mvalign.contrasts.restoring.colour import fit_tint, untinted
 from mvalign.errors import InputError
@@ -19,6 +19,8 @@ from mvalign.errors import InputError
 COMPARED_SIDE = 1280
 LEAST_EDIT = 0.003
 """Of the tint's energy. With less than this left after it is undone, the tint was the edit."""
+MOST_DRIFT = 0.08
+"""Of the longer side. What moved farther, in a frame of the same size, was meant to."""
 STRIP = 256
 """Rows that are blended at a time, which bounds the memory."""
 WIDE_CROP = 0.2
@@ -88,7 +90,7 @@ class Registered(NamedTuple):
     fault: str = ""
     """Why drift cannot be told from the edit. All of the aligned picture then counts as the edit."""
     drifted: bool = False
-    """Whether there is drift, and an edit beside it. A shift or a tint that is all that changed is itself the edit."""
+    """Whether there is drift, and an edit beside it."""
 
 
 def restore(original: Source, edited: Source) -> Restored:
@@ -100,7 +102,7 @@ def restore(original: Source, edited: Source) -> Restored:
     found = register(before, after)
     if found.fault:
         raise UnrelatedError(f"{after.name} cannot be restored: {found.fault}.")
-    if before.image.mode in ("L", "LA") and np.ptp(found.restored[found.mask], axis=-1).any():
+    if before.image.mode in ("L", "LA") and (np.ptp(found.restored[found.mask], axis=-1) > 8).any():
         before = replace(before, image=before.image.convert(before.image.mode.replace("L", "RGB")))
     return Restored(*before.restored(found.restored, found.mask), found.drift)
 
@@ -114,10 +116,20 @@ def register(original: Picture, edited: Picture) -> Registered:
         other = _registered(original.pixels, converted)
         if other.drift.tint < found.drift.tint:
             found = other._replace(drift=replace(other.drift, converted=True))
-    if found.fault or not found.drift:
-        return found
+    return found._replace(drifted=bool(found.drift) and not found.fault and _is_unmeant(found, original, edited))
+
+
+def _is_unmeant(found: Registered, original: Picture, edited: Picture) -> bool:
+    """Drift is itself the edit if little else changed, if it is a wide pan, or if it comes with another sharpness."""
     left = cv2.norm(found.restored, original.pixels, cv2.NORM_L2SQR) / original.pixels.size
-    return found._replace(drifted=left > LEAST_EDIT * found.drift.tint**2)
+    if left <= LEAST_EDIT * max(found.drift.tint, 3) ** 2:
+        return False
+    if edited.size != original.size:
+        return True
+    if left < 2 and _identical(original.pixels, edited.pixels, in_detail=False):
+        return False  # A thing moved on a blank ground, and left some noise.
+    softer, sharper = sorted(cv2.norm(cv2.Laplacian(one.pixels, cv2.CV_16S)) for one in (original, edited))
+    return found.drift.misalignment <= max(16, MOST_DRIFT * max(original.size)) and sharper < 4 * softer
 
 
 def _registered(original: Pixels, edited: Pixels) -> Registered:
@@ -166,14 +178,14 @@ def _identical(first: Pixels, second: Pixels, *, in_detail: bool) -> bool:
     return bool(same.sum() > 0.1 * same.size)
 
 
-def _moved(box: geometry.Box, part: np.ndarray, size: tuple[int, int], edited_size: tuple[int, int]) -> Drift:
+def _moved(box: geometry.Box, part: np.ndarray, size: Size, edited_size: Size) -> Drift:
     frame = np.array([(0, 0), size])
     shift, scale = frame.mean(0) - box.mean(0), edited_size / (box[1] - box[0])
     cropped = 1 - np.prod((part[1] - part[0]) / size)
     return Drift(tuple(shift.tolist()), tuple(scale.tolist()), float(cropped), float(np.abs(box - frame).max()))
 
 
-def _shrunk(pixels: Pixels, size: tuple[int, int]) -> np.ndarray:
+def _shrunk(pixels: Pixels, size: Size) -> np.ndarray:
     return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC), np.float32)
 
 
