@@ -59,6 +59,7 @@ def linked():
 def from_a_mac():
     path = Path(f"set/after/{NAME}.png")
     path.rename(unicodedata.normalize("NFD", str(path)))
+    path.with_suffix(".txt").write_text(unicodedata.normalize("NFD", CAPTION), encoding="utf-8")
 
 
 ROW = f"before/{NAME}.png,after/{NAME}.png,{CAPTION}\n"

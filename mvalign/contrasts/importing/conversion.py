@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -110,7 +111,7 @@ def _read(example: Example, instruction: str | None, *, with_split: bool) -> tup
         if with_split:
             row["split"] = example.split
         if captions:
-            row["caption"] = " ".join(str(captions[world]).split())
+            row["caption"] = " ".join(unicodedata.normalize("NFC", str(captions[world])).split())
         if example.cells:
             row |= example.cells[world]
         rows.append(row | {"_origin": example.origin})

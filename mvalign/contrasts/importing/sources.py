@@ -119,7 +119,7 @@ def paired_folders(originals: Path, edits: Path, *, captions: bool) -> list[Exam
 
 
 def _captioned(folder: Path, *, read: bool) -> Iterator[tuple[str, Path, str | None]]:
-    """Each picture's name, its path, and the text beside it. A Mac decomposes the accents of names; these have none."""
+    """Each picture's name, its path, and the text beside it. Accents are composed, since a Mac decomposes them."""
     names = sorted((unicodedata.normalize("NFC", name), folder / name) for name in walk(folder, links=True))
     texts = {name[:-4]: path for name, path in names if read and name.lower().endswith(".txt")}
     for name, picture in names:
