@@ -144,9 +144,9 @@ def _aligned(origin: str, pictures: list[Picture], result: Imported, as_is: bool
 def _sized(origin: str, worlds: list[Pixels], size: Size | None, result: Imported) -> list[Pixels]:
     """All worlds are transformed alike."""
     if size and size_of(worlds[0]) != size:
-        changed = Image.fromarray(changed_pixels((worlds[0], worlds[-1]), _VISIBLE))
-        scale = min(np.divide(changed.size, size))
-        if 2 * np.sum(ImageOps.fit(changed, size, Image.Resampling.NEAREST)) * scale**2 < np.sum(changed):
+        changed = changed_pixels((worlds[0], worlds[-1]), _VISIBLE)
+        left = np.asarray(ImageOps.fit(Image.fromarray(changed), size, Image.Resampling.NEAREST))
+        if left.sum() * min(np.divide(size_of(worlds[0]), size)) ** 2 < changed.sum() / 2:
             result.cut_off.append(origin)
         worlds = [np.asarray(ImageOps.fit(Image.fromarray(world), size, _LANCZOS)) for world in worlds]
         result.cropped += len(worlds)

@@ -127,7 +127,7 @@ def _captioned(folder: Path, *, read: bool) -> Iterator[tuple[str, Path, str | N
             text = texts.get(name.rpartition(".")[0]) or texts.get(name)
             if text and text.is_symlink() and text.resolve().parent != picture.resolve().parent:
                 raise InputError(f"{text} is a symbolic link that leads away from its picture. Copy the caption there.")
-            yield name, picture, text and read_text(text, _CAPTION_BYTES)
+            yield name, picture, read_text(text, _CAPTION_BYTES) if text else None
 
 
 def _prompt_folders(folder: Path, names: list[str]) -> list[Example]:
@@ -222,7 +222,7 @@ def _tabled(folder: Path, columns: Columns) -> list[Example]:
     pictures, texts = _roles(path, present, columns, captions=not variables)
     names = [locate(folder, table.columns[column], table.lines, problems) for column in pictures]
     problems.refuse(path, "outside")
-    members = {str(row): (row,) for row in range(len(table.lines))}
+    members: dict[str, tuple[int, ...]] = {str(row): (row,) for row in range(len(table.lines))}
     if len(pictures) == 1:
         table.columns["file_name"] = table.columns[pictures[0]]
         members = grouping.contrasts(table, names[0], grouping.interventions(table, {}, problems), problems)

@@ -53,9 +53,9 @@ def in_working_mode(image: Image.Image) -> Image.Image:
 
 def in_profile(image: Image.Image, own: bytes | None, other: bytes | None = None) -> Image.Image:
     """As RGB in another colour profile. None stands for sRGB, and a profile that cannot be used changes nothing."""
-    profiles = [io.BytesIO(profile) if profile else ImageCms.createProfile("sRGB") for profile in (own, other)]
+    source, target = (io.BytesIO(profile) if profile else ImageCms.createProfile("sRGB") for profile in (own, other))
     try:
-        return ImageCms.profileToProfile(image, *profiles, outputMode="RGB") or image  # type: ignore[arg-type]
+        return ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
     except ImageCms.PyCMSError:
         return image
 
