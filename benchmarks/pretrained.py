@@ -1,7 +1,7 @@
 """Fine-tune a real pixel-space checkpoint on the balloons, and score it on unseen ones.
 
     python -m benchmarks.pretrained default [--minutes 20]   # the README's command
-    python -m benchmarks.pretrained ablation [--steps 600]   # each term of the loss, and random weights
+    python -m benchmarks.pretrained ablation [--steps 350]   # each term of the loss, and random weights
     python -m benchmarks.pretrained few [--minutes 20]       # on 100 pairs, beside the pocket backbone
 
 The same command again resumes. KEY=VALUE words apply to every run.
@@ -35,11 +35,11 @@ DEEP = {"draw.log_noise": [0, 1], "edit.most_noise": 2, "edit.ddim_steps": 4}
 WINDOW = {"loss.structure_noisiest": 0.9, "loss.structure_gamma": 0}
 """L2 covers the timesteps that this backbone trains on, evenly."""
 ARMS = {
-    "denoising": {},
-    "with L1": L1,
-    "with L2": L2 | WINDOW,
-    "with both": L1 | L2 | WINDOW,
     "with cross-world": CROSS_WORLD,
+    "denoising": {},
+    "with L2": L2 | WINDOW,
+    "with L1": L1,
+    "with both": L1 | L2 | WINDOW,
 }
 DDIM = "`ddim`, unmasked, told"
 Figures = dict[str, Any]
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--base", default="google/ddpm-cifar10-32")
     parser.add_argument("--out", type=Path, default=Path("runs/pretrained"))
     parser.add_argument("--minutes", type=int, default=20)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=350)
     parser.add_argument("--contrasts", type=int, default=200, help="How many each run is scored on.")
     arguments = parser.parse_intermixed_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -75,14 +75,16 @@ def patch_for(size: tuple[int, int]) -> int:
 
 
 class DataConfig(Section):
+    """What a run trains on."""
+
     folder: str | None = None
     """A contrast folder, or a simulator as `file.py:function`. Without one, the game draws the contrasts."""
     workers: int | None = Field(default=None, ge=0, le=256)
-    """Processes that run a simulator, or prepare batches. By default half the cores, up to 4; for batches, on a GPU."""
+    """Processes that run a simulator, or prepare a GPU's batches. By default, half the cores and at most 4."""
     repeats: PositiveInt = 4
     """How often each fresh contrast of a simulator trains."""
     bins: dict[str, int | list[float]] = {}
-    """Numeric columns to turn into ranges: how many, or their edges."""
+    """Numeric columns to turn into ranges, each with the number of ranges or their edges."""
     numbers: list[str] = []
     """Columns that are continuous, though they have few distinct values."""
     categories: list[str] = []
@@ -92,108 +94,120 @@ class DataConfig(Section):
     resolution: int | None = Field(default=None, ge=8, le=MAX_SIDE)
     """The longer side of the pictures in training. By default the backbone chooses."""
     contrasts: PositiveInt | None = None
-    """How many the game draws. By default, fresh ones for every step."""
+    """How many contrasts the game draws. With none, it draws fresh ones for every step."""
     mechanic: str | None = None
-    """Draw the contrasts of this mechanic's statements."""
+    """The game draws the contrasts of this mechanic's statements."""
     changes: PositiveInt | None = None
-    """A contrast of the game sets up to this many variables."""
+    """A contrast of the game sets up to this many variables. By default it sets one, and sometimes two."""
 
 
 class LossConfig(Section):
-    """The weights of Eq. 12's terms beside the denoising loss, and what each looks at."""
+    """The weight of each term of the loss, and what it looks at. A term of weight 0 is not computed."""
 
     denoising: NonNegativeFloat = 1.0
     root: bool = False
-    """Take the root of each picture's error, which weighs the low noise levels up."""
+    """Take the root of each picture's denoising error, which weighs the low noise levels up."""
     min_snr: PositiveFloat | None = None
-    """Min-SNR weighting's gamma."""
+    """The gamma of Min-SNR weighting. 5 is usual."""
     snr_floor: PositiveFloat | None = None
     """The least weight of an error on the clean latent. Predicting noise weighs it by the SNR, down to 0.005."""
     seed: NonNegativeFloat = 0.0
-    """L1, seed consistency."""
+    """The weight of L1, seed consistency."""
     seed_steps: int = Field(default=4, ge=1, le=1000)
+    """The steps of L1's inversion. Time grows with them, and memory does not."""
     seed_pairs: PositiveInt = 1
-    """Pairs of each batch that are inverted."""
+    """How many pairs of a step L1 inverts."""
     structure: NonNegativeFloat = 1.0
-    """L2, structure alignment."""
+    """The weight of L2, structure alignment."""
     structure_noisiest: float = Field(default=1.0, ge=0.001, le=1)
-    """L2 covers this share of the timesteps, from the noisy end..."""
+    """L2 covers this share of the timesteps, from the noisy end."""
     structure_max_snr: PositiveFloat | None = None
-    """...or, if given, those with at most this SNR."""
+    """If given, L2 covers the timesteps with at most this SNR instead."""
     structure_gamma: NonNegativeFloat = 1.0
     """L2 is weighted by SNR^-gamma."""
     structure_mask: Literal["none", "unchanged"] = "none"
+    """With `unchanged`, L2 leaves out the cells in which the two pictures differ."""
     text: NonNegativeFloat = 0.0
     subspace: NonNegativeFloat = 0.0
     subspace_layers: tuple[str, ...] = ("middle.0",)
+    """The modules whose outputs the subspace term compares."""
     cross_world: NonNegativeFloat = 0.0
     unrolled: NonNegativeFloat = 0.0
-    """The error of Algorithm 2's edit against the other world, through all of its passes."""
+    """The weight of the error of Algorithm 2's edit against the other world, through all of its passes."""
     unrolled_steps: int = Field(default=8, ge=1, le=1000)
+    """The steps of that edit. Give `edit.ddim_steps` the same."""
     unrolled_pairs: PositiveInt = 1
     twin: NonNegativeFloat = 1.0
-    """The picture, its mask and its colours, where the factual picture is shown."""
+    """The weight of the twin's errors on the picture, its mask and its colours."""
     twin_area: float = share(0.7)
     """Each edit's loss is divided by its changed area to this power, so that large edits do not drown small ones."""
 
 
 class SharesConfig(Section):
-    """The share of pairs that train in each way."""
+    """The share of the pairs that train in each way."""
 
     twin: float = share(0.8)
-    """With the factual picture shown."""
+    """The pairs that train the twin, which is shown the factual picture."""
     twin_one_step: float = share(0.85)
-    """Of those, at the last timestep, where an edit starts."""
+    """The twin's pairs that are at the last timestep, where an edit starts."""
     twin_degraded: float = share(0.05)
-    """Of those, with the factual picture rescaled or recompressed."""
+    """The twin's pairs whose factual picture is rescaled or recompressed."""
     twin_untold: float = share(0.0)
-    """Of those, with no factual state, and a picture that may lie between the two worlds."""
+    """The twin's pairs that have no factual state, and a picture that may lie between the two worlds."""
     causes_only: float = share(0.08)
-    """With the effects of the intervention withheld from the condition."""
+    """The pairs whose condition leaves out the effects of the intervention. A caption column makes it 0."""
     unconditional: float = share(0.1)
-    """Of the pairs without a twin, with no condition: caption dropout."""
+    """Caption dropout: the denoiser's pairs that have no condition."""
     withheld: float = share(0.0)
-    """Of the variables of the others, those that are left out of the condition."""
+    """The chance that each variable is left out of the denoiser's condition."""
     estimated: float = share(0.0)
-    """Of the twins, those whose factual numbers are a little off, as the reader's are."""
+    """The twin's pairs whose factual numbers are a little off, as the reader's are."""
     rarity: float = share(0.0)
-    """Contrasts are drawn by the density of their numbers, to minus this power."""
+    """Contrasts are drawn by the density of their numbers to minus this power, so rare ones come more often."""
     cross_world: float = share(0.75)
-    """Of the parallel pairs without a twin, for cross-world denoising, if it has a weight."""
+    """The denoiser's parallel pairs that are crossed, if `loss.cross_world` has a weight."""
     cross_world_echo: float = share(0.6)
-    """Of the crossed worlds, those whose noise holds some of the other world's edges, as an inverted seed does."""
+    """The crossed worlds whose noise holds some of the other world's edges, as an inverted seed does."""
     log_noise: tuple[float, PositiveFloat] | None = None
-    """The mean and deviation of ln(sigma / signal) at the timesteps that train. By default all are equally likely."""
+    """The mean and deviation of ln(sigma / signal) at nine timesteps in ten. The rest, or all, are drawn evenly."""
 
 
 class OptimizerConfig(Section):
+    """Networks of our own train by Muon and AdamW, and a pretrained UNet by AdamW alone."""
+
     lr: PositiveFloat = 2e-3
-    """AdamW's."""
+    """AdamW's learning rate. With LoRA, the default is ten times as high."""
     matrix_lr: PositiveFloat = 0.012
-    """Muon's, for the matrices of the pocket backbone and the reader."""
+    """Muon's learning rate."""
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
     """The largest norm of a gradient."""
     warmup: NonNegativeInt = 40
     schedule: Literal["linear", "plateau", "cosine", "constant"] = "linear"
+    """A plateau keeps the full rate for an eighth of the way, and then falls as 1 - √x."""
     final: float = share(0.0)
-    """The share of the rate that the schedule falls to."""
+    """The share of the rate that the schedule falls to. Raise it for a run that another goes on from."""
     ema: float = Field(default=0.0, ge=0, lt=1)
-    """Decay of the moving average of the weights that is saved as the model; 0 keeps none."""
+    """The decay of a moving average of the weights, which is saved as the model. Previews show the live weights."""
 
 
 class ReaderConfig(Section):
+    """The network that reads a picture's state. It trains last."""
+
     steps: NonNegativeInt | None = None
-    """0 trains no reader. By default as many as the denoiser, up to 4,000, or its share of `minutes`."""
+    """By default as many as the denoiser, up to 4,000, or its share of `minutes`. With 0, edits need `--given`."""
     time_share: float = Field(default=0.2, gt=0, lt=1)
     batch: PositiveInt = 16
     architecture: ReaderArchitecture | None = None
+    """Its `patch`, `channels` and `blocks`. By default they suit the size of the pictures."""
     degraded: float = share(0.25)
     """The share of pictures that are rescaled or recompressed."""
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
 
 
 class RetoucherConfig(Section):
+    """The twin of photographs and renders."""
+
     enabled: bool = False
     """It then serves the method twin. The pocket backbone turns it on for large pairs that are not pixel art."""
     alone: bool = False
@@ -205,10 +219,11 @@ class RetoucherConfig(Section):
     side: int = Field(default=512, ge=8, le=MAX_SIDE)
     """Larger pictures are shrunk to this in training."""
     pixels: PositiveInt = 640
-    """Of each picture, those that a step scores."""
+    """How many pixels of each picture a step scores."""
     augment: bool = True
+    """Shift, tint and clutter both worlds alike."""
     estimated: float = share(0.25)
-    """Of the pairs, those whose factual numbers are a little off, as the reader's are."""
+    """The share of pairs whose factual numbers are a little off, as the reader's are."""
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))
 
 
@@ -219,19 +234,19 @@ class EditConfig(Section):
     """The defaults of edits with this model."""
 
     method: Literal["twin", "offset", "replay", "ddim"] | None = None
-    """By default twin, if the model has one."""
+    """By default it is twin if the model has one, and else `without_twin`."""
     without_twin: Literal["offset", "replay", "ddim"] = "replay"
     twin_steps: int = Field(default=1, ge=1, le=1000)
     offset_steps: int = Field(default=8, ge=1, le=1000)
     replay_steps: int = Field(default=12, ge=1, le=1000)
     ddim_steps: int = Field(default=50, ge=1, le=1000)
     sample_steps: int | None = Field(default=None, ge=1, le=1000)
-    """Of a picture from noise. By default as many as ddim takes."""
+    """The steps of `mvalign sample`. By default, as many as ddim takes."""
     guidance: NonNegativeFloat = 1.0
     corrections: int = Field(default=0, ge=0, le=8)
     """How often an edit is drawn again, asking for numbers that make up for what the reader finds in it."""
     order: int = Field(default=1, ge=1, le=2)
-    """Of the solver of ddim, of sampling and of L1."""
+    """The order of the solver in ddim, sampling, L1 and the unrolled term."""
     least_noise: PositiveFloat = 0.03
     """The noise, to the signal, at which the second-order solver starts and ends."""
     most_noise: PositiveFloat | None = None
@@ -246,19 +261,20 @@ class EditConfig(Section):
 
 
 class LogConfig(Section):
-    """These may change when a run resumes."""
+    """What a run records. These keys may change when it resumes."""
 
     wandb: Literal["auto", "online", "offline", "off"] = "auto"
+    """Only `online` uploads."""
     every: PositiveInt = 20
     review_every: NonNegativeInt = 500
     """Steps between validations and previews; 0 for none, not even at the end."""
     checkpoint_every: PositiveInt = 250
     keep: PositiveInt = 2
     pictures: str | None = None
-    """Your own to preview edits of: a picture, a folder or a pattern."""
+    """Up to 8 pictures of your own for the previews of Stable Diffusion: a file, a folder or a pattern."""
     prompt: str | None = None
     source_prompt: str | None = None
-    """Of those edits. By default, the captions of a held-out pair."""
+    """With `prompt`, it edits those pictures. By default they are the captions of a held-out pair."""
 
 
 class SharedConfig(Section):
@@ -272,9 +288,11 @@ class SharedConfig(Section):
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
+    """The time of the whole command. Give only one of `steps`, `epochs` and `minutes`."""
     batch: int = Field(default=8, ge=1, le=4096)
     """Pairs in one pass of one process."""
     accumulation: PositiveInt = 1
+    """Passes in a step."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps."""
     precision: Precision = "auto"

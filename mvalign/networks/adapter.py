@@ -13,14 +13,15 @@ EXTENT = 4
 """A picture's longer side, in the units of a place."""
 FILL_DECAY = 8
 """How quickly, by distance, a pixel's say falls in what is filled in."""
+NEIGHBOURS = [(row, column) for row in range(3) for column in range(3) if (row, column) != (1, 1)]
 
 
 class Adapter(nn.Module):
-    """A two-level UNet. For each pixel it mixes a shifted colour, the colours around it, and paint."""
+    """A two-level UNet. For each pixel it mixes a shifted colour, its neighbours, the backdrop, and paint."""
 
     def __init__(self, features: int, channels: int, state: int) -> None:
         super().__init__()
-        self.split = [channels, channels, 1, 1, 1]
+        self.split = [channels, len(NEIGHBOURS), channels, 1, 1, 1]
         outputs = sum(self.split)
         self.context = nn.Linear(state, CONTEXT)
         self.gather = nn.Conv2d(channels + 2, WIDTH, 3, padding=1)
@@ -51,9 +52,9 @@ class Adapter(nn.Module):
         # The state also chooses a last layer, which learns a colour or a threshold in a few steps.
         bias, weight = self.head["by_state"](context).unflatten(1, (-1, WIDTH + 1)).tensor_split([1], 2)
         outputs = self.head["fixed"](x) + 0.3 * torch.einsum("boc,bcyx->boyx", weight, x) + bias[..., None]
-        shift, paint, fill, cover, mask = outputs.float().split(self.split, 1)
+        shift, kernel, paint, fill, cover, mask = outputs.float().split(self.split, 1)
         around = _filled_in(picture, 3 * self.head["sources"](x).float())
-        moved = torch.lerp(picture + 0.3 * shift, around, (2 * fill - 2).sigmoid())
+        moved = torch.lerp(_filtered(picture, 0.1 * kernel) + 0.2 * shift, around, (2 * fill - 2).sigmoid())
         return torch.lerp(moved, 0.5 * paint, (2 * cover - 2).sigmoid()), 2 * mask - 2
 
     def _cells(self, skip: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,6 +89,14 @@ def _distances(logits: Tensor) -> Tensor:
     down, across = torch.broadcast_tensors(*offsets)
     straight = (down**2 + across**2 + 1e-3).sqrt()
     return torch.cat([3 * (straight.clamp(max=2) - 0.8), across, down], 1)
+
+
+def _filtered(picture: Tensor, kernel: Tensor) -> Tensor:
+    """Each pixel moves towards its neighbours by weights of its own, which shifts an edge by a fraction of a pixel."""
+    height, width = picture.shape[-2:]
+    padded = F.pad(picture, (1, 1, 1, 1), mode="replicate")
+    neighbours = torch.stack([padded[..., y : y + height, x : x + width] for y, x in NEIGHBOURS], 2)
+    return picture + (kernel[:, None] * (neighbours - picture[:, :, None])).sum(2)
 
 
 def _filled_in(picture: Tensor, logits: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Architecture(Shape):
 
 class PocketConfig(Section):
     architecture: Architecture | None = None
-    """By default chosen from the size of the pictures."""
+    """Its `patch`, `channels`, `blocks`, `context`, `detail` and `reach`. By default they suit the pictures."""
     preconditioned: bool = False
     """The denoiser returns its input at low noise."""
     harmonics: bool = True
@@ -35,7 +35,7 @@ class PocketConfig(Section):
     start: str | None = None
     """A pocket model of the same variables whose weights training starts from: its folder, or `shipped`."""
     palette: int = Field(default=512, ge=0, le=8192)
-    """Pictures with at most this many colours between them are painted from a palette. A large one is slow."""
+    """Pictures with at most this many colours in all are painted from a palette. 1,820 colours halve the steps."""
     half: bool = False
     """Store the weights as fp16."""
     codec: str = "pixels"
