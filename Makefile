@@ -1,8 +1,8 @@
 PYTHON ?= python3
 PIP = .venv/bin/python -m pip install --constraint constraints.txt
-EXTRAS = stable,web,clips,atari,agents,mujoco,crafter,peers,dev
+EXTRAS = stable,web,clips,atari,agents,mujoco,crafter,peers,docs,dev
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/.product
 	@.venv/bin/mvalign demo
@@ -15,6 +15,9 @@ lint: .venv/.everything
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/.everything
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,8 @@
 """The manual's links lead somewhere, and the Python of its core pages runs."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -34,3 +36,22 @@ def test_the_python_runs(page, tmp_path, monkeypatch):
     assert blocks
     for code in blocks:
         exec(code, names)
+
+
+def test_the_tutorials_commands_run(cli, tmp_path, monkeypatch):
+    """With fewer pairs and steps, and no download."""
+    monkeypatch.chdir(tmp_path)
+    for name in "MVALIGN_CLIP", "MVALIGN_DINO":
+        monkeypatch.setenv(name, str(tmp_path / name))
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    smaller = {"generate": "--count 60", "eval": "--sample 0 --judge-steps 0 --wandb off", "train": "--wandb off"}
+    for line in re.findall(r"```bash\n(.*?)\n```", text):
+        line = re.sub(r"--minutes \d+", "--steps 1 batch=1 reader.steps=30 reader.batch=4", line)
+        words = shlex.split(line)[1:]
+        done = cli(*words, *smaller.get(words[0], "").split())
+        assert done.code == 0, done.err
+
+    header = re.search(r"```csv\n(.*)", text)[1].split(",")
+    assert set(header) <= set(Path("pairs/metadata.csv").read_text().splitlines()[0].split(","))
+    assert all(Path(name).exists() for name in re.findall(r"`((?:model|report)/.*?)`", text))
+    assert "end_to_end" in json.loads(Path("report/metrics.json").read_text())["modes"]
