@@ -53,6 +53,13 @@ class PixelUNet(nn.Module):
         clean = moved.where(shown, torch.lerp(picture, moved, mask.sigmoid()))
         return Output(schedule.output_for(clean, noisy, t), mask)
 
+    def drop_idle_gradients(self) -> None:
+        """Where no pair of a step reached the UNet, DDP leaves zeros, on which Adam's momentum would move it."""
+        gradient = self.added["state"].get_parameter("bias").grad
+        if gradient is not None and not gradient.any():
+            self.unet.zero_grad()
+            self.added["state"].zero_grad()
+
     def _state(self, condition: Tensor, reference: Reference) -> Tensor:
         """What holds; and if the factual state is told, that and the change, of which a small one must be heard."""
         now, before = map(self._features, (condition, reference.condition))

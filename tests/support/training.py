@@ -82,8 +82,16 @@ def run(words):
 
 def forked(words, prepare=lambda: None):
     """Run a command in a copy of this process, which has paid for its imports. Minus the signal, if one ended it."""
+    return status_of(fork(words, prepare))
+
+
+def status_of(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def fork(words, prepare):
     if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return child
     status = 1
     try:
         torch.set_num_threads(1)

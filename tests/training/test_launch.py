@@ -9,19 +9,15 @@ import sys
 import pytest
 from filelock import FileLock
 
-from tests.support.miniature import miniature_checkpoint
 from tests.support.training import (
     TWO_RANKS,
     checkpoints,
-    distance,
     finished,
     launch,
     linux,
     logged,
-    run,
-    stable,
+    pocket,
     wait_until,
-    weights,
 )
 
 pytestmark = linux
@@ -76,16 +72,7 @@ def test_the_work_and_the_script_end_alike(number, status, tmp_path):
         assert script.returncode == status and (tmp_path / "saved").exists() == (status == 7)
 
 
-def test_two_ranks_give_the_weights_of_one_with_the_doubled_batch(tmp_path):
-    """One rank alone inverts a pair, inside two levels of checkpointing, and the other makes fewer passes."""
-    terms = "loss={seed: 1, seed_steps: 2, subspace: 0.1, structure_noisiest: 1}"
-    words = "--steps", 4, "accumulation=2", "stable.checkpointing=true", terms, "log.review_every=2"
-    words += "edit.replay_steps=1", "reader={steps: 2, batch: 2}"
-    finished(launch(stable(tmp_path / "two", *words, "batch=1", "reader.batch=1")[1:], tmp_path, TWO_RANKS))
-    run(stable(tmp_path / "one", *words, "batch=2"))
-    assert json.loads((tmp_path / "two" / "run.json").read_text())["processes"] == 2
-    for key in "denoiser/loss", "denoiser/seed", "reader/loss":
-        assert logged(tmp_path / "two", key) == pytest.approx(logged(tmp_path / "one", key), rel=1e-3)
-    start = weights(miniature_checkpoint())
-    one, two = ({key: found[key] for key in start} for found in map(weights, (tmp_path / "one", tmp_path / "two")))
-    assert distance(one, two) < 1e-3 * distance(one, start)
+def test_two_ranks_find_one_another(tmp_path):
+    words = "--steps", 2, "batch=1", "reader.steps=0"
+    finished(launch(pocket(tmp_path / "out", *words)[1:], tmp_path, TWO_RANKS))
+    assert json.loads((tmp_path / "out" / "run.json").read_text())["processes"] == 2

@@ -111,6 +111,7 @@ class Pixel(Backbone):
         trained = [weight for weight in self.network.unet.parameters() if weight.requires_grad]
         rates = {"lr": config.lr, "weight_decay": config.weight_decay}
         optimizer.add_param_group({"params": trained, "fused": True, "foreach": False, **rates})
+        optimizer.register_step_pre_hook(lambda *_: self.network.drop_idle_gradients())
         return optimizer
 
     def layers(self) -> dict[str, nn.Module]:
