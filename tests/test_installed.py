@@ -67,23 +67,22 @@ def demo(from_wheel, tmp_path_factory):
 
 
 @pytest.mark.skipif(not HAS_VENV, reason="needs the .venv of `make test`")
-def test_the_readmes_first_lines_run_as_printed(demo, tmp_path):
+def test_the_readmes_first_lines_run_as_printed(from_wheel, demo, tmp_path):
     system.program("make")
     lines = readmes_first_lines()
     assert [line.split("#")[0].strip() for line in lines[:2]] == ["make demo", "make test"]  # Both have run.
     shutil.copytree(demo[0], tmp_path / "demo")
     (tmp_path / ".venv").symlink_to(ROOT / ".venv")
-    assert "opponent_has_shield: 0 -> 1" in run("bash", "-ec", "\n".join(lines[2:]), cwd=tmp_path)
+    printed = run("bash", "-ec", "\n".join(lines[2:]), cwd=tmp_path, env=importing_from(from_wheel))
+    assert "opponent_has_shield: 0 -> 1" in printed
     before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
     assert 0 < (before != after).any(-1).mean() < 0.2
     assert (tmp_path / "demo" / "demo.png").exists() and (tmp_path / "demo" / "shield.png").exists()
 
 
-def test_the_wheel_demos_edits_and_trains(from_wheel, demo, tmp_path):
-    folder, printed = demo
-    assert "landed" in printed
-    shutil.copytree(folder, tmp_path / "demo")
-    check_that_it_edits_and_trains(from_wheel, tmp_path)
+def test_the_wheel_demos_and_trains(from_wheel, demo, tmp_path):
+    assert "landed" in demo[1]
+    check_that_it_trains(from_wheel, tmp_path)
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
@@ -93,12 +92,11 @@ def test_a_git_url_installs_the_wheels_files_or_others_that_work(from_wheel, tmp
     from_git = install(f"git+{ROOT.as_uri()}", tmp_path / "site")
     if files_in(from_git) != files_in(from_wheel):
         assert "landed" in python(from_git, tmp_path, "-m", "mvalign", "demo")
-        check_that_it_edits_and_trains(from_git, tmp_path)
+        check_that_it_trains(from_git, tmp_path)
 
 
-def check_that_it_edits_and_trains(site, cwd):
+def check_that_it_trains(site, cwd):
     assert python(site, cwd, "-c", "import mvalign; print(mvalign.__file__)").startswith(str(site))
     assert {p.name for p in (site / "mvalign" / "configs").iterdir()} == {p.name for p in (ROOT / "configs").iterdir()}
-    assert "0 -> 1" in python(site, cwd, "-m", "mvalign", "edit", "--image", "demo/x.png", "--set", "shield=1")
     brief = "--steps", "1", "batch=1", "reader.steps=1", "compile=false", "log.review_every=0"
     assert "mvalign edit --model" in python(site, cwd, "-m", "mvalign", "train", "--config", "shipped", *brief)

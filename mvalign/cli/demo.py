@@ -21,24 +21,20 @@ def command(
 
     from mvalign import Editor
     from mvalign.evaluation.truth import summary
-    from mvalign.examples.demo import FILES, run
+    from mvalign.examples.demo import CONTRASTS, FILES, FRAME, MECHANIC, SHEET, run
 
     with outputs.replacing([out / name for name in FILES], force=force):
-        demo = run(Editor.load(None, device, precision), out)
-    titles = "copying", "twin", "landed", "kept", "ddim", "landed"
-    table = Table("What if", *(Column(title, justify="right") for title in titles), box=None)
-    rows = {one.what_if: slice(index, index + 1) for index, one in enumerate(demo.shown)}
-    rows[f"{len(demo.others)} other what-ifs"] = slice(len(demo.shown), None)
-    for name, part in rows.items():
-        edits = (demo.shown + demo.others)[part]
-        copy, twin = summary(one.copy for one in edits), summary(one.score for one in edits)
-        ddim = summary(one.score for one in demo.by_ddim[part])
-        ours = f"{twin['psnr']:.1f}", f"{twin['landed']:.0%}", f"{twin['kept']:.2%}"
-        table.add_row(name, f"{copy['psnr']:.1f}", *ours, f"{ddim['psnr']:.1f}", f"{ddim['landed']:.0%}")
-    terminal.out.print(table)
-    terminal.out.print("\nPSNR against the truth, in dB. twin is the default; ddim is the paper's method, unmasked.")
-    terminal.out.print(f"Open {demo.sheet} to see the edits, and {demo.mechanic} for the shield mechanic.")
-    terminal.out.print("Then try your own:")
-    terminal.out.print(
-        "  " + terminal.command_line(["mvalign", "edit", "--image", str(demo.frame), "--set", "shield=1"])
-    )
+        scores = run(Editor.load(None, device, precision), out)
+    titles = "PSNR, dB", "landed", "flawless", "kept"
+    table = Table("Editor", *(Column(title, justify="right") for title in titles), box=None)
+    for name, edits in scores.items():
+        mean = summary(edits)
+        table.add_row(
+            name, f"{mean['psnr']:.1f}", f"{mean['landed']:.0%}", f"{mean['flawless']:.0%}", f"{mean['kept']:.2%}"
+        )
+    say = terminal.out.print
+    say(f"The game's first {CONTRASTS} what-ifs, from the picture and the change alone, against the truth:\n")
+    say(table)
+    say("\ntwin is the default; ddim is the paper's method, unmasked.")
+    say(f"Open {out / SHEET} to see the first edits, and {out / MECHANIC} for the shield mechanic. Then try your own:")
+    say("  " + terminal.command_line(["mvalign", "edit", "--image", str(out / FRAME), "--set", "shield=1"]))
