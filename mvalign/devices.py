@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import psutil
 import torch
 
 from mvalign.config import PRECISIONS
@@ -62,14 +63,16 @@ def training_device(asked: str = "auto") -> torch.device:
     return choose_device(asked)
 
 
+def process_count() -> int:
+    """How many the launcher started."""
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
 def _is_present(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_available() or bool(shutil.which("nvidia-smi") and _cuda_is_wanted())
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        return torch.cuda.is_available() or bool(shutil.which("nvidia-smi") and not hidden)
     return torch.backends.mps.is_available()
-
-
-def _cuda_is_wanted() -> bool:
-    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 
 
 def _trouble_with(device: torch.device) -> str | None:
@@ -113,8 +116,6 @@ def memory_advice(advice: str) -> Iterator[None]:
 
 def free_memory(device: torch.device) -> float:
     """GiB."""
-    import psutil
-
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] / 2**30
     return psutil.virtual_memory().available / 2**30

@@ -13,9 +13,10 @@ from mvalign.contrasts.training_data import TrainingData
 from mvalign.editing.methods import Settings
 from mvalign.networks.protocol import Network
 from mvalign.training.batches import encode
-from mvalign.training.examples import Example, Examples, Pairs
+from mvalign.training.examples import Example, Examples
 from mvalign.training.loop import Term
 from mvalign.training.objective import Objective
+from mvalign.training.pairs import Pairs
 from mvalign.training.prefetch import Prefetch
 from mvalign.training.preview import mean_psnr, own_pictures, preview
 

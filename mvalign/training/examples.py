@@ -5,7 +5,6 @@ the batch is shared out between processes and passes.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -15,70 +14,21 @@ from numpy.typing import NDArray
 from mvalign.backbones.backbone import Backbone
 from mvalign.backbones.heads.plain import Labelled, Labeller
 from mvalign.config import SharedConfig, SharesConfig
-from mvalign.contrasts.contrast import ContrastSource, Pixels, World
+from mvalign.contrasts.contrast import Pixels, World
 from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
-from mvalign.contrasts.training_data import ENDLESS, TrainingData
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion.cross_world import Crossing
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Tree
 from mvalign.training.degradation import degraded
-from mvalign.training.order import Buckets, epoch_order
-from mvalign.training.rarity import cumulative_chances
+from mvalign.training.pairs import Pair, Pairs, cumulative_chances
 
 MISREAD = 0.02
 """The usual deviation of an estimated number, as a share of its range."""
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 Prompts = tuple[Prompt, Prompt]
-
-
-@dataclass(frozen=True)
-class Pair:
-    worlds: tuple[World, World]
-    parallel: bool
-    """False for two lone pictures, which teach denoising alone."""
-    random: np.random.Generator
-
-    @property
-    def intervened(self) -> set[str]:
-        return {name for world in self.worlds for name in world.intervened}
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """A source of contrasts, taken `total` pairs a step, in a new order each epoch."""
-
-    source: ContrastSource
-    seed: int
-    total: int
-    chances: NDArray[np.float64] | None = None
-    """Cumulative ones, by which contrasts are drawn instead."""
-
-    def __call__(self, step: int, place: int) -> Pair:
-        random = np.random.default_rng([self.seed, step, place])
-        epoch, position = divmod(step * self.total + place, len(self.source))
-        if self.chances is not None:
-            index = self._any(random)
-        elif len(self.source) >= ENDLESS:
-            index = (self.seed * 10**9 + position) % len(self.source)
-        else:
-            index = int(epoch_order(self.seed, epoch, len(self.source), self._buckets, self.total)[position])
-        worlds = self.source[index].worlds
-        if len(worlds) == 1:
-            other = self._buckets.any_beside(index, random) if self._buckets else self._any(random)
-            return Pair((worlds[0], self.source[other].worlds[0]), False, random)
-        first, second = sorted(random.choice(len(worlds), 2, replace=False))
-        return Pair((worlds[first], worlds[second]), True, random)
-
-    @cached_property
-    def _buckets(self) -> Buckets | None:
-        return Buckets.of(self.source)
-
-    def _any(self, random: np.random.Generator) -> int:
-        if self.chances is None:
-            return int(random.integers(len(self.source)))
-        return int(np.searchsorted(self.chances[:-1], random.random()))
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from mvalign.networks.muon import Muon
 from mvalign.networks.pixels import to_tensor
 from mvalign.reading.reader import Reader, number_of
 from mvalign.training.degradation import degraded
-from mvalign.training.examples import Pairs
 from mvalign.training.loop import Term
+from mvalign.training.pairs import Pairs
 
 VALIDATION_CONTRASTS = 128
 NUMBER_WEIGHT, SPREAD_WEIGHT = 8, 0.1

@@ -96,11 +96,11 @@ class _Trainer:
 
     def editor_tasks(self) -> dict[str, EditorTask]:
         """By the names of their backbones."""
-        chosen = backbones.builder_for(self.config)
+        builders = backbones.builders_for(self.config)
+        chosen = builders.get(backbones.name_of(self.config)) or backbones.builder_for(self.config)
         self.run.check_base(chosen.base_fingerprint(), self.out)
         workspace.check_room(self.out, chosen.disk())
         machine = self.accelerator.device, self.accelerator.num_processes, self.accelerator.autocast
-        builders = backbones.builders_for(self.config)
         tasks = {name: EditorTask(builder, self.data, *machine) for name, builder in builders.items()}
         method = self.config.edit.method
         if method and not any(method in task.backbone.methods for task in tasks.values()):

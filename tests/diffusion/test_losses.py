@@ -18,7 +18,7 @@ from mvalign.networks.pocket.palette import palette_of
 from mvalign.networks.protocol import Output, bind
 from mvalign.training.batches import encode
 from mvalign.training.config import Config
-from mvalign.training.examples import Pairs
+from mvalign.training.pairs import Pairs
 from tests.support.gaussian import SD, gaussian
 from tests.support.tasks import task_of
 

@@ -13,8 +13,7 @@ from mvalign.backbones.stable.backbone import Stable
 from mvalign.backbones.stable.buckets import bucket
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures import save_picture
-from mvalign.training.examples import Pairs
-from mvalign.training.order import Buckets, epoch_order
+from mvalign.training.pairs import Buckets, Pairs, epoch_order
 from tests.support.miniature import miniature_checkpoint
 from tests.support.miniature_world import contrast
 from tests.support.training import distance, run, stable, weights
