@@ -45,6 +45,7 @@ nav:
       - docs/stable-diffusion.md
       - docs/own-loop.md
       - docs/editing.md
+      - docs/restoring.md
       - docs/playground.md
       - docs/evaluation.md
       - docs/machines.md
