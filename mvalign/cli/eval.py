@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import re
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,31 +19,25 @@ from mvalign.evaluation.options import FILES, Options
 if TYPE_CHECKING:
     from mvalign.editing.editor import Editor
     from mvalign.evaluation import Testbed
-    from mvalign.evaluation.tables import Metrics
-    from mvalign.reporting.page import Table
 
 SPARE = 200
 """With --variable, most of the game's contrasts are passed over."""
-MOST_COLUMNS = 5
-"""A table of more interventions is left to the report."""
-MOST_INSTRUCTIONS = 10
 
 
 def command(
+    context: typer.Context,
     model: Annotated[
         list[str] | None, typer.Option(help="A model folder, a checkpoint, a hub id, or `shipped`. Repeatable.")
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="Folder for metrics.json, edits.csv and report.html.")] = Path("runs/eval"),
+    out: Annotated[Path, typer.Option(help="Folder for the report and its figures.")] = Path("runs/eval"),
     method: Annotated[
         list[str] | None, typer.Option(help="twin, offset, replay, ddim or all. By default the best. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(help="How many contrasts to score.")] = None,
-    edits: Annotated[
-        list[Path] | None, typer.Option(help="A folder of any tool's edits of --data. Repeatable.")
-    ] = None,
+    edits: Annotated[list[str] | None, typer.Option(help="A folder of any tool's edits of --data. Repeatable.")] = None,
     editor: Annotated[
         list[str] | None, typer.Option(help="Your own module:function(picture, factual, target). Repeatable.")
     ] = None,
@@ -58,6 +54,7 @@ def command(
     ] = None,
     batch: Annotated[int | None, typer.Option("--batch", "--batch-size", help="Edits at a time.")] = None,
     seed: Annotated[int, typer.Option(help="Of the game's contrasts and the methods' noise.")] = 0,
+    seeds: Annotated[int, typer.Option(help="Edit so many times, each with other noise.")] = 1,
     wandb: WANDB = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
     device: DEVICE = "auto",
@@ -67,39 +64,68 @@ def command(
     ] = None,
     force: FORCE = False,
 ) -> None:
-    """Score edits against the true counterfactual, and write a report."""
+    """Score edits against the true counterfactual, and write a report.
+
+    Give --model, --editor or --edits as NAME=... to name it. Those of one name are scored as its seeds.
+    """
+    from mvalign.reporting import console
     from mvalign.reporting.tracking import check_mode
 
     options = Options(
-        method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed, device
+        method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed, seeds, device
     )
+    models, functions, folders = (list(map(_labelled, words or ())) for words in (model, editor, edits))
     check_mode(wandb)
-    _check_places(data, edits or [], out)
+    _check_places(data, [Path(folder) for _, folder in folders], out)
     outputs.check_replaceable([out / name for name in FILES], force=force)
     results = sys.stderr if as_json else sys.stdout
 
-    def show_scores(metrics: "Metrics") -> None:
+    def show_scores(metrics: dict[str, Any]) -> None:
         with contextlib.redirect_stdout(results):
-            _print_scores(metrics)
+            terminal.out.print(report.subject(metrics), style="bold")
+            console.show([*report.summary(metrics), *report.against_truth(metrics)])
+            terminal.out.print()
 
     with foreign.hosting():
-        functions = [plugins.load(spec) for spec in editor or ()]
+        others = [*((name, plugins.load(spec)) for name, spec in functions), *folders]
         hooks: dict[str, Any] = {"judge": plugins.load(judge) if judge else None, "on_scores": show_scores}
         from mvalign.editing.editor import Editor
+        from mvalign.evaluation import evaluate, report
 
-        names = model or ([] if edits or functions else ["shipped"])
-        folders = [None if name == "shipped" and not Path(name).exists() else name for name in names]
-        models = [Editor.load(folder, device, precision) for folder in folders]
-        testbed, options = _testbed(data, models, options)
-
-        from mvalign.evaluation import evaluate
-
-        result = evaluate([*models, *functions, *(edits or ())], testbed, **hooks, **asdict(options))
-        report = result.write(out, paper=paper, wandb=wandb, force=force)
+        loaded = []
+        for name, place in models if models or others else [("", "shipped")]:
+            shipped = place == "shipped" and not Path(place).exists()
+            loaded.append((name, Editor.load(None if shipped else place, device, precision)))
+        testbed, options = _testbed(data, [one for _, one in loaded], options)
+        entries: list[Any] = [{name: entry} if name else entry for name, entry in [*loaded, *others]]
+        result = evaluate(entries, testbed, command=_as_typed(context), **hooks, **asdict(options))
+        page = result.write(out, paper=paper, wandb=wandb, force=force)
     if as_json:
-        print(json.dumps({**result.metrics, "report": str(report)}))
+        print(json.dumps({**result.metrics, "report": str(page)}))
     else:
-        _print_rest(result.metrics, paper, report)
+        console.show([*report.rest(result.metrics, paper), *report.warnings(result.metrics)])
+        terminal.out.print(f"\nReport: {page}")
+
+
+def _labelled(word: str) -> tuple[str, str]:
+    """The name and the rest of `NAME=PATH`. A path such as `lr=0.1/model` that exists has no name."""
+    labelled = re.fullmatch(r"([^=/\\]+)=(.+)", word)
+    if not labelled or any(map(os.path.exists, (word, word.rpartition(":")[0]))):
+        return "", word
+    return labelled[1], os.path.expanduser(labelled[2])  # noqa: PTH111 (a hub id must stay as it is)
+
+
+def _as_typed(context: typer.Context) -> str:
+    """From the parsed flags, none of which takes a secret. The environment, where tokens are, is never recorded."""
+    words = ["mvalign", "eval"]
+    for flag in context.command.params:
+        value = context.params[flag.name or ""]
+        if value is True:
+            words.append(flag.opts[0])
+        elif str(value) != str(flag.default):
+            for one in value if flag.multiple else [value]:
+                words += [flag.opts[0], str(one)]
+    return terminal.command_line(words)
 
 
 def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
@@ -131,59 +157,3 @@ def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tup
     count, size = options.limit or battle_eval.CONTRASTS, max([64, *(max(editor.size) for editor in models)])
     testbed = battle_eval.battle(count, size, options.seed, spare=SPARE if options.variable else 1)
     return testbed, replace(options, limit=count)
-
-
-def _print_scores(metrics: "Metrics") -> None:
-    from mvalign.evaluation import tables
-    from mvalign.evaluation.verdict import verdicts
-
-    terminal.out.print(tables.subject(metrics), style="bold")
-    for verdict in verdicts(metrics):
-        terminal.out.print(f"\n{verdict}", soft_wrap=False, width=min(terminal.out.width, 120))
-    for table in tables.against_truth(metrics), tables.modes(metrics):
-        _print_table(table)
-    terminal.out.print()
-
-
-def _print_rest(metrics: "Metrics", paper: bool, report: Path) -> None:
-    from mvalign.evaluation import tables
-    from mvalign.evaluation.contenders import RESERVED
-    from mvalign.evaluation.verdict import judges_accuracy
-
-    for name in metrics["by_instruction"]:
-        if name not in RESERVED:
-            _print_table(tables.by_instruction(metrics, name, MOST_INSTRUCTIONS))
-    _print_table(tables.axioms(metrics))
-    for name, groups in metrics["interventions"].items():
-        if name not in RESERVED and len(groups) <= MOST_COLUMNS:
-            _print_table(tables.interventions(metrics, name))
-            terminal.out.print("* must not move", style="dim")
-    for table in tables.composition(metrics), tables.realism(metrics), tables.mechanics(metrics):
-        _print_table(table)
-    _print_table(tables.table4(metrics, paper))
-    terminal.out.print()
-    for name, reader in metrics["readers"].items():
-        terminal.out.print(f"The reader of {name} gets {reader['accuracy']:.1%} of the values right.")
-    if metrics["judge"]:
-        terminal.out.print(judges_accuracy(metrics))
-    if metrics["table4"]:
-        terminal.out.print(f"Table 4 covers the first {metrics['table4']['edits']:,} edits; --sample takes more.")
-    for what, why in metrics["not_computed"].items():
-        terminal.out.print(f"{what}: not computed. {why}", style="dim")
-    for warning in metrics["warnings"]:
-        terminal.out.print(warning, style="yellow")
-    terminal.out.print(f"Report: {report}")
-
-
-def _print_table(table: "Table") -> None:
-    """In plain columns, so that no figure is cut short in a narrow terminal."""
-    from mvalign.reporting.page import shown
-
-    if not table.rows:
-        return
-    lines = [list(table.columns), *([shown(cell) for cell in row] for row in table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    terminal.out.print(f"\n{table.title}", style="bold")
-    for number, (first, *rest) in enumerate(lines):
-        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
-        terminal.out.print("  ".join(cells), style=None if number else "dim")

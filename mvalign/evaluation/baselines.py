@@ -10,9 +10,9 @@ from PIL import Image
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import ContrastSource, Pixels
 from mvalign.contrasts.pictures.scaling import Size, fit, size_of
-from mvalign.evaluation.cases import Case, edits_of
+from mvalign.evaluation.cases import Case, Cases, edits_of
 
-MEAN_CHANGE, MEAN_RATIO, NEAREST_PAIR = NAMES = "mean change", "mean ratio", "nearest pair"
+MEAN_CHANGE, MEAN_RATIO, NEAREST_PAIR = BASELINES = "mean change", "mean ratio", "nearest pair"
 MOST_PAIRS, MOST_PIXELS = 1000, 128**2
 FEWEST_ALIKE, MOST_ALIKE = 8, 64
 DARK = 4
@@ -50,7 +50,7 @@ class Baselines:
         """With no precedent, each is the picture itself."""
         alike = self._alike(case)
         if not alike:
-            return dict.fromkeys(NAMES, case.picture)
+            return dict.fromkeys(BASELINES, case.picture)
         pictures = np.stack([precedent.pictures for precedent in alike])
         before, after = pictures.mean(0, dtype=np.float32)
         gaps = np.square(pictures[:, 0] - fit(case.picture, self.small).astype(np.float32)).sum((1, 2, 3))
@@ -82,6 +82,20 @@ class Baselines:
             return field
         channels = (Image.fromarray(field[..., index]) for index in range(3))
         return np.dstack([np.asarray(channel.resize(self.size, Image.Resampling.BILINEAR)) for channel in channels])
+
+
+def baselines_for(cases: Cases) -> Baselines | None:
+    if not cases.paired:
+        return None
+    if cases.mixed:
+        cases.caveats.not_computed["Baselines"] = "They lay one pair's change over another, so they need one size."
+        return None
+    source = cases.testbed.training_pairs or cases.unscored()
+    baselines = Baselines(source, cases.size, max(64, 10 * len(cases))) if source else None
+    if not (baselines and baselines.precedents):
+        cases.caveats.not_computed["Baselines"] = "They need pairs in a training split, apart from those scored."
+        return None
+    return baselines
 
 
 def _kind(case: Case) -> object:

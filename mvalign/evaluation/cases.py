@@ -1,16 +1,17 @@
 """The questions that editors are asked: which contrasts, and each edit that a contrast holds."""
 
-import itertools
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from mvalign.causal import CausalModel, State, counterfactuals, node
+from mvalign.causal import CausalModel, State, counterfactuals
 from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World, distinct_sizes
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
@@ -22,8 +23,10 @@ from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.contrasts.training_data import LOSSY_TOLERANCE
 from mvalign.editing.editor import Editor
 from mvalign.errors import InputError, counted
-from mvalign.evaluation.caveats import Caveats
 from mvalign.evaluation.options import Options
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Testbed:
     """Draws any state in the scene of the contrast with this id, for the oracle."""
     training_pairs: ContrastSource | None = None
     """What the baselines go by. By default, a folder's training split, less what is scored."""
+    trained_judge: Path | None = None
+    """What the default training on `judge_data` gives, if that has been done already."""
 
     @staticmethod
     def of_folder(path: str | os.PathLike[str], editors: Iterable[Editor] = ()) -> "Testbed":
@@ -59,15 +64,12 @@ class Testbed:
 
 def _opened(path: str | os.PathLike[str], editors: Iterable[Editor]) -> ContrastFolder:
     """Numeric columns become the ranges, numbers or categories that the models trained on."""
-    bins, numbers, categories = {}, set[str](), set[str]()
-    for editor in editors:
-        numbers |= editor.causal.numbers.keys()
-        for name, category in editor.causal.categories.items():
-            categories.add(name)
-            if category.edges:
-                bins[name] = list(category.edges)
-    if numbers & categories:
-        raise InputError(f"{min(numbers & categories)} is a number to one model only. Score them one at a time.")
+    models = [editor.causal for editor in editors]
+    numbers = {name for causal in models for name in causal.numbers}
+    categories = {name: category for causal in models for name, category in causal.categories.items()}
+    if both := numbers.intersection(categories):
+        raise InputError(f"{min(both)} is a number to one model only. Score them one at a time.")
+    bins = {name: list(category.edges) for name, category in categories.items() if category.edges}
     most = None if categories else MOST_CATEGORIES
     return ContrastFolder.open(path, bins or None, numbers=numbers, most_categories=most)
 
@@ -85,10 +87,11 @@ class Case:
     names: tuple[str, ...] = ()
     """What a file with this edit may be called, the likeliest first."""
 
-    @property
-    def label(self) -> str:
-        settings = ", ".join(f"{name}={node.spelt(value)}" for name, value in self.do.items())
-        return settings or self.target.caption or "no change"
+    def asking(self, factual: Prompt, target: Prompt) -> "Case":
+        return replace(self, factual=factual, target=target)
+
+    def unchanged(self) -> "Case":
+        return self.asking(self.factual, self.factual)
 
 
 def edits_of(contrast: Contrast, size: Size, files: Sequence[str] = ()) -> Iterator[Case]:
@@ -125,14 +128,28 @@ def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, se
     return Case(contrast.id, fit(world.picture, size), Prompt(world.state), Prompt(target), do, None)
 
 
+@dataclass
+class Caveats:
+    """What an evaluation has to say beside its figures."""
+
+    warnings: list[str] = field(default_factory=list)
+    not_computed: dict[str, str] = field(default_factory=dict)
+    """What is missing, and why."""
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            log.warning("%s", text)
+
+
 class Cases:
     """The edits to score, read as they are needed so that memory does not grow with the data."""
 
     def __init__(
         self, testbed: Testbed, editors: Sequence[Editor], size: Size, options: Options, caveats: Caveats
     ) -> None:
+        self.testbed, self.editors, self.size, self.options, self.caveats = testbed, editors, size, options, caveats
         self.source, self.causal, self.name = testbed.source, testbed.source.causal, testbed.name
-        self.editors, self.size, self.options, self.caveats = editors, size, options, caveats
         self.folder = self.source if isinstance(self.source, ContrastFolder) else None
         self.mixed = len(distinct_sizes(self.source)) > 1
         """Each contrast is then scored at its own size."""
@@ -151,9 +168,6 @@ class Cases:
         return min(len(self.indices), self.options.limit or len(self.indices))
 
     def __iter__(self) -> Iterator[Case]:
-        return itertools.chain.from_iterable(self.by_contrast())
-
-    def by_contrast(self) -> Iterator[list[Case]]:
         """A pass that reaches the end says what it left out."""
         left_out = Counter[str]()
         count = 0
@@ -165,7 +179,7 @@ class Cases:
             cases = [case for case in self._cases(index, contrast, left_out) if self._wanted(case, left_out)]
             if not cases:
                 continue
-            yield cases
+            yield from cases
             count += 1
             if count == self.options.limit:
                 break
@@ -183,6 +197,16 @@ class Cases:
         for reason in reasons:
             self.caveats.warn(reason)
 
+    def trials(self) -> Iterator[Case]:
+        """Those that may be instances of a causal statement."""
+        if not self.testbed.trials:
+            yield from self
+        for source in self.testbed.trials:
+            for index in range(len(source)):
+                for case in edits_of(source[index], self.size):
+                    if all(_knows(editor, case) for editor in self.editors):
+                        yield case
+
     def unscored(self) -> ContrastFolder | None:
         """A folder's training split, less the contrasts that may be scored."""
         if not self.folder:
@@ -192,19 +216,16 @@ class Cases:
 
     def _chosen(self) -> Sequence[int]:
         """Of a folder, its test split if it has one, less what a model trained on."""
-        everything = range(len(self.source))
+        chosen: Sequence[int] = range(len(self.source))
         if not self.folder:
             # A model that trained on fresh contrasts lists none, but knows their source.
-            fingerprints = {editor.model.record.fingerprint for editor in self.editors}
-            if self.source.fingerprint and self.source.fingerprint in fingerprints:
+            if self.source.fingerprint in {editor.model.record.fingerprint for editor in self.editors} - {""}:
                 raise self._nothing_unseen()
-            return everything
-        chosen = list(everything)
+            return chosen
         if self.folder.has_split_column:
             test = set(self.folder.split("test").indices)
-            if test:
-                chosen = [index for index in everything if self.folder.indices[index] in test]
-            else:
+            chosen = [index for index in chosen if self.folder.indices[index] in test] or chosen
+            if not test:
                 self.caveats.warn(f"{self.name} has no test split, so it is scored as if it had no splits.")
         if self._trained_on:
             digests = self.folder.digests()
@@ -246,7 +267,7 @@ class Cases:
         if self.variable and (list(case.do) != [self.variable] or np.array_equal(case.picture, case.truth)):  # type: ignore[arg-type]
             return False
         for editor in self.editors:
-            if not knows(editor, case):
+            if not _knows(editor, case):
                 left_out[f"{editor.name} never trained on one of the values"] += 1
                 return False
         return True
@@ -259,7 +280,19 @@ def spelt(editor: Editor, state: Mapping[str, Any]) -> State:
     return editor.causal.resolve({name: value for name, value in state.items() if name in editor.causal.variables})
 
 
-def knows(editor: Editor, case: Case) -> bool:
+def computed_anew(
+    compute: Callable[[list[Case]], Sequence[T]], cases: Sequence[Case], earlier: Sequence[Case], answers: Sequence[T]
+) -> list[T]:
+    """`compute(cases)`. One between the same two states as the earlier case at its place takes that one's answer."""
+    new = {}
+    for place, (case, before) in enumerate(zip(cases, earlier, strict=True)):
+        if (case.factual.state, case.target.state) != (before.factual.state, before.target.state):
+            new[place] = case
+    fresh = dict(zip(new, compute(list(new.values())), strict=True)) if new else {}
+    return [fresh.get(place, answer) for place, answer in enumerate(answers)]
+
+
+def _knows(editor: Editor, case: Case) -> bool:
     """Whether it trained on every value of both worlds. What it reads or infers by itself, it draws regardless."""
     if not editor.causal.names:
         return True
@@ -269,10 +302,3 @@ def knows(editor: Editor, case: Case) -> bool:
     except InputError:
         return False
     return True
-
-
-def batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
-    """The pictures of a batch have one size."""
-    for _, alike in itertools.groupby(cases, lambda case: case.picture.shape):
-        while batch := list(itertools.islice(alike, size)):
-            yield batch

@@ -2,25 +2,25 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from mvalign.causal import CausalModel, State, Statement, counterfactuals
 from mvalign.causal.statements import occurs
-from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.prompt import Prompt
 from mvalign.errors import InputError
 from mvalign.evaluation import estimates
-from mvalign.evaluation.cases import Case
-from mvalign.evaluation.caveats import Caveats
-from mvalign.evaluation.contenders import RESERVED, TRUTH, Contender, Request
-from mvalign.evaluation.judge import AnyJudge
+from mvalign.evaluation.cases import Case, Cases, computed_anew
+from mvalign.evaluation.contenders import RESERVED, TRUTH, Contender
+from mvalign.evaluation.judge import Judge
+from mvalign.evaluation.outside import UsersJudge
 
 FULL, PARTIAL = "fully_observed", "partially_observed"
 """Table 5's tasks: the factual state is given, or the editor has to read it from the picture."""
+FIGURES = ("kl", "obeyed")
 SMOOTHING = 0.5
 
 
@@ -30,10 +30,11 @@ def smoothed_kl(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return np.maximum((p * np.log(p / q)).sum(-1), 0)
 
 
-def causes_only(causal: CausalModel, factual: Mapping[str, str], do: State) -> Prompt:
-    """What the intervention sets and what it cannot reach. Its effects are left for the editor to draw."""
-    effects = causal.descendants(do)
-    return Prompt({name: value for name, value in factual.items() if name not in effects} | do)
+def causes_only(causal: CausalModel, case: Case, factual: Mapping[str, Any]) -> Case:
+    """The target has what is set, and what that cannot reach. Its effects are left for the editor to draw."""
+    effects = causal.descendants(case.do)
+    causes = {name: value for name, value in factual.items() if name not in effects}
+    return case.asking(Prompt(factual), Prompt(causes | case.do))
 
 
 class Question:
@@ -64,108 +65,92 @@ class Question:
 
 
 class Mechanics:
-    """Takes batches of cases, and counts the outcomes of those that are instances of a statement."""
+    """Counts the outcomes of the cases that are instances of a statement."""
 
-    def __init__(self, causal: CausalModel, contenders: Sequence[Contender], judge: AnyJudge, caveats: Caveats) -> None:
-        self.causal, self.judge, self.caveats = causal, judge, caveats
-        self.contenders = [contender for contender in contenders if contender.draw or contender.name == TRUTH]
-        self.questions = [Question(causal, one) for one in causal.statements if one.then.keys() <= set(judge.names)]
+    def __init__(self, cases: Cases, contenders: Sequence[Contender], judge: Judge | UsersJudge) -> None:
+        self.causal, self.gaps, self.judge = cases.causal, cases.caveats.not_computed, judge
+        self.contenders = [contender for contender in contenders if not contender.fixed or contender.name == TRUTH]
+        readable = (statement for statement in self.causal.statements if statement.then.keys() <= set(judge.names))
+        self.questions = [Question(self.causal, statement) for statement in readable]
         self.expected: dict[Question, list[np.ndarray]] = defaultdict(list)
-        self.seen: dict[tuple[str, str], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self.seen: dict[tuple[str, str, int], dict[Question, list[int]]] = defaultdict(lambda: defaultdict(list))
+        """By editor, task and seed."""
         for contender in contenders:
-            if not contender.draw and contender.name not in RESERVED:
-                reason = "Finished edits may have been told the effects."
-                caveats.not_computed[f"Mechanics of {contender.name}"] = reason
+            if contender.fixed and contender.name not in RESERVED:
+                self.gaps[f"Mechanics of {contender.name}"] = "Finished edits may have been told the effects."
 
-    def add(self, batch: Sequence[Case]) -> None:
-        cases, asked = [], []
-        for case in batch:
-            questions = [question for question in self.questions if question.asks(case)]
-            if questions:
-                cases.append(case)
-                asked.append(questions)
-            for question in questions:
-                self.expected[question].append(question.chances(case))
+    def measured(self, batches: Iterable[Sequence[Case]]) -> dict[str, Any]:
+        """Statements with their true probabilities, and for each editor and task, its figures."""
+        if not self.causal.statements:
+            return self._missing("The data's causal model makes no statements. Add them to its causal.json.")
+        if not self.questions:
+            return self._missing("The judge reads the outcome of no causal statement.")
+        for batch in batches:
+            self._add(batch)
+        questions = [question for question in self.questions if question in self.expected]
+        if not questions:
+            return self._missing("No scored contrast is an instance of a causal statement.")
+        editors: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, task in dict.fromkeys(key[:2] for key in self.seen):
+            if f"Mechanics of {name}" not in self.gaps:
+                seeds = [seen for key, seen in self.seen.items() if key[:2] == (name, task)]
+                editors[name][task] = self._summary(questions, seeds)
+        return {"statements": {one.statement.name: self._about(one) for one in questions}, "editors": dict(editors)}
+
+    def _missing(self, reason: str) -> dict[str, Any]:
+        self.gaps["Mechanics"] = reason
+        return {}
+
+    def _add(self, batch: Sequence[Case]) -> None:
+        cases = [case for case in batch if any(question.asks(case) for question in self.questions)]
+        asked = [(place, one) for place, case in enumerate(cases) for one in self.questions if one.asks(case)]
         if not cases:
             return
-        read_by = cache(lambda editor: [editor.read(case.picture).state for case in cases])
-        for contender in list(self.contenders):
-            read = read_by(contender.editor) if contender.editor and contender.editor.model.reader else None
-            for task, states in self._judged(contender, cases, read).items():
-                for questions, state in zip(asked, states, strict=True):
-                    for question in questions:
-                        self.seen[contender.name, task][question].append(question.place(state))
+        for place, question in asked:
+            self.expected[question].append(question.chances(cases[place]))
+        told = [causes_only(self.causal, case, case.factual.state) for case in cases]
+        read_by = cache(lambda editor: [causes_only(self.causal, c, editor.read(c.picture).state) for c in cases])
+        for contender in self.contenders:
+            if f"Mechanics of {contender.name}" in self.gaps:
+                continue
+            judged = partial(self._judged, contender)
+            tasks = {FULL: judged(told)}
+            if contender.editor and contender.editor.model.reader:
+                tasks[PARTIAL] = computed_anew(judged, read_by(contender.editor), told, tasks[FULL])
+            for (task, states), (place, question) in itertools.product(tasks.items(), asked):
+                if states:
+                    self.seen[contender.name, task, contender.seed][question].append(question.place(states[place]))
 
-    def _judged(self, contender: Contender, cases: list[Case], read: list[State] | None) -> dict[str, list[State]]:
+    def _judged(self, contender: Contender, cases: list[Case]) -> list[State]:
         try:
-            full = self.judge.read(self._draw(contender, [(case, dict(case.factual.state)) for case in cases]))
+            return self.judge.read(contender.draw(cases))
         except InputError as error:
             if contender.editor:
                 raise
-            self._give_up(contender, f"It is given targets that lack the effects, and {error}")
-            return {}
-        if read is None:
-            return {FULL: full}
-        partial = list(full)
-        misread = [index for index, case in enumerate(cases) if read[index] != case.factual.state]
-        if misread:
-            again = self.judge.read(self._draw(contender, [(cases[index], read[index]) for index in misread]))
-            for index, state in zip(misread, again, strict=True):
-                partial[index] = state
-        return {FULL: full, PARTIAL: partial}
+            self.gaps[f"Mechanics of {contender.name}"] = f"It is given targets that lack the effects, and {error}"
+            return []
 
-    def _draw(self, contender: Contender, known: list[tuple[Case, State]]) -> list[Pixels]:
-        if not contender.draw:
-            return contender.told([case for case, _ in known])
-        return contender.draw([Request(c.picture, Prompt(s), causes_only(self.causal, s, c.do)) for c, s in known])
+    def _about(self, question: Question) -> dict[str, Any]:
+        about = {key: getattr(question.statement, key) for key in ("mechanic", "text", "claim")}
+        expected = self.expected[question]
+        return about | {"edits": len(expected), "probability": float(np.mean(expected, 0)[question.claimed].sum())}
 
-    def _give_up(self, contender: Contender, reason: str) -> None:
-        self.contenders.remove(contender)
-        self.seen.pop((contender.name, FULL), None)
-        self.caveats.not_computed[f"Mechanics of {contender.name}"] = reason
-
-    def results(self) -> dict[str, Any]:
-        """Statements with their true probabilities, and for each editor and task, its figures."""
-        questions = [question for question in self.questions if question in self.expected]
-        if not questions:
-            return {}
-        statements = {}
+    def _summary(self, questions: list[Question], seeds: list[dict[Question, list[int]]]) -> dict[str, Any]:
+        """Every statement weighs the same. Its edits are resampled by themselves, and an edit's seeds share a count."""
+        figures, samples, by_mechanic, random = {}, [], defaultdict(list), np.random.default_rng(0)
         for question in questions:
-            statement, expected = question.statement, self.expected[question]
-            statements[statement.name] = {
-                "mechanic": statement.mechanic,
-                "text": statement.text,
-                "claim": statement.claim,
-                "edits": len(expected),
-                "probability": float(np.mean(expected, 0)[question.claimed].sum()),
-            }
-        editors: dict[str, dict[str, Any]] = defaultdict(dict)
-        for (name, task), seen in self.seen.items():
-            editors[name][task] = self._summary({question: seen[question] for question in questions})
-        return {"statements": statements, "editors": dict(editors)}
-
-    def _summary(self, seen: dict[Question, list[int]]) -> dict[str, Any]:
-        """Every statement weighs the same. Its edits are resampled by themselves."""
-        figures, samples, random = {}, [], np.random.default_rng(0)
-        for question, places in seen.items():
-            parts = np.hstack([self.expected[question], np.eye(len(question.places))[places]])
-            found = _figures(question, parts.sum(0))
-            figures[question.statement.name] = {"obeyed": None} | {key: float(value) for key, value in found.items()}
+            counts = np.mean([np.eye(len(question.places))[seen[question]] for seen in seeds], 0)
+            parts = np.hstack([self.expected[question], counts])
+            found = {"obeyed": None} | {key: float(value) for key, value in _figures(question, parts.sum(0)).items()}
+            figures[question.statement.name] = found
+            by_mechanic[question.statement.mechanic].append(found)
             samples.append(_figures(question, estimates.resampled(parts, random)))
-        means, intervals = _means(figures.values()), {}
+        means, intervals = estimates.means(figures.values(), FIGURES), {}
         for key, mean in means.items():
-            resampled = [found[key] for found in samples if key in found]
-            if resampled:
-                intervals[key] = _around(key, mean, np.mean(resampled, 0))
-        by_mechanic = defaultdict(list)
-        for question in seen:
-            by_mechanic[question.statement.mechanic].append(figures[question.statement.name])
-        mechanics = {mechanic: _means(rows) for mechanic, rows in by_mechanic.items()}
+            if mean is not None:
+                intervals[key] = _around(key, mean, np.mean(estimates.values(samples, key), 0))
+        mechanics = {mechanic: estimates.means(rows, FIGURES) for mechanic, rows in by_mechanic.items()}
         return {**means, "intervals": intervals, "mechanics": mechanics, "statements": figures}
-
-
-def _means(rows: Collection[estimates.Row]) -> dict[str, float | None]:
-    return {"kl": estimates.mean(rows, "kl"), "obeyed": estimates.mean(rows, "obeyed")}
 
 
 def _figures(question: Question, sums: np.ndarray) -> dict[str, np.ndarray]:
@@ -176,7 +161,7 @@ def _figures(question: Question, sums: np.ndarray) -> dict[str, np.ndarray]:
     return {"kl": smoothed_kl(expected, seen), "shown": shown, **obeyed[question.statement.claim]}
 
 
-def _around(key: str, centre: float | None, resampled: np.ndarray) -> list[float]:
+def _around(key: str, centre: float, resampled: np.ndarray) -> list[float]:
     """A 95% interval. Resampling adds noise and so raises a KL; the interval is moved back by that much."""
-    bounds = np.percentile(resampled, [2.5, 97.5]) - resampled.mean() + (centre or 0)
+    bounds = np.percentile(resampled, [2.5, 97.5]) - resampled.mean() + centre
     return np.clip(bounds, 0, None if key == "kl" else 1).tolist()

@@ -1,163 +1,133 @@
-"""From rows of single edits to the contents of `metrics.json`."""
+"""From the rows of single edits to their sections of `metrics.json`."""
 
+import hashlib
+import itertools
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
+from importlib import metadata
 from typing import Any
 
-from mvalign.causal import CausalModel
-from mvalign.evaluation import estimates, truth
-from mvalign.evaluation.cases import Cases
-from mvalign.evaluation.caveats import Caveats
-from mvalign.evaluation.composition import CYCLES, Cycles
-from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH, VAE
-from mvalign.evaluation.effectiveness import SEVERAL, Accuracy, group_of
-from mvalign.evaluation.estimates import Row
-from mvalign.evaluation.judge import Judge
-from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, Scoring
-from mvalign.evaluation.table4 import METRICS, Table4
-from mvalign.evaluation.users_judge import UsersJudge
+import numpy as np
+import torch
 
-FORMAT = 1
-TOLD = (*truth.SCORES, "ssim", *AXIOMS, "detail")
+from mvalign.contrasts.pictures.digests import combined
+from mvalign.editing.editor import Editor
+from mvalign.evaluation import estimates
+from mvalign.evaluation.baselines import BASELINES
+from mvalign.evaluation.contenders import COPY, ORACLE, RESERVED, TRUTH, VAE
+from mvalign.evaluation.estimates import Row, Rows
+from mvalign.evaluation.judging import group_of
+from mvalign.evaluation.scoring import AXIOMS, END_TO_END, MODES, TOLD, Scoring
+from mvalign.evaluation.similarity import WINDOW
+from mvalign.evaluation.truth import SCORES
 
-
-def _section(rows: Mapping[str, list[Row]], keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
-    scores, intervals = {}, {}
-    for name, listed in rows.items():
-        scores[name], intervals[name] = estimates.summarised(listed, keys, prefix)
-    return {"scores": scores, "intervals": intervals}
+Metrics = Mapping[str, Any]
+AGAINST_TRUTH = (*SCORES, "ssim", "detail")
 
 
-def scores(scoring: Scoring, cases: Cases, caveats: Caveats) -> dict[str, Any]:
+def scores(scoring: Scoring) -> dict[str, Any]:
     """All that the rows hold so far."""
-    told = _section({name: rows for name, rows in scoring.rows.items() if name != ORACLE}, TOLD)
-    references = {name: told["scores"].pop(name) for name in (TRUTH, VAE) if name in told["scores"]}
-    medians = scoring.baseline_rows | {name: scoring.rows[name] for name in told["intervals"]}
-    baselines = {}
-    if scoring.baselines:
-        baselines = _section(scoring.baseline_rows, (*truth.SCORES, "ssim", "detail"))
-        baselines["pairs"] = scoring.baselines.count
-    _explain_gaps(scoring, cases, caveats)
-    return {
+
+    def rows_of(names: Iterable[str]) -> dict[str, list[Row]]:
+        return {name: scoring.rows[name] for name in names if name in scoring.rows}
+
+    editors = rows_of(contender.name for contender in scoring.contenders if contender.name not in RESERVED)
+    listed, baselines = editors | rows_of([COPY]), rows_of(BASELINES)
+    told = estimates.summary(listed | rows_of([TRUTH, VAE]), (*AGAINST_TRUTH, *AXIOMS, "unedited"))
+    references = {name: told["scores"].pop(name) for name in rows_of([TRUTH, VAE])}
+    modes = _modes(scoring)
+    compared = {TOLD: editors, END_TO_END: {name: rows for name, rows in modes[END_TO_END].items() if name != ORACLE}}
+    sections = {
         **told,
         "references": references,
-        "baselines": baselines,
-        "medians": {name: {"psnr": estimates.median(rows, "psnr")} for name, rows in medians.items()},
-        "modes": _modes(scoring, caveats) if cases.paired and scoring.readers else {},
-        "by_variable": {name: _by_variable(scoring.rows[name]) for name in told["scores"]},
-        "by_instruction": {name: _by_instruction(scoring.rows[name]) for name in told["scores"]},
-        "readers": {editor.name: _accuracy(accuracy) for editor, accuracy in scoring.readers.items()},
-        "data": _data(scoring, cases),
+        "baselines": {},
+        "medians": {name: {"psnr": _median(rows)} for name, rows in scoring.rows.items() if name != ORACLE},
+        "modes": {mode: estimates.summary(rows, SCORES) for mode, rows in modes.items() if rows},
+        "comparisons": {mode: _comparisons(rows, rows_of([COPY]) | baselines) for mode, rows in compared.items()},
+        "seeds": {mode: {name: _by_seed(rows) for name, rows in found.items()} for mode, found in compared.items()},
+        "by_variable": {name: _by_variable(rows) for name, rows in listed.items()},
+        "by_instruction": {name: _by_instruction(rows) for name, rows in listed.items()},
+        "readers": {editor.name: accuracy.summary() for editor, accuracy in scoring.readers.items()},
+        "data": _data(scoring),
+        "settings": {
+            contender.name: {"model": contender.source, **asdict(contender.settings)}
+            for contender in scoring.contenders
+            if contender.settings and contender.seed == 0
+        },
     }
+    if scoring.baselines:
+        sections["baselines"] = estimates.summary(baselines, AGAINST_TRUTH) | {"pairs": scoring.baselines.count}
+    if sections["modes"]:
+        sections["modes"][END_TO_END]["likeliest_is_true"] = estimates.mean(scoring.rows[ORACLE], "likeliest_is_true")
+    _explain_gaps(scoring)
+    return sections
 
 
-def judge(judge: Judge | UsersJudge, accuracy: Accuracy) -> dict[str, Any]:
-    whose = {"function": judge.name} if isinstance(judge, UsersJudge) else {}
-    return {"steps": judge.steps, **whose, **_accuracy(accuracy)}
+def _median(rows: list[Row]) -> float | None:
+    psnrs = estimates.values(rows, "psnr")
+    return float(np.median(psnrs)) if psnrs else None
 
 
-def interventions(found: Mapping[str, Mapping[str, Accuracy]], causal: CausalModel) -> dict[str, Any]:
-    """Editor -> the variable that was set -> what the judge sees of each variable, and those that must not move."""
-    tables: dict[str, Any] = defaultdict(dict)
-    for editor, groups in found.items():
-        for name in filter(groups.__contains__, [*causal.names, SEVERAL]):
-            errors, shares = groups[name].errors(), groups[name].shares()
-            moving = set(shares) if name == SEVERAL else {name, *causal.descendants([name])}
-            tables[editor][name] = {
-                "edits": groups[name].pictures,
-                "accuracy": {variable: share for variable, share in shares.items() if variable not in errors},
-                "mae": errors,
-                "must_not_move": [variable for variable in shares if variable not in moving],
-            }
-    return dict(tables)
-
-
-def composition(cycles: Cycles) -> dict[str, Any]:
-    return {**_section(cycles.rows, CYCLES), "edits": len(cycles.rows[COPY])}
-
-
-def _explain_gaps(scoring: Scoring, cases: Cases, caveats: Caveats) -> None:
-    if not cases.paired:
-        reason = "The data has no pairs. Each picture was asked for a change of one variable, with no truth to compare."
-        caveats.not_computed["Scores against the truth"] = reason
-    elif not any(row["changed"] for row in scoring.rows[COPY]):
-        caveats.not_computed["Scores but kept"] = "Nothing visible changes in any of these contrasts."
-    elif all(row["kept"] is None for row in scoring.rows[COPY]):
-        caveats.not_computed["Kept"] = "Every pixel changes in every one of these contrasts."
-    if cases.tolerance:
-        caveats.warn(
-            f"The pictures are lossy or noisy, so pixels within {cases.tolerance} of each other count as equal."
-        )
-    if min(cases.size) < 11:
-        caveats.not_computed["SSIM"] = "The pictures are smaller than its window of 11 pixels."
-    for editor in cases.editors:
-        if editor not in scoring.readers:
-            caveats.not_computed[f"Read and end to end, for {editor.name}"] = "The model has no reader."
-    for contender in scoring.contenders:
-        if not contender.draw and contender.name not in (TRUTH, VAE):
-            reason = "They ask for further edits, which a folder cannot make. A function can."
-            caveats.not_computed[f"Composition and reversibility of {contender.name}"] = reason
-
-
-def _modes(scoring: Scoring, caveats: Caveats) -> dict[str, Any]:
-    rows = {c.name: scoring.rows[c.name] for c in scoring.contenders if c.editor in scoring.readers}
-    modes = {mode: dict(rows) for mode in MODES}
-    if scoring.render or all(scoring.likeliest):
+def _modes(scoring: Scoring) -> dict[str, dict[str, list[Row]]]:
+    """The rows of the editors whose every seed reads the picture, and of the oracle."""
+    blind = {contender.name for contender in scoring.contenders if contender.editor not in scoring.readers}
+    names = [contender.name for contender in scoring.contenders if contender.name not in blind and scoring.cases.paired]
+    modes: dict[str, dict[str, list[Row]]] = {mode: {} for mode in MODES}
+    for mode, name in itertools.product(MODES, names):
+        modes[mode][name] = [row | {key: row[f"{mode}_{key}"] for key in SCORES} for row in scoring.rows[name]]
+    if names and (scoring.cases.testbed.render or all(row["likeliest_is_true"] for row in scoring.rows[ORACLE])):
         modes[END_TO_END][ORACLE] = scoring.rows[ORACLE]
-    else:
+    elif names:
         reason = "Some likeliest counterfactuals are not in the data, and nothing draws them."
-        caveats.not_computed["The oracle"] = reason
-    found = {mode: _section(listed, truth.SCORES, f"{mode}_") for mode, listed in modes.items()}
-    found[END_TO_END]["likeliest_is_true"] = sum(scoring.likeliest) / len(scoring.likeliest)
-    return found
+        scoring.cases.caveats.not_computed["The oracle"] = reason
+    return modes
 
 
-def _by_variable(rows: list[Row]) -> dict[str, Any]:
+def _comparisons(editors: Rows, baselines: Rows) -> dict[str, Any]:
+    """Editor -> another, or a baseline -> score -> their paired difference."""
+    found: dict[str, Any] = defaultdict(dict)
+    for name, rows in editors.items():
+        for other, theirs in {**editors, **baselines}.items():
+            if other != name:
+                found[name][other] = {key: estimates.difference(rows, theirs, key) for key in SCORES}
+    return dict(found)
+
+
+def _by_seed(rows: list[Row]) -> list[Row]:
+    return list(_grouped(rows, lambda row: row["seed"]).values())
+
+
+def _by_variable(rows: list[Row]) -> dict[str, Row]:
     """Edits with a visible change, by the variable that they set."""
-    groups = defaultdict(list)
-    for row in rows:
-        if row["do"] and row.get("changed") != 0:
-            groups[group_of(row["do"])].append(row)
-    return _means(sorted(groups.items()))
+    shown = (row for row in rows if row["do"] and row.get("changed") != 0)
+    return dict(sorted(_grouped(shown, lambda row: group_of(row["do"])).items()))
 
 
-def _by_instruction(rows: list[Row]) -> dict[str, Any]:
+def _by_instruction(rows: list[Row]) -> dict[str, Row]:
     """Edits that set no variable and have a visible change, by their caption. The commonest come first."""
+    shown = (row for row in rows if not row["do"] and row["caption"] and row.get("changed") != 0)
+    groups = _grouped(shown, lambda row: row["caption"])
+    return dict(sorted(groups.items(), key=lambda group: (-group[1]["edits"], group[0])))
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], Any]) -> dict[Any, Row]:
+    """The means of each group, and its count of edits, in which seeds count once."""
     groups = defaultdict(list)
     for row in rows:
-        if not row["do"] and row["caption"] and row.get("changed") != 0:
-            groups[row["caption"]].append(row)
-    return _means(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
-
-
-def _means(groups: Iterable[tuple[str, list[Row]]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, group in groups:
-        found[name] = {"edits": len(group)}
-        for key in *truth.SCORES, "effectiveness":
-            found[name][key] = estimates.mean(group, key)
+        groups[key(row)].append(row)
+    found = {}
+    for name, group in groups.items():
+        edits = sum(row["seed"] == group[0]["seed"] for row in group)
+        found[name] = {"edits": edits, **estimates.means(group, (*SCORES, "effectiveness"))}
     return found
 
 
-def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
-    shares = accuracy.shares()
-    mean = sum(shares.values()) / len(shares)
-    return {"pictures": accuracy.pictures, "accuracy": mean, "by_variable": shares, "mae": accuracy.errors()}
-
-
-def table4(table: Table4) -> dict[str, Any]:
-    return {
-        **_section(table.rows, METRICS),
-        "edits": len(table.rows[COPY]),
-        "settings": {name: asdict(settings) for name, (_, settings) in table.inverters.items()},
-        "clip": table.clip.name if table.clip else None,
-        "dino": table.dino.name if table.dino else None,
-    }
-
-
-def _data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
-    rows = scoring.rows[COPY]
+def _data(scoring: Scoring) -> dict[str, Any]:
+    cases, rows = scoring.cases, scoring.rows[COPY]
+    # Only a model that mvalign trained says what it has seen.
+    unknown = {one.name for one in scoring.contenders if not (one.editor and one.editor.model.record.fingerprint)}
     return {
         "name": cases.name,
         "fingerprint": cases.source.fingerprint,
@@ -169,4 +139,55 @@ def _data(scoring: Scoring, cases: Cases) -> dict[str, Any]:
         "tolerance": cases.tolerance,
         "trained_on": {editor.name: 0 for editor in cases.editors},
         "left_out_as_seen": len(cases.seen),
+        "unseen_by": sorted({contender.name for contender in scoring.contenders} - unknown),
     }
+
+
+def _explain_gaps(scoring: Scoring) -> None:
+    cases, gaps = scoring.cases, scoring.cases.caveats.not_computed
+    if not cases.paired:
+        reason = "The data has no pairs. Each picture was asked for a change of one variable, with no truth to compare."
+        gaps["Scores against the truth"] = reason
+    elif not any(row["changed"] for row in scoring.rows[COPY]):
+        gaps["Scores but kept"] = "Nothing visible changes in any of these contrasts."
+    elif all(row["kept"] is None for row in scoring.rows[COPY]):
+        gaps["Kept"] = "Every pixel changes in every one of these contrasts."
+    if cases.tolerance:
+        cases.caveats.warn(f"The pictures are lossy or noisy, so pixels within {cases.tolerance} count as equal.")
+    if min(cases.size) < WINDOW:
+        gaps["SSIM"] = f"The pictures are smaller than its window of {WINDOW} pixels."
+    for editor in cases.editors:
+        if editor not in scoring.readers:
+            gaps[f"Read and end to end, for {editor.name}"] = "The model has no reader."
+    for contender in scoring.contenders:
+        if contender.fixed and contender.name not in RESERVED:
+            reason = "They ask for further edits, which a folder cannot make. A function can."
+            gaps[f"Composition and reversibility of {contender.name}"] = reason
+
+
+def provenance(scoring: Scoring, command: str) -> dict[str, Any]:
+    """A model is known by its weights, and a function or a folder by the edits that it gave."""
+    models = {editor: _model_digest(editor) for editor in scoring.cases.editors}
+    editors = defaultdict(list)
+    for contender in scoring.contenders:
+        if contender.name not in RESERVED:
+            edits = (row["digest"] for row in scoring.rows[contender.name] if row["seed"] == contender.seed)
+            digest = models[contender.editor] if contender.editor else combined(edits)
+            editors[contender.name].append({"source": contender.source, "digest": digest})
+    return {
+        "version": metadata.version("mvalign"),
+        "torch": str(torch.__version__),
+        "command": command,
+        "data": scoring.cases.source.fingerprint,
+        "editors": dict(editors),
+    }
+
+
+def _model_digest(editor: Editor) -> str:
+    """Of what was loaded, and not of its folder, where logs and checkpoints come and go."""
+    networks = [editor.model.for_method(method).backbone.network for method in sorted(editor.methods)]
+    digest = hashlib.sha256(json.dumps(editor.causal.to_json(), sort_keys=True).encode())
+    for network in dict.fromkeys([*networks, editor.model.reader]):
+        for _, tensor in sorted(network.state_dict().items()) if network is not None else ():
+            digest.update(tensor.cpu().float().contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]

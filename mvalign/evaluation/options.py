@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from mvalign.errors import InputError
 
-FILES = METRICS, EDITS, REPORT = "metrics.json", "edits.csv", "report.html"
+FILES = METRICS, EDITS, TABLES, REPORT = "metrics.json", "edits.csv", "tables.tex", "report.html"
 OFF = "off"
-_LEAST = {"steps": 1, "limit": 1, "batch": 1, "sample": 0, "judge_steps": 0, "seed": 0}
+_LEAST = {"steps": 1, "limit": 1, "batch": 1, "sample": 0, "judge_steps": 0, "seed": 0, "seeds": 1}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Options:
     """Weights other than the usual ones, or "off"."""
     batch: int | None = None
     seed: int = 0
+    seeds: int = 1
+    """Each model and function edits so many times, with the noise of `seed`, `seed + 1` and so on."""
     device: str = "auto"
     """Of the judge, CLIP and DINOv2. By default that of the first model."""
 

@@ -1,118 +1,170 @@
-"""The evaluation as a page."""
+"""The figures of `metrics.json` as blocks, which the terminal, the page, LaTeX and wandb all show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mvalign.evaluation import tables
+from mvalign.causal.node import spelt
+from mvalign.errors import counted
+from mvalign.evaluation import estimates, verdict
 from mvalign.evaluation.contenders import COPY, RESERVED
 from mvalign.evaluation.estimates import Row
-from mvalign.evaluation.gallery import Example
-from mvalign.evaluation.mechanics import FULL
-from mvalign.evaluation.tables import Metrics, rounded, span
-from mvalign.evaluation.verdict import judges_accuracy, verdicts
+from mvalign.evaluation.figures import FIGURES, gap, percent, rounded, span, title
+from mvalign.evaluation.gallery import Example, short
+from mvalign.evaluation.mechanics import FULL, PARTIAL
+from mvalign.evaluation.metrics import AGAINST_TRUTH, Metrics
+from mvalign.evaluation.scoring import AXIOMS, CYCLES, END_TO_END
+from mvalign.evaluation.table4 import METRICS
+from mvalign.evaluation.truth import SCORES
+from mvalign.evaluation.verdict import MODE_NAMES, editors
 from mvalign.reporting import plots
 from mvalign.reporting.page import Block, Figures, Heading, Links, Page, Pictures, Plot, Table, Text
 
 Examples = Mapping[str, Mapping[str, list[Example]]]
+KEY_SCORES = ("psnr", "landed", "flawless", "kept")
+TASKS = {FULL: "given", PARTIAL: "read"}
+MOST_PRINTED_COLUMNS, MOST_PRINTED_INSTRUCTIONS, MOST_INSTRUCTIONS = 5, 10, 50
 
-SCORES = (
-    "The editor is told both states. An edit has landed when it removes three quarters of the squared error on the "
-    "pixels that should change; clean is the share of those within 16 of the truth; kept is the share of the other "
-    "pixels that come back bit for bit; a flawless edit has no pixel off by more than 8. Detail is 1 where the "
-    "fine structure of the changed region is the truth's, and 0 for a blur. The baselines apply what the training "
-    "pairs with a like intervention did: on average, as a difference or a ratio, or in the nearest picture."
-)
 MODES = (
-    "Read: the target state is given. End to end: only the intervention is, as users edit. Chance caps that mode: "
-    "the true outcome is the likeliest one in {:.1%} of the edits, and the oracle always draws the likeliest."
+    "End to end, as users edit, a model has only the picture and the intervention. Read, it also has the target state. "
+    "The true outcome is the likeliest one in {} of the edits, and the oracle always draws the likeliest."
 )
-AXIOMS = (
-    "Composition is the mean absolute error, out of 255, after an edit that asks for no change, and reversibility "
-    "after an edit and its undoing. Effectiveness is the share of edits in which a judge sees what was set."
+BASELINES = (
+    "Here an editor is told both states. The baselines apply what the training pairs with a like intervention did: "
+    "on average, as a difference or a ratio, or in the nearest picture."
 )
+DIFFERENCES = (
+    "A difference is paired on the same edits, and its 95% interval comes from resampling whole contrasts. Seeds are "
+    "averaged first, so the interval does not cover the luck of another seed. More is better in every score."
+)
+GROUPS = "Told both states. Few edits make a rough figure; --variable NAME spends all on one variable."
 INTERVENTIONS = (
-    "Every edit is judged on every variable, against the counterfactual state. A star marks a variable that is no "
-    "effect of the one that was set, and so must not move. The last column is the judge's own error."
+    "Each edit is judged on each variable, against the counterfactual state. The last column tests the judge."
 )
-COMPOSITION = (
-    "The first {:,} pictures, redrawn with no change and no mask, once and ten times over: the mean absolute error, "
-    "out of 255."
-)
-REALISM = (
-    "Lower is better in both. Realism is the Fréchet distance to {:,} real pictures, and cannot be compared with a "
-    "published FID. Minimality is the share of real pictures with the values that were set which lie nearer to the "
-    "factual picture than its edit does. Copying shows what untouched pictures score."
-)
+REALISM = "Both go by {:,} real pictures, and lower is better. Copying shows what untouched pictures score."
 MECHANICS = (
-    "The editor is told the intervention and none of its effects, and the judge reads the effects that it drew. KL is "
-    "from the rules' distribution of each statement's outcome to the drawn one. Obeyed covers the statements that say "
-    "always or never. The truth's row shows what the judge's errors and chance cost."
+    "The editor is told the intervention and none of its effects, and the judge reads the effects that it drew. "
+    "The truth's row shows what the judge's errors and chance cost."
 )
 
 
-def page(metrics: Metrics, rows: Mapping[str, list[Row]], examples: Examples, paper: bool) -> Page:
+def page(metrics: Metrics, rows: estimates.Rows, examples: Examples, paper: bool) -> Page:
     pictures, worst = _examples(examples)
-    blocks = [
-        *(Text(warning, "warning") for warning in metrics["warnings"]),  # They may overturn the verdict.
-        *(Text(verdict, "lead") for verdict in verdicts(metrics)),
-        *_key_figures(metrics),
-        *([Links("The worst edits", worst)] if worst else []),
-        *_scores(metrics, rows),
-        *pictures,
-        *_axioms(metrics),
-        *_mechanics(metrics),
-        *_table4(metrics, paper),
-        *_variables(metrics),
-        *_instructions(metrics),
-        *_rest(metrics),
-    ]
-    kept = [block for block in blocks if not isinstance(block, Table) or block.rows]
-    return Page(f"Evaluation of {_title(metrics)}", kept, tables.subject(metrics))
-
-
-def _title(metrics: Metrics) -> str:
-    names = (metrics["settings"].get(name, {}).get("model", name) for name in metrics["scores"] if name != COPY)
-    return " and ".join(dict.fromkeys(names))
-
-
-def _key_figures(metrics: Metrics) -> Iterator[Block]:
-    name, first = next(iter(metrics["scores"].items()))
-    figures = {}
-    for key in "psnr", "landed", "clean", "kept":
-        if first[key] is None:
-            continue
-        remark = f"{name}, {span(key, metrics['intervals'][name][key])}"
-        if key == "psnr":
-            median, copied = metrics["medians"][name][key], metrics["scores"][COPY][key]
-            remark += f"; median {rounded(key, median):g}; copying gives {rounded(key, copied):g}"
-        figures[tables.title(key)] = rounded(key, first[key]), remark
-    if figures:
-        yield Figures(figures)
-
-
-def _scores(metrics: Metrics, rows: Mapping[str, list[Row]]) -> Iterator[Block]:
-    if not (table := tables.against_truth(metrics)).rows:
-        return
-    yield from (Heading("Against the truth"), Text(SCORES, "note"), table, tables.intervals(metrics))
+    blocks = [*warnings(metrics), *summary(metrics)]  # A warning may overturn the verdict.
+    if worst:
+        blocks.append(Links("The worst edits", worst))
+    blocks += against_truth(metrics)
     if metrics["scores"][COPY]["psnr"] is not None:
-        yield Plot("How good is each edit?", lambda axes: _plot_psnrs(axes, {n: rows[n] for n in metrics["scores"]}))
+        blocks.append(Plot("How good is each edit?", lambda axes: _plot_psnrs(axes, metrics, rows)))
+    blocks += [*pictures, *rest(metrics, paper)]
+    names = dict.fromkeys(_name(metrics, name) for name in editors(metrics))
+    kept = [block for block in blocks if not isinstance(block, Table) or block.rows]
+    origin = "mvalign {version}: {command}".format_map(metrics["provenance"])
+    return Page(f"Evaluation of {' and '.join(names)}", kept, subject(metrics), origin)
+
+
+def _name(metrics: Metrics, name: str) -> str:
+    """Without its method."""
+    if name not in metrics["settings"]:
+        return name
+    return name.rpartition(": ")[0] or metrics["settings"][name]["model"]
+
+
+def subject(metrics: Metrics) -> str:
+    data = metrics["data"]
+    invisible = f"; {data['invisible']:,} with no visible change count for kept alone" if data["invisible"] else ""
+    size = "their own sizes" if data["mixed_sizes"] else "{} x {} pixels".format(*data["size"])
+    return f"{counted(data['edits'], 'edit')} of {data['name']}, at {size}{invisible}."
+
+
+def warnings(metrics: Metrics) -> list[Block]:
+    return [Text(warning, "warning") for warning in metrics["warnings"]]
+
+
+def summary(metrics: Metrics) -> Iterator[Block]:
+    """The key figures of the first editor, and the verdict on each."""
+    name = editors(metrics)[0]
+    mode = verdict.headline_mode(metrics, name)
+    scores, bounds = verdict.section(metrics, mode)["scores"][name], _intervals(metrics, name, mode)
+    if scores["psnr"] is not None:
+        count, noun = verdict.visible_edits(metrics, name)
+        figures = {title(key): (rounded(key, scores[key]), bounds.get(key, "")) for key in KEY_SCORES}
+        yield Figures({f"{noun.capitalize()}s": (count, f"{name}, {MODE_NAMES[mode]}"), **figures})
+    yield from (Text(paragraph, "lead") for paragraph in verdict.verdicts(metrics))
+
+
+def _intervals(metrics: Metrics, name: str, mode: str) -> Row:
+    """None where the contrasts are too few for them to mean anything."""
+    copy = metrics["comparisons"][mode][name][COPY]
+    bounds = verdict.section(metrics, mode)["intervals"][name]
+    return {key: span(key, bounds[key]) for key in SCORES if copy[key] and copy[key]["interval"]}
+
+
+def _table(name: str, rows: Iterable[Row], note: str = "", printed: int | None = None) -> Table:
+    """A row is its cells by column. Those under a figure's key are rounded, and a row with none of them is left out."""
+    listed = list(rows)
+    columns = list(listed[0]) if listed else []
+    keys = [column for column in columns if column in FIGURES]
+    if keys:
+        listed = [
+            row | {k: rounded(k, row[k]) for k in keys} for row in listed if any(row[k] is not None for k in keys)
+        ]
+    titles = [title(column) if column in FIGURES else column for column in columns]
+    return Table(name, titles, [list(row.values()) for row in listed], note, printed)
+
+
+def _of_editors(name: str, scores: Mapping[str, Row], keys: Sequence[str], note: str = "") -> Table:
+    """Its note says what the figures mean."""
+    note = " ".join([*(FIGURES[key].meaning for key in keys), note])
+    return _table(name, ({"Editor": editor, **_only(found, keys)} for editor, found in scores.items()), note.strip())
+
+
+def _only(scores: Row, keys: Iterable[str]) -> Row:
+    return {key: scores[key] for key in keys}
+
+
+def against_truth(metrics: Metrics) -> Iterator[Block]:
+    if "Scores against the truth" in metrics["not_computed"]:
+        return
+    yield Heading("Against the truth")
     if metrics["modes"]:
-        yield from (
-            tables.modes(metrics),
-            Text(MODES.format(metrics["modes"]["end_to_end"]["likeliest_is_true"]), "note"),
-        )
+        rows = []
+        for mode, section in reversed(metrics["modes"].items()):
+            rows += [{"Editor": name, "Mode": MODE_NAMES[mode], **found} for name, found in section["scores"].items()]
+        likeliest = percent(metrics["modes"][END_TO_END]["likeliest_is_true"])
+        yield _table("With the state read from the picture", rows, MODES.format(likeliest))
+    listed = metrics["scores"] | metrics["baselines"].get("scores", {}) | metrics["references"]
+    told = {name: scores | {"median": metrics["medians"][name]["psnr"]} for name, scores in listed.items()}
+    yield _of_editors("Against the truth", told, ("psnr", "median", *AGAINST_TRUTH[1:]), BASELINES)
+
+    between, from_baselines, intervals, seeds = [], [], [], []
+    for mode, compared in reversed(metrics["comparisons"].items()):
+        for place, (name, others) in enumerate(compared.items()):
+            label = {"Editor": name, "Mode": MODE_NAMES[mode]}
+            if bounds := _intervals(metrics, name, mode):
+                intervals.append(label | {title(key): bounds.get(key) for key in SCORES})
+            if len(each := metrics["seeds"][mode][name]) > 1:
+                seeds += [label | {"Seed": seed} | _only(found, SCORES) for seed, found in enumerate(each)]
+            for other, found in list(others.items())[place:]:  # Each pair once.
+                if found["psnr"]:
+                    row = label | {"Against": other, "In PSNR": found["psnr"]["finding"]}
+                    row |= {title(key): gap(key, found[key]) for key in KEY_SCORES}
+                    (between if other in compared else from_baselines).append(row)
+    yield _table("Differences between the editors", between, DIFFERENCES)
+    yield _table("Differences from copying and the baselines", from_baselines, DIFFERENCES, printed=0)
+    yield _table("By seed", seeds)
+    yield _table("95% intervals", intervals, printed=0)
 
 
-def _plot_psnrs(axes: Any, rows: Mapping[str, list[Row]]) -> None:
+def _plot_psnrs(axes: Any, metrics: Metrics, rows: estimates.Rows) -> None:
     lines = []
-    for name, listed in rows.items():
-        psnrs = np.sort([row["psnr"] for row in listed if row.get("psnr") is not None])
+    for name in metrics["scores"]:
+        psnrs = sorted(estimates.values(rows[name], "psnr"))
         style = {"color": plots.GREY, "linestyle": "--"} if name == COPY else {}
         lines += axes.step([psnrs[0], *psnrs], np.linspace(100, 0, len(psnrs) + 1), where="post", **style)
-    axes.set(xlabel="PSNR against the truth, dB (capped at 60)", ylabel="Edits that do better, %", ylim=(-2, 102))
-    axes.legend(lines, list(rows))
+    axes.set(xlabel="PSNR when told, dB (capped at 60)", ylabel="Edits that do better, %", ylim=(-2, 102))
+    axes.legend(lines, list(metrics["scores"]))
 
 
 def _examples(examples: Examples) -> tuple[list[Block], list[tuple[str, Block]]]:
@@ -121,93 +173,138 @@ def _examples(examples: Examples) -> tuple[list[Block], list[tuple[str, Block]]]
     worst = []
     for name, kinds in examples.items():
         if any(kinds.values()):
-            blocks.append(Heading(f"Edits by {name}"))
+            blocks.append(Heading(f"Edits by {name}, told both states"))
         for kind, chosen in kinds.items():
             for place, example in enumerate(chosen, 1):
-                blocks.append(_pictures(f"{kind} {place}: {name}", example))
+                blocks.append(Pictures(f"{kind} {place}: {name}", example.pictures))
                 if kind == "Worst":
-                    worst.append((f"{name}, {example.psnr:.1f} dB: {_short(example.label)}", blocks[-1]))
+                    worst.append((f"{name}, {example.psnr:.1f} dB: {example.label}", blocks[-1]))
     return blocks, worst
 
 
-def _pictures(title: str, example: Example) -> Pictures:
-    psnr = "" if example.psnr is None else f", {example.psnr:.1f} dB"
-    captions = {
-        "factual": f"factual\n{_short(example.contrast)}",
-        "edit": f"edit{psnr}\n{_short(example.label)}",
-        "truth": f"truth\n{_short(example.caption)}".strip(),
-    }
-    return Pictures(title, [(captions.get(role, role), picture) for role, picture in example.pictures.items()])
+def rest(metrics: Metrics, paper: bool) -> Iterator[Block]:
+    """What the terminal shows once the judge and Table 4 are done."""
+    for name in editors(metrics):
+        yield _groups(metrics, name, "variable", printed=0)
+        yield _groups(metrics, name, "instruction", MOST_PRINTED_INSTRUCTIONS)
+    yield from _without_truth(metrics)
+    if metrics["mechanics"]:
+        yield from _mechanics(metrics["mechanics"])
+    if metrics["table4"]:
+        yield from _table4(metrics["table4"], metrics["not_computed"], paper)
+
+    yield Heading("About this evaluation")
+    yield Table("Not computed", ["What", "Why"], list(metrics["not_computed"].items()))
+    rows = [["The data", metrics["data"]["name"], metrics["provenance"]["data"]]]
+    for name, seeds in metrics["provenance"]["editors"].items():
+        rows += [[name, seed["source"], seed["digest"]] for seed in seeds]
+    yield Table("Digests", ["Of", "From", "Digest"], rows, printed=0)
+    rows = [[name, one["steps"], one["guidance"], one["raw"]] for name, one in metrics["settings"].items()]
+    yield Table("Settings", ["Editor", "Steps", "Guidance", "Raw"], rows, printed=0)
 
 
-def _short(caption: str | None, most: int = 90) -> str:
-    return f"{caption[:most]}\N{HORIZONTAL ELLIPSIS}" if caption and len(caption) > most else caption or ""
+def _groups(metrics: Metrics, editor: str, kind: str, printed: int) -> Table:
+    groups, rows = metrics[f"by_{kind}"], []
+    for name, found in groups[editor].items():
+        copy = rounded("psnr", groups[COPY][name]["psnr"])
+        labels = {kind.capitalize(): short(name), "Edits": found["edits"], "PSNR of copy": copy}
+        rows.append(labels | _only(found, (*KEY_SCORES, "effectiveness")))
+    if kind == "instruction" and len(rows) > MOST_INSTRUCTIONS:
+        editor += f", the {MOST_INSTRUCTIONS} commonest of {len(rows):,}"
+        del rows[MOST_INSTRUCTIONS:]
+    return _table(f"By {kind}: {editor}", rows, GROUPS, printed)
 
 
-def _axioms(metrics: Metrics) -> Iterator[Block]:
-    yield from (Heading("Without the truth"), Text(AXIOMS, "note"), tables.axioms(metrics))
-    if metrics["judge"]:
-        yield Text(judges_accuracy(metrics), "note")
-    if metrics["interventions"]:
-        yield from (tables.interventions(metrics, name) for name in metrics["interventions"] if name not in RESERVED)
-        yield Text(INTERVENTIONS, "note")
+def _without_truth(metrics: Metrics) -> Iterator[Block]:
+    yield Heading("Without the truth")
+    yield _of_editors("Axioms", metrics["scores"] | metrics["references"], AXIOMS)
     if found := metrics["composition"]:
-        yield from (tables.composition(metrics), Text(COMPOSITION.format(found["edits"]), "note"))
+        scores = {name: found["scores"][name] for name in found["scores"] if name != COPY}
+        yield _of_editors(f"Unmasked composition, on {counted(found['edits'], 'picture')}", scores, list(CYCLES))
     if found := metrics["realism"]:
-        yield from (tables.realism(metrics), Text(REALISM.format(found["real_pictures"]), "note"))
+        note = REALISM.format(found["real_pictures"])
+        yield _of_editors(f"In {found['features']} features", found["scores"], ("realism", "minimality"), note)
+    yield from (_interventions(metrics, name) for name in metrics["interventions"] if name not in RESERVED)
+
+    classifiers = {f"Reader of {name}, %": found["by_variable"] for name, found in metrics["readers"].items()}
+    if metrics["judge"]:
+        classifiers["Judge, %"] = metrics["judge"]["by_variable"]
+    if classifiers:
+        names = dict.fromkeys(name for shares in classifiers.values() for name in shares)
+        rows = [[name, *(rounded("share", shares.get(name)) for shares in classifiers.values())] for name in names]
+        yield Text(" ".join(verdict.accuracies(metrics)))
+        yield Table("Accuracy by variable", ["Variable", *classifiers], rows, printed=0)
 
 
-def _mechanics(metrics: Metrics) -> Iterator[Block]:
-    if found := metrics["mechanics"]:
-        yield from (Heading("Did it learn the mechanics?"), Text(MECHANICS, "note"), tables.mechanics(metrics))
-        yield Plot("Outcomes as drawn, against the rules", lambda axes: _plot_statements(axes, found))
-        yield from (tables.by_mechanic(metrics), tables.statements(metrics))
+def _interventions(metrics: Metrics, editor: str) -> Table:
+    """Each variable against what was set."""
+    groups, judge, rows = metrics["interventions"][editor], metrics["judge"], []
+    for name in judge["by_variable"]:
+        if name in judge["mae"]:
+            row = [f"{name}, MAE", *(spelt(float(f"{one['mae'][name]:.3g}")) for one in (*groups.values(), judge))]
+        else:
+            shares = [*(one["accuracy"][name] for one in groups.values()), judge["by_variable"][name]]
+            row = [f"{name}, % right", *(str(rounded("share", share)) for share in shares)]
+        for column, found in enumerate(groups.values(), 1):
+            if name in found["must_not_move"]:
+                row[column] += " *"
+        rows.append(row)
+    columns = ["Variable", *(f"do({name.strip('()')})" for name in groups), "True pictures"]
+    printed = 0 if len(groups) > MOST_PRINTED_COLUMNS else None
+    return Table(
+        f"What the judge sees: {editor} (* is no effect, and must not move)", columns, rows, INTERVENTIONS, printed
+    )
 
 
-def _plot_statements(axes: Any, mechanics: Metrics) -> None:
-    rules = [100 * about["probability"] for about in mechanics["statements"].values()]
+def _mechanics(mechanics: Metrics) -> Iterator[Block]:
+    statements, rows, tasks = mechanics["statements"], [], {}
+    for name, found in mechanics["editors"].items():
+        for task, one in found.items():
+            kl, obeyed = (span(key, one["intervals"].get(key)) for key in ("kl", "obeyed"))
+            label = {"Editor": name, "State": TASKS[task]}
+            rows.append(label | {"kl": one["kl"], "KL interval": kl, "obeyed": one["obeyed"], "Interval": obeyed})
+            tasks[f"{name}, state {TASKS[task]}"] = one["mechanics"]
+    yield Heading("Did it learn the mechanics?")
+    yield _table("Mechanics", rows, f"{MECHANICS} {FIGURES['kl'].meaning} {FIGURES['obeyed'].meaning}")
+
+    shown = {name: found[FULL]["statements"] for name, found in mechanics["editors"].items()}
+    yield Plot("Outcomes as drawn, against the rules", lambda axes: _plot_statements(axes, statements, shown))
+    names = dict.fromkeys(about["mechanic"] for about in statements.values())
+    rows = [[name, *(rounded("kl", found[name]["kl"]) for found in tasks.values())] for name in names]
+    yield Table("KL by mechanic", ["Mechanic", *tasks], rows, printed=0)
+
+    rows = []
+    for name, about in statements.items():
+        shares = [about["probability"], *(found[name]["shown"] for found in shown.values())]
+        cells = (rounded("share", share) for share in shares)
+        rows.append([f"{name}: {about['text']}", about["claim"], about["edits"], *cells])
+    columns = ["Statement", "Claim", "Edits", "The rules, %", *(f"{name}, %" for name in shown)]
+    yield Table("Edits that show each statement's outcome", columns, rows, printed=0)
+
+
+def _plot_statements(axes: Any, statements: Metrics, shown: Metrics) -> None:
+    rules = [100 * about["probability"] for about in statements.values()]
     axes.plot([0, 100], [0, 100], color=plots.GREY, linewidth=0.8)
     marks = []
-    for name, tasks in mechanics["editors"].items():
-        shown = [100 * found["shown"] for found in tasks[FULL]["statements"].values()]
+    for name, found in shown.items():
         style = {"color": plots.GREY, "marker": "x"} if name == COPY else {}
-        marks.append(axes.scatter(rules, shown, s=26, alpha=0.7, **style))
+        marks.append(axes.scatter(rules, [100 * one["shown"] for one in found.values()], s=26, alpha=0.7, **style))
     axes.set(xlabel="Chance of a statement's outcome, %", ylabel="Edits that show it, %")
-    axes.legend(marks, list(mechanics["editors"]))
+    axes.legend(marks, list(shown))
 
 
-def _table4(metrics: Metrics, paper: bool) -> Iterator[Block]:
-    if not (found := metrics["table4"]):
-        return
-    facts = [f"On the first {found['edits']:,} edits. No row compares an edit with the truth, so copying does well."]
-    facts += [
-        f"{name} is raw ddim with {settings['steps']} steps and guidance {settings['guidance']:g}."
-        for name, settings in found["settings"].items()
-    ]
-    facts += [f"{title} is {found[key]}." for key, title in (("clip", "CLIP"), ("dino", "DINOv2")) if found[key]]
-    facts += ["The paper's values were measured on other art and another model."] * paper
-    yield from (Heading("The paper's Table 4"), Text(" ".join(facts), "note"), tables.table4(metrics, paper))
-
-
-def _variables(metrics: Metrics) -> Iterator[Block]:
-    listed = [tables.by_variable(metrics, name) for name in metrics["by_variable"] if name != COPY]
-    if any(table.rows for table in listed):
-        note = "Few edits make a rough figure. --variable NAME spends a whole evaluation on one variable."
-        yield from (Heading("By variable"), Text(note, "note"))
-        yield from (*listed, tables.classifiers(metrics))
-
-
-def _instructions(metrics: Metrics) -> Iterator[Block]:
-    listed = [tables.by_instruction(metrics, name) for name in metrics["by_instruction"] if name != COPY]
-    if any(table.rows for table in listed):
-        yield Heading("By instruction")
-        yield from listed
-
-
-def _rest(metrics: Metrics) -> Iterator[Block]:
-    if metrics["settings"] or metrics["not_computed"]:
-        yield Heading("About this evaluation")
-    keys = ("model", "steps", "guidance", "raw")
-    settings = [[name, *(found[key] for key in keys)] for name, found in metrics["settings"].items()]
-    yield Table("Settings", ["Editor", *map(str.capitalize, keys)], settings)
-    yield Table("Not computed", ["What", "Why"], list(metrics["not_computed"].items()))
+def _table4(table: Metrics, not_computed: Mapping[str, str], paper: bool) -> Iterator[Block]:
+    facts = ["No row compares an edit with the truth, so copying does well."]
+    for name, settings in table["settings"].items():
+        facts.append(f"{name} is raw ddim with {settings['steps']} steps and guidance {settings['guidance']:g}.")
+    facts += [f"{name} is {table[key]}." for key, name in (("clip", "CLIP"), ("dino", "DINOv2")) if table[key]]
+    rows = []
+    for key, metric in METRICS.items():
+        cells = ["not computed" if metric.needs in not_computed else one[key] for one in table["scores"].values()]
+        rows.append([metric.title, *cells, metric.published])
+    columns = ["Metric", *table["scores"], "Paper, on other art"]
+    if not paper:
+        columns, *rows = (row[:-1] for row in (columns, *rows))
+    yield Heading("The paper's Table 4")
+    yield Table("Table 4", columns, rows, " ".join(facts))
+    yield Text(f"Table 4 covers the first {counted(table['edits'], 'edit')}; --sample takes more.")

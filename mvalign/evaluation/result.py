@@ -12,20 +12,18 @@ from typing import Any
 
 from mvalign.errors import InputError
 from mvalign.evaluation import report
-from mvalign.evaluation.contenders import ORACLE, TRUTH, VAE
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.gallery import Example
-from mvalign.evaluation.metrics import TOLD
-from mvalign.evaluation.options import EDITS, METRICS, REPORT
-from mvalign.evaluation.scoring import MODES
+from mvalign.evaluation.options import EDITS, METRICS, REPORT, TABLES
+from mvalign.evaluation.scoring import AXIOMS, MODES
 from mvalign.evaluation.truth import SCORES
 from mvalign.files import atomic
 from mvalign.outputs import replacing
 from mvalign.reporting.page import Page
 from mvalign.reporting.tracking import Tracker, check_mode
 
-COLUMNS: tuple[str, ...] = ("editor", "contrast", "set", "caption", "changed", *TOLD[:-1])
-COLUMNS += (*(f"{mode}_{score}" for mode in MODES for score in SCORES), TOLD[-1])
+COLUMNS: tuple[str, ...] = ("editor", "contrast", "set", "caption", "changed", *SCORES, "ssim", *AXIOMS)
+COLUMNS += (*(f"{mode}_{score}" for mode in MODES for score in SCORES), "detail", "seed")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Evaluation:
     metrics: dict[str, Any]
     """The contents of `metrics.json`."""
     rows: dict[str, list[Row]] = field(repr=False)
-    """For each editor, the figures of each edit."""
+    """For each editor, the figures of each edit with each of its seeds."""
     examples: dict[str, dict[str, list[Example]]] = field(repr=False)
     """For each editor, its best, typical and worst edits."""
 
@@ -49,22 +47,22 @@ class Evaluation:
     def write(
         self, out: str | os.PathLike[str], *, paper: bool = False, wandb: str = "off", force: bool = False
     ) -> Path:
-        """`metrics.json`, `edits.csv`, and `report.html`, whose path is returned; and a wandb run of the same."""
+        """`metrics.json`, `edits.csv`, `tables.tex` and `report.html`, whose path is returned; and a wandb run."""
         out, page = Path(out), self.page(paper=paper)
         check_mode(wandb)
         texts = {
             METRICS: json.dumps(self.metrics, indent=2, allow_nan=False) + "\n",
             EDITS: self._csv(),
+            TABLES: page.latex(),
             REPORT: page.html(),
         }
         with replacing([out / name for name in texts], force=force):
             _write_together(out, texts)
-        with Tracker(out, "eval", mode=wandb, config={k: self.metrics[k] for k in ("data", "settings")}) as tracker:
+        config = {key: self.metrics[key] for key in ("provenance", "data", "settings")}
+        with Tracker(out, "eval", mode=wandb, config=config) as tracker:
             tracker.page(page)
-            summary: dict[str, float] = {}
             for name, scores in self.scores.items():
-                summary |= {f"{name}/{key}": value for key, value in scores.items() if value is not None}
-            tracker.summary(summary)
+                tracker.summary({f"{name}/{key}": value for key, value in scores.items() if value is not None})
         return out / REPORT
 
     def _repr_html_(self) -> str:
@@ -76,10 +74,8 @@ class Evaluation:
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(COLUMNS)
-        for name, rows in self.rows.items():
-            if name in (TRUTH, VAE, ORACLE):
-                continue
-            for row in rows:
+        for name in self.scores:
+            for row in self.rows[name]:
                 row = row | {"editor": name, "set": " ".join(f"{key}={value}" for key, value in row["do"].items())}
                 writer.writerow(_cell(row.get(column)) for column in COLUMNS)
         return text.getvalue()

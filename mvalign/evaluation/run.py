@@ -4,13 +4,11 @@ import itertools
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from typing import Any
-
-import torch
 
 from mvalign import terminal
 from mvalign.contrasts.contrast import ContrastSource
@@ -20,98 +18,100 @@ from mvalign.devices import choose_device, memory_advice
 from mvalign.editing.editor import Editor
 from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
-from mvalign.evaluation.cases import Case, Cases, Testbed, batches, edits_of, knows
-from mvalign.evaluation.caveats import Caveats
-from mvalign.evaluation.composition import Cycles
-from mvalign.evaluation.contenders import Contender, Entry, FinishedEdits
-from mvalign.evaluation.judge import AnyJudge
+from mvalign.evaluation.cases import Case, Cases, Caveats, Testbed
+from mvalign.evaluation.contenders import Contender, Entries
 from mvalign.evaluation.judging import Judging
 from mvalign.evaluation.mechanics import Mechanics
 from mvalign.evaluation.options import OFF, Options
+from mvalign.evaluation.outside import FinishedEdits, JudgeFunction
 from mvalign.evaluation.result import Evaluation
-from mvalign.evaluation.scoring import Scoring
+from mvalign.evaluation.scoring import Scoring, composition
 from mvalign.evaluation.table4 import Table4
-from mvalign.evaluation.tables import Metrics
-from mvalign.evaluation.users_judge import JudgeFunction
 
 log = logging.getLogger(__name__)
 
+FORMAT = 1
+LATER = ("judge", "interventions", "realism", "mechanics", "composition", "table4")
+"""The sections that follow the scores. Each is empty if it cannot be computed."""
 BATCH_PIXELS, LARGEST_BATCH = 2**16, 16
 SIMULATED = 200
 SPOOLED_BYTES = 2**24
+Data = Testbed | ContrastSource | str | os.PathLike[str]
+Listener = Callable[[metrics.Metrics], None]
 
 
 @memory_advice("Try --batch 1, close what else uses it, or give --device cpu.")
 def evaluate(
-    editors: Entry | Sequence[Entry] | Mapping[str, Entry],
-    data: Testbed | ContrastSource | str | os.PathLike[str],
+    editors: Entries,
+    data: Data,
     *,
     judge: JudgeFunction | None = None,
-    on_scores: Callable[[Metrics], None] | None = None,
+    on_scores: Listener | None = None,
+    command: str | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score models, functions and folders of finished edits side by side. `options` are the fields of `Options`.
 
+    In a dictionary of editors by name, a list holds the seeds of one.
     `judge(picture)` returns the values that a picture shows, in place of the judge that is trained on the data.
     `on_scores` is given the scores against the truth as soon as there are any, before the judge and Table 4.
+    `command` is recorded in place of this call. A script's own arguments never are, as they may hold secrets.
     """
-    chosen, caveats, entries = Options(**options), Caveats(), contenders.named(editors)
+    chosen, caveats, entries = Options(**options), Caveats(), list(contenders.named(editors))
     if not entries:
         raise InputError("There is nothing to score. Give an Editor, a function or a folder of edits.")
     models = list(dict.fromkeys(entry for _, entry in entries if isinstance(entry, Editor)))
     if not models and (chosen.methods or chosen.steps or chosen.raw or chosen.guidance is not None):
         raise InputError("--method, --steps, --guidance and --raw are for a model. Add --model, or leave them out.")
-    entered, testbed = contenders.contenders(entries, chosen, caveats), _testbed(data, models, chosen)
+    entered = contenders.entered(entries, chosen, caveats)
+    testbed = _testbed(data, models, chosen)
     for model in models:
         _check_variables(model, testbed, caveats)
     cases = Cases(testbed, models, _size(testbed.source, entered), chosen, caveats)
-    _check_edits(entered, cases)
-    everyone = entered + contenders.references(models, cases.paired)
+    for contender in entered:
+        if isinstance(contender.draw, FinishedEdits):
+            contender.draw.check(cases)
+
     with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool, ExitStack() as stack:
         if hasattr(testbed.source, "close"):
             stack.callback(testbed.source.close)
-        return _run(testbed, cases, everyone, Judging(testbed, cases, judge, spool), on_scores)
+        scoring = Scoring(cases, entered + contenders.references(models, cases.paired), Judging(cases, judge, spool))
+        sections = _run(scoring, on_scores)
+    keywords = (f"{name}={value!r}" for name, value in options.items())
+    origin = metrics.provenance(scoring, command or f"evaluate({', '.join(['...', *keywords])})")
+    examples = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
+    figures = {"format": FORMAT, "provenance": origin, **sections, **asdict(caveats)}
+    return Evaluation(figures, dict(scoring.rows), examples)
 
 
-def _run(
-    testbed: Testbed,
-    cases: Cases,
-    everyone: list[Contender],
-    judging: Judging,
-    on_scores: Callable[[Metrics], None] | None,
-) -> Evaluation:
-    options, caveats = cases.options, cases.caveats
-    device, batch = _device(cases, options), options.batch or _batch(cases)
-    table4 = cache(lambda: Table4(cases.causal, everyone, options, device, caveats))
+def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
+    cases, everyone, options = scoring.cases, scoring.contenders, scoring.cases.options
+    batches = partial(_batches, options.batch or _batch(cases))
+    on_a_models = cases.editors and options.device == "auto"
+    device = cases.editors[0].backbone.device if on_a_models else choose_device(options.device)
+    table4 = cache(lambda: Table4(cases, everyone, device))
     if options.sample and {options.clip, options.dino} - {None, OFF}:
         table4()  # Weights that were asked for by name must load. The usual ones are fetched after the scores.
 
-    scoring = Scoring(testbed, cases, everyone, judging.exhibits)
-    _feed("Scoring the edits", scoring.add, cases, len(cases), batch)
+    for batch in batches("Scoring the edits", cases, len(cases)):
+        scoring.add(batch)
     if on_scores:
-        on_scores(metrics.scores(scoring, cases, caveats))
+        on_scores(metrics.scores(scoring))
 
-    judge, later = judging.judged(device)
-    later |= {"mechanics": {}, "composition": {}, "table4": {}}
+    judge, judged = scoring.judging.judged(device)
+    later = {section: {} for section in LATER} | judged
     if judge:
-        later["mechanics"] = _mechanics(testbed, cases, everyone, judge, batch, caveats)
+        count = sum(map(len, cases.testbed.trials)) or len(cases)
+        trials = batches("Trying the causal statements", cases.trials(), count)
+        later["mechanics"] = Mechanics(cases, everyone, judge).measured(trials)
     if options.sample:
-        cycles, count = Cycles(everyone), min(options.sample, len(cases))
-        for title, add in ("Composition", cycles.add), ("Table 4", table4().add):
-            _feed(title, add, itertools.islice(cases, options.sample), count, batch)
-        later |= {"composition": metrics.composition(cycles), "table4": metrics.table4(table4())}
+        count = min(options.sample, len(cases))
+        first, again = (itertools.islice(cases, options.sample) for _ in range(2))
+        later["composition"] = composition(everyone, batches("Composition", first, count))
+        later["table4"] = table4().measured(batches("Table 4", again, count))
     else:
-        caveats.not_computed |= dict.fromkeys(["Unmasked composition", "Table 4"], "--sample is 0.")
-
-    figures = {**metrics.scores(scoring, cases, caveats), **later, "settings": _settings(everyone)}
-    galleries = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
-    return Evaluation({"format": metrics.FORMAT, **figures, **asdict(caveats)}, dict(scoring.rows), galleries)
-
-
-def _device(cases: Cases, options: Options) -> torch.device:
-    if cases.editors and options.device == "auto":
-        return cases.editors[0].backbone.device
-    return choose_device(options.device)
+        cases.caveats.not_computed |= dict.fromkeys(["Unmasked composition", "Table 4"], "--sample is 0.")
+    return metrics.scores(scoring) | later
 
 
 def _batch(cases: Cases) -> int:
@@ -119,27 +119,19 @@ def _batch(cases: Cases) -> int:
     return min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
 
 
-def _settings(everyone: list[Contender]) -> dict[str, Any]:
-    settings = {}
-    for contender in everyone:
-        if contender.editor and contender.settings:
-            settings[contender.name] = {"model": contender.editor.name, **asdict(contender.settings)}
-    return settings
-
-
-def _feed(title: str, add: Callable[[list[Case]], None], cases: Iterable[Case], total: int, batch: int) -> None:
+def _batches(size: int, title: str, cases: Iterable[Case], contrasts: int) -> Iterator[list[Case]]:
+    """With a progress bar. The pictures of a batch have one size."""
     if not terminal.err.is_terminal:
         log.info("%s...", title)
     with terminal.progress() as bar:
-        job = bar.add_task(title, total=total)
-        for group in batches(cases, batch):
-            add(group)
-            bar.advance(job, len({case.contrast for case in group}))
+        job = bar.add_task(title, total=contrasts)
+        for _, alike in itertools.groupby(cases, lambda case: case.picture.shape):
+            while batch := list(itertools.islice(alike, size)):
+                yield batch
+                bar.advance(job, len({case.contrast for case in batch}))
 
 
-def _testbed(
-    data: Testbed | ContrastSource | str | os.PathLike[str], models: Sequence[Editor], options: Options
-) -> Testbed:
+def _testbed(data: Data, models: Sequence[Editor], options: Options) -> Testbed:
     if isinstance(data, str | os.PathLike) and names_a_function(data):
         return Testbed.of_simulator(Simulator(str(data)), models, options.limit or SIMULATED, options.seed)
     if isinstance(data, str | os.PathLike):
@@ -176,44 +168,3 @@ def _size(source: ContrastSource, entered: Sequence[Contender]) -> Size:
         if not editor or editor.size[0] > native[0] or editor.size[1] > native[1]:
             return source.size
     return native
-
-
-def _check_edits(entered: Sequence[Contender], cases: Cases) -> None:
-    """A missing file is found before any scoring. Scoring only those present would reward leaving some out."""
-    folders = [contender.look_up for contender in entered if isinstance(contender.look_up, FinishedEdits)]
-    if not folders:
-        return
-    owners: dict[object, tuple[str, ...]] = {}
-    for case in cases:
-        for folder in folders:
-            path = folder.find(case)
-            names = owners.setdefault(path, case.names)
-            if names != case.names:
-                raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
-
-
-def _mechanics(
-    testbed: Testbed, cases: Cases, everyone: list[Contender], judge: AnyJudge, batch: int, caveats: Caveats
-) -> dict[str, Any]:
-    if not cases.causal.statements:
-        caveats.not_computed["Mechanics"] = "The data's causal model makes no statements. Add them to its causal.json."
-        return {}
-    mechanics = Mechanics(cases.causal, everyone, judge, caveats)
-    total = sum(map(len, testbed.trials)) or len(cases)
-    _feed("Trying the causal statements", mechanics.add, _trials(testbed, cases), total, batch)
-    results = mechanics.results()
-    if not results:
-        caveats.not_computed["Mechanics"] = "No scored contrast is an instance of a causal statement."
-    if not mechanics.questions:
-        caveats.not_computed["Mechanics"] = "The judge reads the outcome of no causal statement."
-    return results
-
-
-def _trials(testbed: Testbed, cases: Cases) -> Iterator[Case]:
-    if not testbed.trials:
-        yield from cases
-    for source in testbed.trials:
-        for index in range(len(source)):
-            for case in edits_of(source[index], cases.size):
-                if all(knows(editor, case) for editor in cases.editors):
-                    yield case

@@ -1,7 +1,6 @@
-"""How alike two pictures are, or a picture and a caption: PSNR, SSIM, CLIP and DINOv2."""
+"""How alike pictures are: by their pixels, by their features, and to CLIP and DINOv2."""
 
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ from torch.nn import functional as F
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.errors import InputError, require
-from mvalign.evaluation.truth import psnr as psnr
 from mvalign.pretrained.hub import Repository, is_hub_id
 
 WINDOW = 11
 DINO, DINO_SIDE = "facebook/dinov2-small", 224
+FILES = "config.json", "model.safetensors"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -52,6 +51,19 @@ def distance(first: Pixels, second: Pixels) -> float:
     return float(np.abs(first.astype(np.int16) - second).mean())
 
 
+def frechet(first: np.ndarray, second: np.ndarray) -> float:
+    """The squared Fréchet distance between the Gaussians of two sets of rows, as in FID."""
+    roots = [np.linalg.qr(rows - rows.mean(0), mode="r") / np.sqrt(len(rows) - 1) for rows in (first, second)]
+    shared = np.linalg.svd(roots[0] @ roots[1].T, compute_uv=False).sum()
+    spread = sum(np.square(root).sum() for root in roots) - 2 * shared
+    return max(0.0, float(np.square(first.mean(0) - second.mean(0)).sum() + spread))
+
+
+def share_nearer(factual: np.ndarray, edit: np.ndarray, others: np.ndarray) -> float:
+    """Of the other pictures, those that lie nearer to the factual one than its edit does."""
+    return float((np.linalg.norm(others - factual, axis=1) < np.linalg.norm(edit - factual)).mean())
+
+
 def clip_score(picture: Tensor, caption: Tensor) -> float:
     """Of two unit vectors (Hessel et al., without their factor of 2.5)."""
     return 100 * max(0.0, cosine(picture, caption))
@@ -59,23 +71,6 @@ def clip_score(picture: Tensor, caption: Tensor) -> float:
 
 def cosine(first: Tensor, second: Tensor) -> float:
     return max(-1.0, min(1.0, float(first.double() @ second.double())))
-
-
-class Embeddings:
-    """Unit vectors of pictures, each computed alone and once, until `forget`."""
-
-    def __init__(self, embed: Callable[[Tensor], Tensor]) -> None:
-        self.embed, self.known = embed, dict[bytes, Tensor]()
-
-    @torch.inference_mode()
-    def __call__(self, picture: Pixels) -> Tensor:
-        key = picture.tobytes()
-        if key not in self.known:
-            self.known[key] = self.embed(unit(picture))[0].cpu()
-        return self.known[key]
-
-    def forget(self) -> None:
-        self.known.clear()
 
 
 class Dino:
@@ -94,7 +89,7 @@ def load_dino(name: str | Path | None = None, device: torch.device | str = "cpu"
     """DINOv2-small, or else `name` or `$MVALIGN_DINO`: a folder or hub id in the layout of transformers."""
     require("stable", "DINOv2", "transformers")
     name = str(name or os.environ.get("MVALIGN_DINO") or DINO)
-    folder = _locate(name, ("config.json", "model.safetensors"))
+    folder = _locate(name)
     from safetensors import SafetensorError
     from transformers import Dinov2Model
     from transformers.utils import logging
@@ -111,18 +106,16 @@ def load_dino(name: str | Path | None = None, device: torch.device | str = "cpu"
     return Dino(model.to(device), name)
 
 
-def _locate(name: str, files: Sequence[str]) -> Path:
-    if all((Path(name) / file).is_file() for file in files):
+def _locate(name: str) -> Path:
+    if all((Path(name) / file).is_file() for file in FILES):
         return Path(name)
-    advice = (
-        f"Download {' and '.join(files)} from {DINO} on the Hugging Face hub, and put their folder in MVALIGN_DINO."
-    )
+    advice = f"Download {' and '.join(FILES)} from {DINO} on the hub, and put their folder in MVALIGN_DINO."
     if not is_hub_id(name):
         raise InputError(f"{name} is not a folder with DINOv2's weights. {advice}")
     try:
-        repository = Repository(name, (files[0],))
-        if all(map(repository.get, files)):
+        repository = Repository(name, FILES[:1])
+        if all(map(repository.get, FILES)):
             return repository.folder
     except InputError as error:
-        raise InputError(f"DINOv2's weights are missing: {str(error).split(' Check the')[0]} {advice}") from None
+        advice = f"{str(error).split(' Check the')[0]} {advice}"
     raise InputError(f"DINOv2's weights are missing. {advice}")

@@ -1,13 +1,13 @@
 """The rows of the paper's Table 4. None compares an edit with the truth, so the references stand beside them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
-from mvalign.causal import CausalModel
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures.scaling import fit, size_of
@@ -16,20 +16,21 @@ from mvalign.diffusion import samplers
 from mvalign.editing.editor import Editor
 from mvalign.editing.methods import Settings, guided
 from mvalign.errors import InputError
-from mvalign.evaluation import similarity
-from mvalign.evaluation.cases import Case
-from mvalign.evaluation.caveats import Caveats
-from mvalign.evaluation.contenders import Contender, Request, prompt_for
+from mvalign.evaluation import estimates, similarity
+from mvalign.evaluation.cases import Case, Cases, Caveats
+from mvalign.evaluation.contenders import COPY, Contender, prompt_for
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.options import OFF, Options
-from mvalign.evaluation.similarity import Embeddings, clip_score, cosine
+from mvalign.evaluation.similarity import clip_score, cosine
+from mvalign.evaluation.truth import psnr
 from mvalign.networks.pixels import to_pixels
-from mvalign.networks.protocol import bind
-from mvalign.pretrained.clip import load_clip
+from mvalign.pretrained.clip import Clip, load_clip
 
 T = TypeVar("T")
 CLIP, DINO = "CLIP", "DINOv2"
 PAPERS_METHOD = "Algorithm 2"
+Answer = tuple[Pixels, Pixels | None, Row]
+"""An edit, a reconstruction, and the figures of their seed."""
 
 
 class Metric(NamedTuple):
@@ -56,61 +57,58 @@ METRICS = {
 class Table4:
     """A column for each model's raw DDIM, which is the paper's method, and one for each contender."""
 
-    def __init__(
-        self,
-        causal: CausalModel,
-        contenders: Sequence[Contender],
-        options: Options,
-        device: torch.device,
-        caveats: Caveats,
-    ) -> None:
-        self.causal, self.contenders = causal, contenders
-        self.rows: dict[str, list[Row]] = defaultdict(list)
-        editors = list(dict.fromkeys(contender.editor for contender in contenders if contender.editor))
-        editors = [editor for editor in editors if "ddim" in editor.methods]
+    def __init__(self, cases: Cases, contenders: Sequence[Contender], device: torch.device) -> None:
+        self.causal, self.contenders = cases.causal, contenders
+        options, caveats = cases.options, cases.caveats
+        editors = [editor for editor in cases.editors if "ddim" in editor.methods]
         self.inverters = {}
         for editor in editors:
             column = f"{editor.name}: {PAPERS_METHOD}" if len(editors) > 1 else PAPERS_METHOD
             self.inverters[column] = editor, _ddim(editor, contenders, options)
         self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), caveats)
         self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
-        self.by_clip, self.by_dino = (Embeddings(net.pictures) if net else None for net in (self.clip, self.dino))
         if not editors:
             caveats.not_computed["Exogenous distance"] = "It needs a model with a denoiser, to invert the pictures."
 
-    def add(self, cases: Sequence[Case]) -> None:
-        drawn: dict[str, Sequence[tuple[Pixels, Pixels | None, Row]]] = {
-            name: algorithm_2(editor, settings, cases) for name, (editor, settings) in self.inverters.items()
+    def measured(self, batches: Iterable[Sequence[Case]]) -> dict[str, Any]:
+        rows = defaultdict(list)
+        for cases in batches:
+            columns = [(name, algorithm_2(*inverter, cases)) for name, inverter in self.inverters.items()]
+            columns += [(contender.name, _answers(contender, cases)) for contender in self.contenders]
+            for index, case in enumerate(cases):
+                found = self._rows(case, [answers[index] for _, answers in columns])
+                for (name, _), row in zip(columns, found, strict=True):
+                    rows[name].append(row)
+        return {
+            **estimates.summary(rows, METRICS),
+            "edits": len(rows[COPY]),
+            "settings": {name: asdict(settings) for name, (_, settings) in self.inverters.items()},
+            "clip": self.clip.name if self.clip else None,
+            "dino": self.dino.name if self.dino else None,
         }
-        for contender in self.contenders:
-            unchanged = [Request(case.picture, case.factual, case.factual) for case in cases]
-            again = contender.draw(unchanged) if contender.draw else [None] * len(cases)
-            drawn[contender.name] = [(*pair, {}) for pair in zip(contender.told(cases), again, strict=True)]
-        for index, case in enumerate(cases):
-            texts = self.clip.captions([self._caption(case.factual), self._caption(case.target)]) if self.clip else None
-            for name, answers in drawn.items():
-                edit, reconstruction, seeds = answers[index]
-                self.rows[name].append(self._row(case, edit, reconstruction, texts) | seeds)
-            for embeddings in filter(None, (self.by_clip, self.by_dino)):
-                embeddings.forget()
 
-    def _row(self, case: Case, edit: Pixels, reconstruction: Pixels | None, texts: torch.Tensor | None) -> Row:
-        row: Row = {"contrast": case.contrast}
-        for kind, picture in ("factual", edit), ("reconstruction", reconstruction):
-            if picture is not None:
-                row[f"{kind}_psnr"] = similarity.psnr(picture, case.picture)
-                row[f"{kind}_ssim"] = similarity.ssim(picture, case.picture)
-        seen = self.by_clip
-        if seen and texts is not None:
-            factual, target = texts.cpu()
-            row["clip_transfer"] = clip_score(seen(edit), target)
-            row["clip_image_text"] = (clip_score(seen(case.picture), factual) + row["clip_transfer"]) / 2
-            row["clip_image_image"] = cosine(seen(case.picture), seen(edit))
-            if reconstruction is not None:
-                row["reconstruction_clip"] = clip_score(seen(reconstruction), factual)
-        if self.by_dino:
-            row["dino_image_image"] = cosine(self.by_dino(case.picture), self.by_dino(edit))
-        return row
+    def _rows(self, case: Case, answers: list[Answer]) -> Iterator[Row]:
+        edits, reconstructions, _ = zip(*answers, strict=True)
+        if self.clip:
+            factual, target = self.clip.captions([self._caption(case.factual), self._caption(case.target)]).cpu()
+            by_clip = _embedded(self.clip, [case.picture, *edits, *reconstructions])
+        if self.dino:
+            by_dino = _embedded(self.dino, [case.picture, *edits])
+        for edit, reconstruction, seeds in answers:
+            row: Row = {"contrast": case.contrast, **seeds}
+            for kind, picture in ("factual", edit), ("reconstruction", reconstruction):
+                if picture is not None:
+                    row[f"{kind}_psnr"] = psnr(picture, case.picture)
+                    row[f"{kind}_ssim"] = similarity.ssim(picture, case.picture)
+            if self.clip:
+                row["clip_transfer"] = clip_score(by_clip(edit), target)
+                row["clip_image_text"] = (clip_score(by_clip(case.picture), factual) + row["clip_transfer"]) / 2
+                row["clip_image_image"] = cosine(by_clip(case.picture), by_clip(edit))
+                if reconstruction is not None:
+                    row["reconstruction_clip"] = clip_score(by_clip(reconstruction), factual)
+            if self.dino:
+                row["dino_image_image"] = cosine(by_dino(case.picture), by_dino(edit))
+            yield row
 
     def _caption(self, prompt: Prompt) -> str:
         """Terse, as only that style tells all states apart within CLIP's 77 tokens."""
@@ -118,28 +116,39 @@ class Table4:
 
 
 @torch.inference_mode()
-def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[tuple[Pixels, Pixels, Row]]:
+def _embedded(network: Clip | similarity.Dino, pictures: list[Pixels | None]) -> Callable[[Pixels], torch.Tensor]:
+    """It looks up their unit vectors. Many of them are alike, and are embedded once."""
+    distinct = {picture.tobytes(): similarity.unit(picture) for picture in pictures if picture is not None}
+    vectors = dict(zip(distinct, network.pictures(torch.cat(list(distinct.values()))).cpu(), strict=True))
+    return lambda picture: vectors[picture.tobytes()]
+
+
+def _answers(contender: Contender, cases: Sequence[Case]) -> list[Answer]:
+    again = [None] * len(cases) if contender.fixed else contender.draw([case.unchanged() for case in cases])
+    return [(*pictures, {}) for pictures in zip(contender.draw(cases), again, strict=True)]
+
+
+@torch.inference_mode()
+def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[Answer]:
     """The edit and the reconstruction, both from the factual picture's seed, and how far the truth's seed lies."""
     backbone, size = editor.model.for_method("ddim").backbone, size_of(cases[0].picture)
-    bucket = backbone.size_for(size)
-    schedule, steps, solver = backbone.schedule, settings.steps, settings.solver
     before = [prompt_for(editor, case.factual) for case in cases]
     after = [prompt_for(editor, case.target) for case in cases]
-    factual, target = backbone.condition(before), backbone.condition(after)
-    latents = backbone.encode(np.stack([fit(case.picture, bucket) for case in cases]))
-    abducting, predicting = bind(backbone.network, factual), guided(backbone, target, settings.guidance)
-    seeds, edited = samplers.counterfactual(abducting, predicting, schedule, latents, steps, solver)
-    again = samplers.sample(guided(backbone, factual, settings.guidance), schedule, seeds, steps, solver)
+
+    def abducted(pictures: list[Any], prompts: list[Prompt]) -> torch.Tensor:
+        return editor.seeds(fit(np.stack(pictures), backbone.size_for(size)), prompts, settings.steps)
+
+    def predicted(prompts: list[Prompt]) -> Pixels:
+        denoiser = guided(backbone, backbone.condition(prompts), settings.guidance)
+        latents = samplers.sample(denoiser, backbone.schedule, seeds, settings.steps, settings.solver)
+        return fit(to_pixels(backbone.codec.decode(latents)), size)
+
+    seeds = abducted([case.picture for case in cases], before)
     rows: list[Row] = [{"seed_power": _power(seed)} for seed in seeds]
-    truths = [fit(case.truth, bucket) for case in cases if case.truth is not None]
-    if truths:
-        for row, gap in zip(rows, seeds - editor.seeds(np.stack(truths), after, steps), strict=True):
+    if cases[0].truth is not None:
+        for row, gap in zip(rows, seeds - abducted([case.truth for case in cases], after), strict=True):
             row["exogenous_distance"] = _power(gap)
-
-    def pictures(latents: torch.Tensor) -> list[Pixels]:
-        return [fit(picture, size) for picture in to_pixels(backbone.codec.decode(latents))]
-
-    return list(zip(pictures(edited), pictures(again), rows, strict=True))
+    return list(zip(predicted(after), predicted(before), rows, strict=True))
 
 
 def _power(noise: torch.Tensor) -> float:

@@ -1,115 +1,137 @@
-"""What the scores come to, in plain words."""
+"""What the scores come to, in plain words. Only a paired interval that excludes zero puts an editor ahead."""
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mvalign.errors import counted
+from mvalign.evaluation.baselines import BASELINES
 from mvalign.evaluation.contenders import COPY, ORACLE, TRUTH
+from mvalign.evaluation.estimates import AHEAD, BEHIND, FEWEST_TO_COMPARE, TOO_FEW, UNCLEAR
+from mvalign.evaluation.figures import gap, percent, rounded, span
 from mvalign.evaluation.judge import FULL_STEPS
-from mvalign.evaluation.scoring import END_TO_END
-from mvalign.evaluation.tables import Metrics, rounded
+from mvalign.evaluation.metrics import Metrics
+from mvalign.evaluation.scoring import END_TO_END, READ, TOLD
 from mvalign.reading.interpretation import NEAR
 
-FEWEST_TO_COMPARE = 5
-"""Visible edits. Resampling fewer gives intervals that mean little."""
+FEWEST_OF_A_VARIABLE = 5
 NO_TRUTH = "There is no verdict, as this data has no visible true change to compare an edit with."
+MODE_NAMES = {END_TO_END: "end to end", READ: "read", TOLD: "told"}
+STANDINGS = {AHEAD: "ahead of", UNCLEAR: "not clearly different from", BEHIND: "behind"}
+
+
+def editors(metrics: Metrics) -> list[str]:
+    return [name for name in metrics["scores"] if name != COPY]
+
+
+def headline_mode(metrics: Metrics, *names: str) -> str:
+    """End to end, as users edit, if all these editors can read a picture."""
+    return END_TO_END if metrics["comparisons"][END_TO_END].keys() >= {*names} else TOLD
+
+
+def section(metrics: Metrics, mode: str) -> Metrics:
+    """That which holds the `scores` and `intervals` of this mode."""
+    return metrics if mode == TOLD else metrics["modes"][mode]
+
+
+def visible_edits(metrics: Metrics, name: str) -> tuple[int, str]:
+    """Their count, and what they may be called."""
+    data = metrics["data"]
+    return data["edits"] - data["invisible"], "unseen edit" if name in data["unseen_by"] else "edit"
 
 
 def verdicts(metrics: Metrics) -> list[str]:
     """A paragraph for each editor."""
-    if metrics["scores"][COPY]["psnr"] is None:
-        return _by_the_judge(metrics) or [NO_TRUTH]
-    paragraphs = []
-    for name in metrics["scores"]:
-        if name != COPY:
-            sentences = (
-                part(metrics, name) for part in (_against_copying, _against_baselines, _told, _end_to_end, _weakest)
-            )
-            paragraphs.append(" ".join(filter(None, sentences)))
-    return paragraphs
-
-
-def _by_the_judge(metrics: Metrics) -> list[str]:
-    shares = {name: scores["effectiveness"] for name, scores in metrics["scores"].items()}
-    copied = shares.pop(COPY)
+    if metrics["scores"][COPY]["psnr"] is not None:
+        return [" ".join(_against_truth(metrics, name)) for name in editors(metrics)]
+    copied = metrics["scores"][COPY]["effectiveness"]
     if copied is None:
-        return []
+        return [NO_TRUTH]
     return [
-        f"With no truth to compare, a judge sees what was set in {_percent('effectiveness', share)} of the edits by "
-        f"{name}, and in {_percent('effectiveness', copied)} of the untouched pictures."
-        for name, share in shares.items()
+        f"With no truth to compare, a judge sees what was set in {percent(metrics['scores'][name]['effectiveness'])} "
+        f"of the edits by {name}, and in {percent(copied)} of the untouched pictures."
+        for name in editors(metrics)
     ]
 
 
-def judges_accuracy(metrics: Metrics) -> str:
-    judge = metrics["judge"]
-    name, least = min(judge["by_variable"].items(), key=lambda entry: entry[1])
-    text = f"On {judge['pictures']:,} true pictures the judge reads {judge['accuracy']:.1%} of the values right."
+def _against_truth(metrics: Metrics, name: str) -> Iterator[str]:
+    if metrics["scores"][name]["unedited"] == 1:
+        yield f"Told both states, {name} returns every picture unchanged, so it is no better than doing nothing."
+        return
+    mode = headline_mode(metrics, name)
+    yield from _quality(metrics, name, mode)
+    compared = metrics["comparisons"][mode][name]
+    copy = compared[COPY]["psnr"]
+    if copy["finding"] == TOO_FEW:
+        yield f"These are too few to compare it with anything, which takes {FEWEST_TO_COMPARE} contrasts."
+        return
+    yield f"In dB, it is {STANDINGS[copy['finding']]} doing nothing: {gap('psnr', copy)}."
+
+    baselines = {other: compared[other] for other in BASELINES if other in compared}
+    unbeaten = {other: found for other, found in baselines.items() if found["psnr"]["finding"] != AHEAD}
+    if unbeaten:
+        yield f"Of the baselines, which learn nothing, it is {_standing(unbeaten)}."
+    elif baselines and copy["finding"] == AHEAD:
+        yield "It is ahead of every baseline."
+
+    shared = headline_mode(metrics, *editors(metrics))
+    rivals = {other: metrics["comparisons"][shared][name][other] for other in editors(metrics) if other != name}
+    if rivals:
+        yield f"Of the other editors, {MODE_NAMES[shared]}, it is {_standing(rivals)}."
+    yield from _weakest(metrics["by_variable"][name])
+
+
+def _quality(metrics: Metrics, name: str, mode: str) -> Iterator[str]:
+    everyone = section(metrics, mode)["scores"]
+    scores, seeds = everyone[name], [seed["psnr"] for seed in metrics["seeds"][mode][name]]
+    yield (
+        f"{'Told both states' if mode == TOLD else 'End to end'}, on {counted(*visible_edits(metrics, name))}, "
+        f"{name} draws the change in {percent(scores['landed'])} and is flawless in {percent(scores['flawless'])}."
+    )
+    if ORACLE in everyone and everyone[ORACLE]["landed"] < 1:
+        yield f"The likeliest outcome, drawn perfectly, would land in {percent(everyone[ORACLE]['landed'])}."
+    kept = "" if scores["kept"] is None else f", and keeps {percent(scores['kept'], 'kept')} of the other pixels"
+    yield f"It scores {rounded('psnr', scores['psnr'])} dB{kept}."
+    if len(seeds) > 1:
+        yield f"These are means over {len(seeds)} seeds, which score from {span('psnr', [min(seeds), max(seeds)])} dB."
+
+
+def _standing(compared: Mapping[str, Any]) -> str:
+    """Such as `ahead of a and b; behind c`."""
+    clauses = []
+    for finding, words in STANDINGS.items():
+        others = [other for other, found in compared.items() if found["psnr"]["finding"] == finding]
+        if others:
+            clauses.append(f"{words} {' and '.join(others)}")
+    return "; ".join(clauses)
+
+
+def _weakest(groups: Mapping[str, Any]) -> Iterator[str]:
+    landed = {name: found["landed"] for name, found in groups.items() if found["edits"] >= FEWEST_OF_A_VARIABLE}
+    if len(set(landed.values())) > 1:
+        name = min(landed, key=landed.__getitem__)
+        yield (
+            f"Told, no variable with {FEWEST_OF_A_VARIABLE} or more edits lands less often than {name}: "
+            f"{percent(landed[name])} of {groups[name]['edits']:,}."
+        )
+
+
+def accuracies(metrics: Metrics) -> Iterator[str]:
+    """Of the readers and the judge."""
+    for name, reader in metrics["readers"].items():
+        yield f"The reader of {name} gets {percent(reader['accuracy'])} of the values right."
+    if not (judge := metrics["judge"]):
+        return
+    pictures = counted(judge["pictures"], "true picture")
+    yield f"On {pictures} the judge reads {percent(judge['accuracy'])} of the values right."
     if judge["mae"]:
         errors = ", ".join(f"{number} by {error:.3g}" for number, error in judge["mae"].items())
-        text += f" A number is right within {NEAR:.0%} of its range; on average it misses {errors}."
-    if least == 1:
-        return text
-    text += f" It is worst at {name}, with {least:.1%}."
+        yield f"A number is right within {NEAR:.0%} of its range; on average it misses {errors}."
+    if judge["accuracy"] == 1:
+        return
+    name, least = min(judge["by_variable"].items(), key=lambda entry: entry[1])
+    yield f"It reads none worse than {name}, with {percent(least)}."
     seen = metrics["references"].get(TRUTH, {}).get("effectiveness")
     if seen is not None and seen < 1:
-        text += f" It sees {seen:.1%} of the true changes, so that is what a perfect editor scores for effectiveness."
+        yield f"It sees {percent(seen)} of the true changes, so that is what a perfect editor scores for effectiveness."
     if judge["steps"] and judge["steps"] < FULL_STEPS:
-        text += f" It trained for {judge['steps']} steps; --judge-steps {FULL_STEPS} trains a full one."
-    return text
-
-
-def _percent(key: str, share: float) -> str:
-    return f"{rounded(key, share):g}%"
-
-
-def _against_copying(metrics: Metrics, name: str) -> str:
-    """Clearly, where the two 95% intervals of the mean PSNR do not meet."""
-    (low, high), (copy_low, copy_high) = (metrics["intervals"][one]["psnr"] for one in (name, COPY))
-    if metrics["data"]["edits"] - metrics["data"]["invisible"] < FEWEST_TO_COMPARE:
-        finding = "was tried on too few edits to be compared with"
-    elif low > copy_high:
-        finding = "comes clearly closer to the truth than"
-    elif high < copy_low:
-        finding = "ends further from the truth than"
-    else:
-        finding = "is not clearly better than"
-    typical, copied = (metrics["medians"][one]["psnr"] for one in (name, COPY))
-    return f"{name} {finding} doing nothing: its median edit scores {typical:.1f} dB against {copied:.1f}."
-
-
-def _against_baselines(metrics: Metrics, name: str) -> str:
-    baselines = metrics["baselines"].get("scores")
-    if not baselines:
-        return ""
-    best, ours = max(baselines, key=lambda one: baselines[one]["psnr"]), metrics["scores"][name]["psnr"]
-    figures = f"the {best} scores a mean of {baselines[best]['psnr']:.1f} dB against its {ours:.1f}"
-    if baselines[best]["psnr"] >= ours:
-        return f"A baseline that learns nothing does as well or better: {figures}."
-    return f"It is ahead of every baseline: at best, {figures}."
-
-
-def _told(metrics: Metrics, name: str) -> str:
-    scores = metrics["scores"][name]
-    text = f"It draws the change in {_percent('landed', scores['landed'])} of the edits"
-    if scores["kept"] is None:
-        return f"{text}."
-    return f"{text}, and leaves {_percent('kept', scores['kept'])} of the other pixels untouched."
-
-
-def _end_to_end(metrics: Metrics, name: str) -> str:
-    scores = metrics["modes"].get(END_TO_END, {}).get("scores", {})
-    if name not in scores:
-        return ""
-    text = (
-        f"Given only the picture and the what-if, it draws the change in {_percent('landed', scores[name]['landed'])}"
-    )
-    if ORACLE not in scores:
-        return f"{text}."
-    return f"{text}, where chance allows about {_percent('landed', scores[ORACLE]['landed'])}."
-
-
-def _weakest(metrics: Metrics, name: str) -> str:
-    groups = metrics["by_variable"][name]
-    landed = {variable: found["landed"] for variable, found in groups.items() if found["edits"] >= FEWEST_TO_COMPARE}
-    if len(set(landed.values())) < 2:
-        return ""
-    variable = min(landed, key=landed.__getitem__)
-    edits = groups[variable]["edits"]
-    return f"It is weakest at {variable}, with {round(landed[variable] * edits)} of {edits} changes drawn."
+        yield f"It trained for {judge['steps']} steps; --judge-steps {FULL_STEPS} trains a full one."

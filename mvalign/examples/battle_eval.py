@@ -4,6 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,7 @@ CONTRASTS_A_TRIAL = 8
 """Each statement is tried once for so many contrasts scored."""
 JUDGE_SEED, JUDGE_CHANGES = 714, 16
 """The judge's worlds have many variables set against the rules, so it cannot tell an effect from its causes."""
+JUDGE = Path(__file__).parents[1] / "models" / "battle_judge"
 
 
 def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int = 1) -> Testbed:
@@ -46,6 +48,7 @@ def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], i
     return replace(
         testbed,
         judge_data=GameContrasts(ENDLESS, JUDGE_SEED, stream="training", changes=JUDGE_CHANGES),
+        trained_judge=JUDGE,
         trials=[GameContrasts(each * n, seed, mechanic=name, stream="benchmark") for name, n in statements.items()],
         render=lambda name, state: render(state, scene(name)),
     )

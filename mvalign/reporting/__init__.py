@@ -1,1 +1,1 @@
-"""Reports: described once as a `page.Page`, then written as HTML and logged to wandb by a `tracking.Tracker`."""
+"""Reports: described once as a `page.Page`, and then shown as HTML, in the terminal, as LaTeX and in wandb."""

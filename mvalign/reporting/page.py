@@ -1,4 +1,4 @@
-"""A report as a list of blocks, and the self-contained HTML page that shows it. Every string stays text."""
+"""A report as a list of blocks, as a self-contained HTML page and as LaTeX tables. Every string stays text."""
 
 import base64
 import io
@@ -6,7 +6,8 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import metadata, resources
+from decimal import Decimal
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,10 @@ from PIL import Image
 
 from mvalign import files
 from mvalign.reporting import plots
+
+_SIGNS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_TEX = {sign: rf"\text{name}{{}}" for sign, name in _SIGNS.items()} | {sign: rf"\{sign}" for sign in "#$%&_{}"}
+_TEX |= {sign: f"{{{sign}}}" for sign in "[*`"}  # At the start of a row, or after another sign, they mean something.
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,9 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    note: str = ""
+    printed: int | None = None
+    """How many of its rows the terminal shows. By default all."""
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.columns) for row in self.rows):
@@ -91,16 +99,25 @@ class Page:
     title: str
     blocks: Sequence[Block]
     subtitle: str = ""
+    origin: str = ""
+    """What wrote it, if there is more to say than mvalign's version."""
 
     def html(self) -> str:
         """The whole page. It has no script and fetches nothing."""
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        environment.filters.update(shown=shown, data_uri=_data_uri, svg=plots.svg, kind=lambda x: type(x).__name__)
+        return self._render("page.html")
+
+    def latex(self) -> str:
+        """Its tables, to input or to copy from."""
+        return self._render("tables.tex")
+
+    def _render(self, template: str) -> str:
         anchors = {id(block): f"block-{number}" for number, block in enumerate(self.blocks, 1)}
-        environment.filters["anchor"] = lambda block: anchors[id(block)]
+        loader, escape = jinja2.PackageLoader(__package__, "."), jinja2.select_autoescape()
+        environment = jinja2.Environment(loader=loader, autoescape=escape, trim_blocks=True, lstrip_blocks=True)
+        environment.filters.update(shown=shown, data_uri=_data_uri, svg=plots.svg, tex=_tex, one_line=_one_line)
+        environment.filters.update(kind=lambda block: type(block).__name__, anchor=lambda block: anchors[id(block)])
         environment.tests["picture"] = lambda cell: isinstance(cell, Image.Image)
-        template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        return environment.from_string(template).render(page=self, version=metadata.version("mvalign"))
+        return environment.get_template(template).render(page=self, version=metadata.version("mvalign"))
 
     def write(self, path: str | Path) -> Path:
         # A lone surrogate, which an undecodable file name leaves in a string, has no UTF-8 form.
@@ -109,18 +126,26 @@ class Page:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
 
 
 def shown(value: Any) -> str:
-    """A value as people read it: thousands grouped, four significant digits, a dash for None."""
+    """As people read it: thousands grouped, four significant digits, a dash for None. A `Decimal` keeps its own."""
     if value is None:
         return "\N{EN DASH}"
-    if not is_number(value):
+    if isinstance(value, Decimal) or not is_number(value):
         return str(value)
     if math.isfinite(value) and (isinstance(value, numbers.Integral) or 1000 <= abs(value) < 1e15):
         return f"{round(value):,}"
     return f"{value + 0.0:.4g}"  # Adding zero turns -0 into 0.
+
+
+def _tex(value: Any) -> str:
+    return _one_line(shown(value)).translate(str.maketrans(_TEX)).replace("--", "-{}-{}")
+
+
+def _one_line(text: str) -> str:
+    return "".join(sign if sign.isprintable() else " " for sign in text)
 
 
 def _data_uri(picture: Image.Image) -> str:

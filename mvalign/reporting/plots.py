@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
@@ -10,28 +11,6 @@ from PIL import Image
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = COLOURS = "#3d7fe0", "#e8833a", "#2fa378", "#dd4b5f", "#9670d8", "#8a909c"
 INK = "#1d2129"
 """What is drawn in this colour turns light on a dark page."""
-
-_STYLE = {
-    "axes.edgecolor": GREY,
-    "axes.labelcolor": INK,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.limits": (-5, 8),
-    "axes.formatter.useoffset": False,
-    "font.size": 9.5,
-    "grid.color": GREY,
-    "grid.alpha": 0.2,
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "text.color": INK,
-    "text.parse_math": False,
-    "xtick.color": GREY,
-    "xtick.labelcolor": INK,
-    "ytick.color": GREY,
-    "ytick.labelcolor": INK,
-}
 
 
 def svg(draw: Callable[[Any], object], width: float, name: str) -> Markup:
@@ -52,8 +31,8 @@ def _render(draw: Callable[[Any], object], width: float, style: dict[str, str], 
     from matplotlib.figure import Figure
     from matplotlib.ticker import NullFormatter
 
-    settings: Any = {**_STYLE, **style, "axes.prop_cycle": cycler(color=COLOURS)}
-    with matplotlib.rc_context(settings):
+    settings: Any = {**style, "axes.prop_cycle": cycler(color=COLOURS)}
+    with matplotlib.rc_context(settings, Path(__file__).with_suffix(".mplstyle")):
         figure = Figure(figsize=(width, 3), layout="constrained")
         draw(figure.subplots())
         for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):

@@ -7,14 +7,16 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+from PIL import Image
 
 from mvalign import terminal
 from mvalign.errors import InputError, unknown
-
-if TYPE_CHECKING:
-    from mvalign.reporting.page import Page, Table
+from mvalign.reporting import plots
+from mvalign.reporting.page import Figures, Page, Pictures, Plot, Table, Text
 
 logger = logging.getLogger(__name__)
 
@@ -118,26 +120,26 @@ class Tracker:
         if self._run is not None:
             self._run.summary.update(dict(values))
 
-    def page(self, page: "Page", step: int | None = None) -> None:
+    def page(self, page: Page, step: int | None = None) -> None:
         """A report: its key figures and warnings join the summary, and the other blocks are logged by title.
 
         A key is the title in lower snake case, numbered if it repeats.
         """
         if self._run is None:
             return
-        from mvalign.reporting import plots
-        from mvalign.reporting.page import Figures, Pictures, Plot, Table, Text
+        import wandb
 
         row: dict[str, Any] = {}
         summary: dict[str, Any] = {}
         for block in page.blocks:
             if isinstance(block, Figures):
                 for label, value, _ in block.entries():
-                    summary[_key(label, summary)] = value
+                    summary[_key(label, summary)] = _loggable(value)
             elif isinstance(block, Text) and block.style == "warning":
                 summary[_key("warning", summary)] = block.text
             elif isinstance(block, Table):
-                row[_key(block.title, row)] = _table(block)
+                cells = [[_loggable(cell) for cell in line] for line in block.rows]
+                row[_key(block.title, row)] = wandb.Table(list(block.columns), cells, allow_mixed_types=True)
             elif isinstance(block, Plot):
                 row[_key(block.title, row)] = plots.picture(block.draw)
             elif isinstance(block, Pictures) and block.pictures:
@@ -181,17 +183,9 @@ def _key(title: str, taken: Mapping[str, Any]) -> str:
 
 def _loggable(value: Any) -> Any:
     import wandb
-    from PIL import Image
 
     if isinstance(value, Image.Image):
         return wandb.Image(value)
     if isinstance(value, list) and value and isinstance(value[0], tuple):
         return [wandb.Image(picture, caption=caption) for caption, picture in value]
-    return value
-
-
-def _table(table: "Table") -> Any:
-    import wandb
-
-    rows = [[_loggable(cell) for cell in row] for row in table.rows]
-    return wandb.Table(columns=list(table.columns), data=rows, allow_mixed_types=True)
+    return float(value) if isinstance(value, Decimal) else value

@@ -115,7 +115,8 @@ def test_eval_puts_baselines_beside_it_and_says_when_one_wins(lamp):
     assert baselines["mean ratio"]["detail"] > baselines["nearest pair"]["detail"]
     assert ours["psnr"] > metrics["scores"]["copy"]["psnr"] + 6
     assert metrics["references"]["truth"]["detail"] == pytest.approx(1)
-    assert "A baseline that learns nothing does as well or better" in verdicts(metrics)[1]
+    assert metrics["comparisons"]["told"]["timid"]["mean ratio"]["psnr"]["finding"] == "behind"
+    assert "no better than doing nothing" in verdicts(metrics)[1]
 
 
 def test_a_blur_has_little_detail_though_its_colours_are_right():

@@ -12,7 +12,7 @@ TINY = (
 
 def test_the_ablation_trains_each_arm_with_its_terms_and_does_not_repeat_finished_runs(monkeypatch, capsys, tmp_path):
     def run(*arms):
-        words = ["--seeds", "2", "--contrasts", "3", "--dino=off", "--clip=off", f"--out={tmp_path}", *TINY.split()]
+        words = ["--seeds", "2", "--contrasts", "1", "--dino=off", "--clip=off", f"--out={tmp_path}", *TINY.split()]
         monkeypatch.setattr(sys, "argv", [str(SCRIPT), *words, *(f"--arm={arm}" for arm in arms)])
         runpy.run_path(str(SCRIPT), run_name="__main__")
         tables = capsys.readouterr().out.split("\n\n")

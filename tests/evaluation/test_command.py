@@ -2,21 +2,23 @@
 
 import csv
 import errno
+import html
 import json
-import re
 import runpy
+import shlex
+import shutil
 import sys
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 from pytest import approx
 
-from mvalign import InputError, outputs
-from mvalign.evaluation import evaluate, judge, tables
-from mvalign.evaluation.verdict import verdicts
+from mvalign import Editor, InputError, outputs
+from mvalign.evaluation import evaluate, judge
 from mvalign.examples.battle_eval import battle
 from mvalign.reporting.page import Page, Pictures, Plot, Table
 from tests.support import browser, duel, wandb_log
@@ -25,6 +27,7 @@ ROOT = Path(__file__).parents[2]
 QUICK = "--sample", 0, "--judge-steps", 0, "--wandb", "off"
 MARKUP = '<b id="bold">"x" & {{ 7 * 7 }}</b>'
 FORMULA = "=1+2"
+FILES = "metrics.json", "edits.csv", "tables.tex", "report.html"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +55,7 @@ def test_the_wandb_run_holds_the_figures_tables_and_pictures_of_the_report(resul
     assert run.table("against_the_truth")["data"][0][:4] == ["noisy", 34.15, approx(34.15, abs=0.1), 100]
     assert run.table("table_4")["data"][0][-2:] == ["not computed", 20.77]
     logged = [np.asarray(Image.open(run.file({"path": name}))) for name in row["worst_1_noisy"]["filenames"]]
-    shown = result.examples["noisy"]["Worst"][0].pictures.values()
+    shown = [picture for _, picture in result.examples["noisy"]["Worst"][0].pictures]
     assert all(np.array_equal(*pair) for pair in zip(logged, shown, strict=True))
 
 
@@ -62,7 +65,9 @@ def test_the_report_shows_markup_as_text_and_needs_no_other_file(out):
         assert f"truth\n{MARKUP}" in tab.locator("figcaption").all_inner_texts()
         assert {"Best 1: noisy", "Typical 1: noisy", f"Worst 1: {MARKUP}"} <= set(tab.locator("h3").all_inner_texts())
         assert tab.locator("svg:visible").count() == 2
-        assert tab.locator("main > p").first.inner_text().startswith("noisy comes clearly closer to the truth")
+        assert tab.locator("main > p").first.inner_text().startswith("Told both states, on 16 edits, noisy draws")
+        first_screen = tab.locator("main > dl").bounding_box()
+        assert first_screen["y"] + first_screen["height"] < browser.PHONE["height"]
         assert not tab.evaluate("[...document.querySelectorAll('.scroll')].some(e => e.scrollWidth > e.clientWidth)")
         tab.get_by_role("link").first.click()
         assert tab.inner_text(":target h3") == "Worst 1: noisy"
@@ -77,23 +82,40 @@ def test_the_gallery_holds_the_extremes(result):
 
 def test_the_median_stands_beside_the_mean(result):
     psnrs = [row["psnr"] for row in result.rows[MARKUP] if row["psnr"]]
-    table = tables.against_truth(result.metrics)
+    table = next(block for block in result.page().blocks if isinstance(block, Table))
     assert table.columns[1:3] == ["PSNR, dB", "Median PSNR, dB"]
-    assert table.rows[1][:3] == [MARKUP, round(np.mean(psnrs), 2), round(np.median(psnrs), 2)]
+    assert list(map(str, table.rows[1][:3])) == [MARKUP, f"{np.mean(psnrs):.2f}", f"{np.median(psnrs):.2f}"]
 
 
-@pytest.mark.parametrize(
-    ("editor", "count", "words"),
-    [
-        (duel.noisy, 12, "clearly closer to the truth .* draws the change in 100% "),
-        (duel.copies, 12, "not clearly better than doing nothing.* draws the change in 0% .* leaves 100% "),
-        (lambda picture, *_: ImageOps.invert(picture), 12, "further from the truth"),
-        (duel.noisy, 2, "too few edits"),
-    ],
-)
-def test_the_verdict_tells_planted_editors_apart(editor, count, words):
-    (verdict,) = verdicts(evaluate(editor, duel.Duels(range(count)), sample=0, judge_steps=0).metrics)
-    assert re.search(words, verdict)
+def test_the_page_the_json_the_latex_and_the_wandb_run_say_where_the_figures_came_from(result, out):
+    origin = json.loads((out / "metrics.json").read_text(encoding="utf-8"))["provenance"]
+    assert origin["version"] == metadata.version("mvalign")
+    assert origin["command"] == "evaluate(..., sample=3, clip='off', dino='off')"
+    assert wandb_log.read_run(out).config["provenance"] == origin
+    digests = origin["data"], *(seeds[0]["digest"] for seeds in origin["editors"].values())
+    assert len(set(digests)) == 3
+    for name in "report.html", "tables.tex":
+        text = html.unescape((out / name).read_text(encoding="utf-8"))
+        assert all(part in text for part in (f"mvalign {origin['version']}: {origin['command']}", *digests))
+    assert r"noisy & 34.15 & 34.15 & 100.0 &" in text
+
+
+def test_the_recorded_command_gives_the_same_figures_and_holds_no_secret(cli, model, folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    monkeypatch.setattr(sys, "argv", ["script.py", "--token", "hf_secret"])
+    words = "--model", f"my model={model}", "--data", folder, "--raw", "--seeds", 2, "--out", tmp_path, "--json", *QUICK
+    first = cli("eval", *words).out
+    program, *recorded = shlex.split(json.loads(first)["provenance"]["command"])
+    assert (program, cli(*recorded).out) == ("mvalign", first)
+    assert not any(b"hf_secret" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_models_digest_follows_its_weights_and_not_its_place(model, tmp_path):
+    moved, changed = (Editor.load(place) for place in (shutil.copytree(model, tmp_path / "moved"), model))
+    next(changed.model.reader.parameters()).data.mul_(1.001)
+    metrics = evaluate([Editor.load(model), moved, changed], duel.Duels([1000]), sample=0, judge_steps=0).metrics
+    first, second, third = (seeds[0]["digest"] for seeds in metrics["provenance"]["editors"].values())
+    assert first == second != third
 
 
 def test_the_scores_are_shown_before_the_judge_trains_or_weights_are_fetched(cli, monkeypatch, tmp_path):
@@ -117,14 +139,23 @@ def test_the_judge_of_endless_data_is_bounded_and_a_full_one_can_be_asked_for(mo
             judge.judge_for(battle(1).judge_data, asked, "cpu")
 
 
-@pytest.mark.parametrize("name", ["metrics.json", "edits.csv", "report.html"])
+def test_the_games_shipped_judge_reads_todays_frames():
+    testbed = battle(16)
+    worlds = [testbed.source[index].worlds[1] for index in range(16)]
+    shipped = judge.judge_for(testbed.judge_data, None, "cpu", testbed.trained_judge)
+    seen = shipped.read([world.picture for world in worlds])
+    right = [state[name] == world.state[name] for state, world in zip(seen, worlds, strict=True) for name in state]
+    assert np.mean(right) > 0.9
+
+
+@pytest.mark.parametrize("name", FILES)
 def test_a_full_disk_leaves_the_earlier_evaluation_whole(name, monkeypatch, tmp_path):
     def write_bytes(path, content, write=Path.write_bytes):
         write(path, content[:9] if name in path.name else content)
         if name in path.name:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    earlier = dict.fromkeys(["metrics.json", "edits.csv", "report.html"], "earlier")
+    earlier = dict.fromkeys(FILES, "earlier")
     for file, text in earlier.items():
         (tmp_path / file).write_text(text)
         outputs.record([tmp_path / file])
@@ -149,7 +180,7 @@ def test_the_csv_has_a_row_an_edit_that_add_up_to_the_json_and_a_formula_stays_t
 
 
 def test_the_terminal_shows_the_paper_beside_ours_and_how_to_get_missing_weights(cli, model, folder, tmp_path):
-    run = cli("eval", "--model", model, "--data", folder, "--out", tmp_path, "--paper", *QUICK[2:])
+    run = cli("eval", "--model", model, "--data", folder, "--out", tmp_path, "--paper", "--sample", 1, *QUICK[2:])
     rows = {line.split("  ")[0]: line for line in run.out.splitlines()}
     assert run.code == 0
     assert "Paper, on other art" in rows["Metric"]
@@ -199,6 +230,7 @@ def test_any_tools_finished_edits_are_scored(cli, folder, edits, tmp_path):
         ("--model {model} --out {edits}/c1.png", "is a file"),
         ("--model {model}", "needs variables that the battle game lacks"),
         ("--model {model} --data {data} --method dim", "Did you mean ddim"),
+        ("--model {model} --data {data} --seeds 0", "--seeds takes a number from 1"),
         ("--model {model} --data {data} --limit 0", "--limit takes a number from 1"),
         ("--model {model} --data {data} --variable sheild", "Did you mean shield"),
         ("--model {model} --data {data} --sample 1 --clip {edits}", "is not a .safetensors file"),

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from mvalign import InputError
 from mvalign.evaluation import evaluate
-from mvalign.evaluation.realism import frechet
+from mvalign.evaluation.similarity import frechet
 from tests.support.stoves import PAINTS, paint, read, write_stoves
 from tests.support.training import pocket, run
 
@@ -59,11 +59,11 @@ def test_the_table_finds_a_cause_that_moves_with_its_effect(data, tmp_path):
     assert "Realism and minimality" in result.metrics["not_computed"]
     report = result.write(tmp_path).read_text(encoding="utf-8")
     assert "What the judge sees: entangled" in report
-    assert "a judge sees what was set in 100% of the edits by exact" in report
+    assert "a judge sees what was set in 100.0% of the edits by exact" in report
 
 
 def test_the_built_in_judge_reads_numbers_and_tells_noise_and_needless_changes(data):
-    metrics = evaluate([exact, noisy, careless], data, judge_steps=60, sample=0).metrics
+    metrics = evaluate([exact, noisy, careless], data, judge_steps=50, sample=0).metrics
     assert metrics["judge"]["mae"]["power"] < 1
     assert metrics["interventions"]["exact"]["power"]["mae"]["power"] < 1
     scores = metrics["realism"]["scores"]

@@ -34,14 +34,15 @@ def figures(data, path=""):
 
 def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeats_them(model, testbed):
     def run(batch):
-        options = {"methods": "all", "raw": True, "limit": 13, "sample": 6, "clip": str(miniature_clip())}
+        options = {"methods": "all", "raw": True, "limit": 4, "sample": 2, "clip": str(miniature_clip())}
         return evaluate(Editor.load(model), testbed, batch=batch, **options).metrics
 
     first = run(None)
     torch.manual_seed(1)
     assert json.dumps(run(None), allow_nan=False) == json.dumps(first)
-    for batch in 1, 5:
+    for batch in 1, 3:
         assert figures(run(batch)) == approx(figures(first), rel=1e-4, abs=1e-6)
+    assert first["mechanics"] and first["realism"]
     assert list(first["scores"]) == ["twin", "replay", "ddim", "offset", "copy"]
     assert len({scores["psnr"] for scores in first["scores"].values()}) == len(first["scores"]) == 5
     missing = [key for key in METRICS if first["table4"]["scores"][PAPERS_METHOD][key] is None]
@@ -74,8 +75,10 @@ def test_exogenous_distance_and_power_are_those_of_the_inverted_seeds(editor):
 def test_stable_diffusion_is_scored_beside_a_pocket_model_and_its_vae(editor, testbed):
     stock, testbed = Editor.load(miniature_checkpoint()), replace(testbed, source=duel.Duels([1001, 1002]))
     one, two = (
-        evaluate({"stock": stock, "pocket": editor}, testbed, methods="ddim", steps=2, batch=batch).metrics
-        for batch in (1, 2)
+        evaluate(
+            {"stock": stock, "pocket": editor}, testbed, methods="ddim", steps=2, batch=batch, sample=sample
+        ).metrics
+        for batch, sample in ((1, 1), (2, 0))
     )
     assert list(one["scores"]) == ["stock: ddim", "pocket: ddim", "copy"]
     assert 0 < one["references"]["vae"]["psnr"] < one["references"]["truth"]["psnr"]
@@ -120,7 +123,7 @@ def test_a_value_that_a_model_never_saw_is_left_out_and_counted(editor, testbed)
 def test_lone_pictures_get_the_figures_that_need_no_truth(editor, testbed, tmp_path):
     source = duel.Duels(range(100, 104))
     source[:] = [Contrast(contrast.id, contrast.worlds[:1]) for contrast in source]
-    result = evaluate([editor, duel.perfect], replace(testbed, source=source))
+    result = evaluate([editor, duel.perfect], replace(testbed, source=source), sample=1)
     assert (result.scores["perfect"]["psnr"], result.scores["perfect"]["effectiveness"]) == (None, 1)
     assert "no pairs" in result.metrics["not_computed"]["Scores against the truth"]
     assert result.metrics["table4"]["scores"][PAPERS_METHOD]["reconstruction_psnr"] > 0

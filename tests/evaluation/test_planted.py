@@ -37,7 +37,7 @@ def changes(testbed):
 def test_the_truth_gets_full_marks(metrics):
     full = {"psnr": 60, "landed": 1, "clean": 1, "kept": 1, "flawless": 1, "ssim": 1}
     full |= {"detail": 1, "effectiveness": 1}
-    assert metrics["scores"]["perfect"] == full | {"composition": 0, "reversibility": 0}
+    assert metrics["scores"]["perfect"] == full | {"composition": 0, "reversibility": 0, "unedited": 0.2}
     assert full.items() <= metrics["references"]["truth"].items()
 
 

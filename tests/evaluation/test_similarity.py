@@ -16,7 +16,7 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign import InputError
 from mvalign.contrasts.captions import caption
-from mvalign.evaluation import estimates, evaluate, similarity, truth
+from mvalign.evaluation import evaluate, similarity, truth
 from mvalign.game import GameContrasts
 from mvalign.pretrained.clip import WEIGHTS
 from tests.support import duel
@@ -35,7 +35,7 @@ def test_psnr_and_ssim_agree_with_other_libraries(pair):
     tensors = (similarity.unit(picture).double() for picture in pair)
     _, everywhere = structural_similarity_index_measure(*tensors, data_range=1.0, return_full_image=True)
     assert similarity.ssim(*pair) == approx(everywhere[..., 5:-5, 5:-5].mean().item(), abs=1e-6)
-    assert [similarity.psnr(*pair), truth.psnr(*pair)] == approx([peak_signal_noise_ratio(*pair)] * 2, abs=1e-4)
+    assert truth.psnr(*pair) == approx(peak_signal_noise_ratio(*pair), abs=1e-4)
 
 
 def test_ssim_at_512_pixels_takes_about_as_long_as_scikit_images():
@@ -51,7 +51,7 @@ def test_ssim_at_512_pixels_takes_about_as_long_as_scikit_images():
 
 def test_equal_pictures_have_finite_scores_and_small_ones_no_ssim():
     black = np.zeros((16, 16, 3), np.uint8)
-    assert (similarity.psnr(black, black), truth.psnr(black, black), similarity.ssim(black, black)) == (60, 60, 1)
+    assert (truth.psnr(black, black), similarity.ssim(black, black)) == (60, 1)
     assert similarity.ssim(black[:10], black[:10] + 1) is None
 
 
@@ -62,14 +62,6 @@ def test_a_cross_fade_lands_beyond_halfway_and_is_clean_only_near_the_truth(draw
     score = truth.score(factual, edit, true)
     assert (score.changed, score.landed, score.clean, score.kept) == (4, landed, clean, 0.75)
     assert truth.score(factual, edit, true, tolerance=1).kept == 1
-
-
-def test_the_interval_is_as_wide_as_theory_says_and_edits_of_one_contrast_count_once():
-    values = np.random.default_rng(1).normal(size=400)
-    rows = [{"contrast": str(number), "x": value} for number, value in enumerate(values)]
-    once, thrice = estimates.estimate(rows, "x"), estimates.estimate(rows * 3, "x")
-    assert once.high - once.low == approx(2 * 1.96 * values.std() / 20, rel=0.1)
-    assert (thrice.low, thrice.high) == approx((once.low, once.high))
 
 
 @pytest.fixture

@@ -1,6 +1,9 @@
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
+from mvalign.reporting import console
 from mvalign.reporting.page import Page, Table, Text, shown
 from tests.support import browser
 
@@ -40,3 +43,26 @@ def test_a_ragged_table_is_refused():
 
 def test_an_undecodable_file_name_does_not_stop_a_report(tmp_path):
     assert "caf?.png" in Page("", [Text("caf\udce9.png")]).write(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "tex"),
+    [
+        (r"\input{/etc/x}", r"\textbackslash{}input\{/etc/x\}"),
+        ("50% & $1 #a_b", r"50\% \& \$1 \#a\_b"),
+        ("~^<>|", r"\textasciitilde{}\textasciicircum{}\textless{}\textgreater{}\textbar{}"),
+        ("[1] *\n\n--raw", "{[}1] {*}  -{}-{}raw"),
+    ],
+)
+def test_latex_keeps_text_as_text(text, tex):
+    table = Table(text, [text, "Score"], [[text, Decimal("1.50")]])
+    lines = Page(text, [table], origin=f"{text}\n\\stop").latex().splitlines()
+    assert all(line.startswith("% ") for line in lines[: lines.index("")])
+    assert {rf"\caption{{{tex}}}", rf"{tex} & Score \\", rf"{tex} & 1.50 \\"} <= set(lines)
+    assert any(line.endswith(r"{\begin{tabular}{lr}") for line in lines)
+
+
+def test_the_terminal_shows_as_many_rows_as_a_table_asks_and_says_how_many_more_there_are(capsys):
+    rows = [["a", 1], ["long", 1234], ["c", 3]]
+    console.show([Table("Some", ["Name", "N"], rows, printed=2), Table("None", ["Name", "N"], rows, printed=0)])
+    assert capsys.readouterr().out == "\nSome\nName      N\na         1\nlong  1,234\nThe report has 1 more.\n"

@@ -1,0 +1,134 @@
+"""What users bring of their own: a function that edits, a folder of finished edits, and a function that judges."""
+
+import random
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mvalign.causal import CausalModel, State
+from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
+from mvalign.contrasts.pictures.scaling import fit, size_of
+from mvalign.errors import InputError
+from mvalign.evaluation.cases import Case, Caveats
+from mvalign.foreign import users_code
+
+EditFunction = Callable[[Image.Image, State, State], Any]
+"""`function(picture, factual, target)` returns a PIL image or an array."""
+JudgeFunction = Callable[[Image.Image], Mapping[str, object]]
+"""`function(picture)` returns some or all of the variables, and the same ones each time."""
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "editor").strip("<>")
+
+
+def call_editor(function: EditFunction, name: str, seed: int, caveats: Caveats, cases: Sequence[Case]) -> list[Pixels]:
+    """The global generators are seeded by the seed and the picture, so that an edit repeats in any batch."""
+    edits = []
+    for case in cases:
+        factual, target = (dict(one.state) or {"caption": one.caption or ""} for one in (case.factual, case.target))
+        for reseed in random.seed, np.random.seed, torch.manual_seed:
+            reseed(zlib.crc32(case.picture.tobytes(), seed))
+        with users_code(name):
+            answer = function(Image.fromarray(case.picture), factual, target)
+        if not isinstance(answer, Image.Image | np.ndarray):
+            raise InputError(f"{name} must return a PIL image or an array, not {type(answer).__name__}.")
+        edits.append(_opened(answer, case, name, caveats))
+    return edits
+
+
+def _opened(source: Image.Image | Pixels | Path, case: Case, whose: str, caveats: Caveats) -> Pixels:
+    """An outside editor's answer, at the size of the case."""
+    edit, (width, height) = open_picture(source).pixels, size_of(case.picture)
+    if edit.shape != case.picture.shape:
+        caveats.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
+    return fit(edit, (width, height))
+
+
+class FinishedEdits:
+    """A folder of edits, each named after its true counterfactual's file, its contrast, or its factual file."""
+
+    def __init__(self, folder: Path, caveats: Caveats) -> None:
+        if not folder.is_dir():
+            raise InputError(f"There is no folder of edits at {folder}.")
+        self.folder, self.caveats = folder, caveats
+        self.paths: dict[str, list[Path]] = defaultdict(list)
+        for path in sorted(folder.rglob("*")):
+            if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
+                self.paths[_stem(path.relative_to(folder).as_posix())].append(path)
+
+    def __call__(self, cases: Sequence[Case]) -> list[Pixels]:
+        return [_opened(self._find(case), case, str(self.folder), self.caveats) for case in cases]
+
+    def check(self, cases: Iterable[Case]) -> None:
+        """A missing file is found before any scoring. Scoring only those present would reward leaving some out."""
+        owners: dict[Path, tuple[str, ...]] = {}
+        for case in cases:
+            path = self._find(case)
+            names = owners.setdefault(path, case.names)
+            if names != case.names:
+                raise InputError(f"{path} could be the edit for {names[0]} or {case.names[0]}. Keep their folders.")
+
+    def _find(self, case: Case) -> Path:
+        stems = [_stem(name) for name in case.names]
+        for stem in stems:
+            paths = self.paths.get(stem) or self.paths.get(stem.rpartition("/")[2], [])
+            if len(paths) > 1:
+                raise InputError(f"{paths[0]} and {paths[1]} are both named as one edit. Keep one.")
+            if paths:
+                return paths[0]
+        if not stems:
+            raise InputError("Finished edits need pairs: a lone picture does not say what was to be changed.")
+        raise InputError(
+            f"{self.folder} has no edit for the contrast {case.contrast}. Name it {stems[0]}.png, "
+            "or score only the first contrasts with --limit."
+        )
+
+
+def _stem(name: str) -> str:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        path = path.with_suffix("")
+    return str(path).removesuffix(".edited")
+
+
+class UsersJudge:
+    steps = None
+
+    def __init__(self, function: JudgeFunction, causal: CausalModel, example: Pixels) -> None:
+        """It is tried on the example at once, so that a fault does not wait for the scoring."""
+        self.function, self.causal, self.name = function, causal, name_of(function)
+        self.names = tuple(self._answer(example))
+
+    def read(self, pictures: Sequence[Pixels]) -> list[State]:
+        states = [self._answer(picture) for picture in pictures]
+        for state in states:
+            if state.keys() != set(self.names):
+                raise InputError(f"{self.name} gave {', '.join(self.names)} once, and then {', '.join(state)}.")
+        return states
+
+    def _answer(self, picture: Pixels) -> State:
+        with users_code(self.name):
+            answer = self.function(Image.fromarray(picture))
+        if not (isinstance(answer, Mapping) and answer):
+            example = f'{{"{self.causal.names[0]}": ...}}'
+            raise InputError(f"{self.name} must return a dict of variables, such as {example}, not {answer!r:.60}.")
+        try:
+            return self.causal.resolve({name: _plain(value) for name, value in answer.items()})
+        except InputError as error:
+            raise InputError(f"In the answer of {self.name}: {error}") from None
+
+
+def _plain(value: object) -> object:
+    """A tensor or an array of one element as that element."""
+    try:
+        return value.item()  # type: ignore[attr-defined]
+    except (AttributeError, ValueError, RuntimeError):
+        return value
