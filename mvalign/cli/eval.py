@@ -5,9 +5,9 @@ import json
 import os
 import re
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -15,13 +15,6 @@ from mvalign import foreign, outputs, plugins, terminal
 from mvalign.cli.options import DEVICE, FORCE, PRECISION, WANDB, check_out_folder
 from mvalign.errors import InputError
 from mvalign.evaluation.options import FILES, Options
-
-if TYPE_CHECKING:
-    from mvalign.editing.editor import Editor
-    from mvalign.evaluation import Testbed
-
-SPARE = 200
-"""With --variable, most of the game's contrasts are passed over."""
 
 
 def command(
@@ -78,10 +71,9 @@ def command(
     check_mode(wandb)
     _check_places(data, [Path(folder) for _, folder in folders], out)
     outputs.check_replaceable([out / name for name in FILES], force=force)
-    results = sys.stderr if as_json else sys.stdout
 
     def show_scores(metrics: dict[str, Any]) -> None:
-        with contextlib.redirect_stdout(results):
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             terminal.out.print(report.subject(metrics), style="bold")
             console.show([*report.summary(metrics), *report.against_truth(metrics)])
             terminal.out.print()
@@ -91,19 +83,20 @@ def command(
         hooks: dict[str, Any] = {"judge": plugins.load(judge) if judge else None, "on_scores": show_scores}
         from mvalign.editing.editor import Editor
         from mvalign.evaluation import evaluate, report
+        from mvalign.examples.battle_eval import testbed_for
 
         loaded = []
         for name, place in models if models or others else [("", "shipped")]:
             shipped = place == "shipped" and not Path(place).exists()
             loaded.append((name, Editor.load(None if shipped else place, device, precision)))
-        testbed, options = _testbed(data, [one for _, one in loaded], options)
+        testbed, options = testbed_for(data, [one for _, one in loaded], options)
         entries: list[Any] = [{name: entry} if name else entry for name, entry in [*loaded, *others]]
         result = evaluate(entries, testbed, command=_as_typed(context), **hooks, **asdict(options))
         page = result.write(out, paper=paper, wandb=wandb, force=force)
     if as_json:
         print(json.dumps({**result.metrics, "report": str(page)}))
     else:
-        console.show([*report.rest(result.metrics, paper), *report.warnings(result.metrics)])
+        console.show(report.rest(result.metrics, paper))
         terminal.out.print(f"\nReport: {page}")
 
 
@@ -134,26 +127,10 @@ def _check_places(data: Path | None, edits: list[Path], out: Path) -> None:
     if data and names_a_function(data):
         data = None
     if edits and not data:
-        raise InputError(
-            "--edits needs --data, the folder of contrasts that were edited. `mvalign generate` writes some."
-        )
+        raise InputError("--edits needs --data, the folder of the edited contrasts. `mvalign generate` writes one.")
     for flag, folder in [("--data", data), *(("--edits", folder) for folder in edits)]:
         if folder and not folder.is_dir():
             raise InputError(f"{flag} needs a folder, and there is none at {folder}.")
         if folder and out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"--out {out} lies in {folder}, which is only read. Choose a folder outside it.")
     check_out_folder(out)
-
-
-def _testbed(data: Path | None, models: list["Editor"], options: Options) -> tuple["Testbed | Path", Options]:
-    from mvalign.contrasts.simulation import names_a_function
-    from mvalign.evaluation import Testbed
-    from mvalign.examples import battle_eval
-
-    if data and names_a_function(data):
-        return data, options
-    if data:
-        return battle_eval.recognised(Testbed.of_folder(data, models), options.limit), options
-    count, size = options.limit or battle_eval.CONTRASTS, max([64, *(max(editor.size) for editor in models)])
-    testbed = battle_eval.battle(count, size, options.seed, spare=SPARE if options.variable else 1)
-    return testbed, replace(options, limit=count)

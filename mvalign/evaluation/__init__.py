@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from mvalign.evaluation.run import evaluate
 
 __all__ = ["Evaluation", "Testbed", "evaluate"]
-_HOMES = {"Evaluation": "result", "Testbed": "cases", "evaluate": "run"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.run"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from mvalign.causal import CausalModel
 from mvalign.contrasts.contrast import ContrastSource, Pixels
-from mvalign.contrasts.pictures.scaling import Size, fit, size_of
+from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.evaluation.cases import Case, Cases, edits_of
 
 MEAN_CHANGE, MEAN_RATIO, NEAREST_PAIR = BASELINES = "mean change", "mean ratio", "nearest pair"
@@ -20,14 +20,11 @@ DARK = 4
 
 
 class Precedent(NamedTuple):
-    contrast: int
-    place: int
-    """Of the edit in its contrast."""
-    way: int
-    """1, or -1 for its undoing."""
     pictures: Pixels
     """Before and after, perhaps shrunk."""
     codes: NDArray[np.float64]
+    origin: tuple[int, int, int]
+    """Its contrast, its edit there, and 1, or -1 for that edit's undoing."""
 
 
 class Baselines:
@@ -44,27 +41,25 @@ class Baselines:
                 assert case.truth is not None
                 pictures, codes = fit(np.stack([case.picture, case.truth]), self.small), _codes(self.causal, case)
                 for way in (1, -1) if case.do else (1,):
-                    self.precedents[_kind(case)].append(Precedent(index, place, way, pictures[::way], codes[::way]))
+                    self.precedents[_kind(case)].append(Precedent(pictures[::way], codes[::way], (index, place, way)))
 
     def edits(self, case: Case) -> dict[str, Pixels]:
         """With no precedent, each is the picture itself."""
-        alike = self._alike(case)
-        if not alike:
+        if _kind(case) not in self.precedents:
             return dict.fromkeys(BASELINES, case.picture)
+        alike = self._alike(case)
         pictures = np.stack([precedent.pictures for precedent in alike])
         before, after = pictures.mean(0, dtype=np.float32)
         gaps = np.square(pictures[:, 0] - fit(case.picture, self.small).astype(np.float32)).sum((1, 2, 3))
         edits = {
             MEAN_CHANGE: case.picture + self._enlarged(after - before),
             MEAN_RATIO: (case.picture + np.float32(DARK)) * self._enlarged((after + DARK) / (before + DARK)) - DARK,
-            NEAREST_PAIR: case.picture + self._change(alike[gaps.argmin()]),
+            NEAREST_PAIR: case.picture + self._change(*alike[gaps.argmin()].origin),
         }
         return {name: np.clip(np.rint(edit), 0, 255).astype(np.uint8) for name, edit in edits.items()}
 
     def _alike(self, case: Case) -> list[Precedent]:
-        precedents = self.precedents.get(_kind(case), [])
-        if not precedents:
-            return []
+        precedents = self.precedents[_kind(case)]
         gaps = np.abs(np.stack([precedent.codes for precedent in precedents]) - _codes(self.causal, case))
         numeric = np.array([name in self.causal.numbers for name in sorted(case.do)], bool)
         mismatches, distances = (gaps[..., ~numeric] > 0).sum((1, 2)), gaps[..., numeric].sum((1, 2))
@@ -72,30 +67,23 @@ class Baselines:
         order = order[mismatches[order] == mismatches.min()][: FEWEST_ALIKE if numeric.any() else MOST_ALIKE]
         return [precedents[place] for place in order]
 
-    def _change(self, precedent: Precedent) -> NDArray[np.int16]:
+    def _change(self, contrast: int, place: int, way: int) -> NDArray[np.int16]:
         """At full size."""
-        case = list(edits_of(self.source[precedent.contrast], self.size))[precedent.place]
-        return precedent.way * (np.asarray(case.truth, np.int16) - case.picture)
+        case = list(edits_of(self.source[contrast], self.size))[place]
+        return way * (np.asarray(case.truth, np.int16) - case.picture)
 
     def _enlarged(self, field: NDArray[np.float32]) -> NDArray[np.float32]:
-        if size_of(field) == self.size:  # type: ignore[arg-type]
-            return field
         channels = (Image.fromarray(field[..., index]) for index in range(3))
         return np.dstack([np.asarray(channel.resize(self.size, Image.Resampling.BILINEAR)) for channel in channels])
 
 
 def baselines_for(cases: Cases) -> Baselines | None:
-    if not cases.paired:
-        return None
-    if cases.mixed:
-        cases.caveats.not_computed["Baselines"] = "They lay one pair's change over another, so they need one size."
-        return None
-    source = cases.testbed.training_pairs or cases.unscored()
+    source = None if cases.mixed else cases.testbed.training_pairs or cases.unscored()
     baselines = Baselines(source, cases.size, max(64, 10 * len(cases))) if source else None
-    if not (baselines and baselines.precedents):
-        cases.caveats.not_computed["Baselines"] = "They need pairs in a training split, apart from those scored."
-        return None
-    return baselines
+    if baselines and baselines.precedents:
+        return baselines
+    cases.caveats.not_computed["Baselines"] = "They need training pairs of one size, apart from those scored."
+    return None
 
 
 def _kind(case: Case) -> object:

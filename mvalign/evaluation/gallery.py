@@ -1,6 +1,6 @@
 """The best, typical and worst edits of one editor, kept in bounded memory."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,10 +15,9 @@ CANDIDATES = 48
 SIDE, LONGEST_CAPTION = 256, 90
 
 
-@dataclass(frozen=True)
-class Example:
-    label: str
+class Example(NamedTuple):
     psnr: float
+    label: str
     pictures: list[tuple[str, Image.Image]]
     """With their captions."""
 
@@ -26,31 +25,20 @@ class Example:
 class Gallery:
     def __init__(self) -> None:
         self.first: list[Example] = []
-        self.best: list[Example] = []
-        self.worst: list[Example] = []
-        self.psnrs: list[float] = []
+        self.extremes: list[Example] = []
 
-    def add(self, case: Case, edit: Pixels, psnr: float | None) -> None:
-        if psnr is None:
-            if case.truth is None and len(self.first) < 3 * SHOWN:
-                self.first.append(_example(case, edit, 0))
-            return
-        self.psnrs.append(psnr)
-        early = len(self.first) < CANDIDATES
-        if early or not self.worst[-1].psnr <= psnr <= self.best[-1].psnr:
-            example = _example(case, edit, psnr)
-            if early:
-                self.first.append(example)
-            self.best = sorted([*self.best, example], key=lambda one: -one.psnr)[:SHOWN]
-            self.worst = sorted([*self.worst, example], key=lambda one: one.psnr)[:SHOWN]
+    def add(self, case: Case, edit: Pixels, psnr: float) -> None:
+        example = _example(case, edit, psnr)
+        self.first = [*self.first, example][:CANDIDATES]
+        self.extremes = sorted([*self.extremes, example], key=lambda one: one.psnr)
+        del self.extremes[SHOWN:-SHOWN]
 
-    def chosen(self) -> dict[str, list[Example]]:
+    def chosen(self, median: float | None) -> dict[str, list[Example]]:
         """By PSNR against the truth; with no truth, simply the first."""
-        if not self.psnrs:
-            return {"First": self.first}
-        median = float(np.median(self.psnrs))
-        typical = sorted(self.first, key=lambda example: abs(example.psnr - median))[:SHOWN]
-        return {"Best": self.best, "Typical": typical, "Worst": self.worst}
+        if median is None:
+            return {"First": self.first[: 3 * SHOWN]}
+        typical = sorted(self.first, key=lambda example: abs(example.psnr - median))
+        return {"Best": self.extremes[::-1][:SHOWN], "Typical": typical[:SHOWN], "Worst": self.extremes[:SHOWN]}
 
 
 def _example(case: Case, edit: Pixels, psnr: float) -> Example:
@@ -65,7 +53,7 @@ def _example(case: Case, edit: Pixels, psnr: float) -> Example:
     images = [(caption, Image.fromarray(np.array(pixels))) for caption, pixels in pictures.items()]
     for _, image in images:
         image.thumbnail((SIDE, SIDE), Image.Resampling.BOX)
-    return Example(label, psnr, images)
+    return Example(psnr, label, images)
 
 
 def short(text: str) -> str:

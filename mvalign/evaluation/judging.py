@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from mvalign.config import SMALL_SIDE
 from mvalign.contrasts.contrast import ContrastSource, Pixels
 from mvalign.contrasts.pictures.scaling import fit
 from mvalign.errors import InputError
-from mvalign.evaluation.cases import Case, Cases
+from mvalign.evaluation.cases import Cases
 from mvalign.evaluation.contenders import COPY
 from mvalign.evaluation.estimates import Row, means
 from mvalign.evaluation.judge import Accuracy, Judge, agrees, judge_data, judge_for
@@ -26,14 +26,6 @@ AT_ONCE = 16
 SEVERAL, IN_FEATURES = "(several)", "Realism and minimality"
 
 
-class Exhibit(NamedTuple):
-    state: Mapping[str, Any]
-    """What it should show."""
-    editor: str = ""
-    row: Row | None = None
-    """A true picture, which tests the judge, has none."""
-
-
 class Judging:
     """What can go wrong is found here, before the scoring. Our judge trains after it."""
 
@@ -45,18 +37,13 @@ class Judging:
         self.users = UsersJudge(function, cases.causal, first.picture) if function else None
         self.data = self._training_data()
         self.size = judge_data(self.data).size_within(SMALL_SIDE) if self.data and not self.users else cases.size
-        self.exhibits: list[Exhibit] = []
+        self.exhibits: list[tuple[Mapping[str, Any], str, Row | None]] = []
 
-    def add_edit(self, picture: Pixels, case: Case, editor: str, row: Row) -> None:
-        if case.do and row.get("changed") != 0:
-            self._add(picture, Exhibit(case.target.state, editor, row))
-
-    def add_test(self, case: Case) -> None:
-        """The true counterfactual where there is one: in it, the rules give less away."""
-        if case.truth is None:
-            self._add(case.picture, Exhibit(case.factual.state))
-        else:
-            self._add(case.truth, Exhibit(case.target.state))
+    def add(self, picture: Pixels, state: Mapping[str, Any], editor: str = "", row: Row | None = None) -> None:
+        """An edit that should show this state; or, with no row, a true picture, which tests the judge."""
+        if self.users or self.data:
+            self.spool.write(fit(picture, self.size).tobytes())
+            self.exhibits.append((state, editor, row))
 
     def judged(self, device: torch.device) -> tuple[Judge | UsersJudge | None, dict[str, Any]]:
         """The judge, and its sections of `metrics.json`. An edit's effectiveness goes into its row."""
@@ -83,12 +70,7 @@ class Judging:
             "realism": self._realism(features, ours, self.data) if ours and self.data else {},
         }
 
-    def _add(self, picture: Pixels, exhibit: Exhibit) -> None:
-        if self.users or self.data:
-            self.spool.write(fit(picture, self.size).tobytes())
-            self.exhibits.append(exhibit)
-
-    def _shown_to(self, ours: Judge | None) -> Iterator[tuple[Exhibit, State, Any]]:
+    def _shown_to(self, ours: Judge | None) -> Iterator[tuple[Any, State, Any]]:
         """Each exhibit, what the judge sees in it, and its features in our judge."""
         width, height = self.size
         self.spool.seek(0)

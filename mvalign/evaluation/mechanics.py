@@ -81,25 +81,18 @@ class Mechanics:
 
     def measured(self, batches: Iterable[Sequence[Case]]) -> dict[str, Any]:
         """Statements with their true probabilities, and for each editor and task, its figures."""
-        if not self.causal.statements:
-            return self._missing("The data's causal model makes no statements. Add them to its causal.json.")
-        if not self.questions:
-            return self._missing("The judge reads the outcome of no causal statement.")
-        for batch in batches:
+        for batch in batches if self.questions else ():
             self._add(batch)
         questions = [question for question in self.questions if question in self.expected]
         if not questions:
-            return self._missing("No scored contrast is an instance of a causal statement.")
+            self.gaps["Mechanics"] = "No scored edit tries a statement in causal.json whose outcome the judge reads."
+            return {}
         editors: dict[str, dict[str, Any]] = defaultdict(dict)
         for name, task in dict.fromkeys(key[:2] for key in self.seen):
             if f"Mechanics of {name}" not in self.gaps:
                 seeds = [seen for key, seen in self.seen.items() if key[:2] == (name, task)]
                 editors[name][task] = self._summary(questions, seeds)
         return {"statements": {one.statement.name: self._about(one) for one in questions}, "editors": dict(editors)}
-
-    def _missing(self, reason: str) -> dict[str, Any]:
-        self.gaps["Mechanics"] = reason
-        return {}
 
     def _add(self, batch: Sequence[Case]) -> None:
         cases = [case for case in batch if any(question.asks(case) for question in self.questions)]

@@ -3,13 +3,14 @@
 import hashlib
 import itertools
 import json
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
+from functools import cache
 from importlib import metadata
 from typing import Any
 
-import numpy as np
 import torch
 
 from mvalign.contrasts.pictures.digests import combined
@@ -36,14 +37,14 @@ def scores(scoring: Scoring) -> dict[str, Any]:
     editors = rows_of(contender.name for contender in scoring.contenders if contender.name not in RESERVED)
     listed, baselines = editors | rows_of([COPY]), rows_of(BASELINES)
     told = estimates.summary(listed | rows_of([TRUTH, VAE]), (*AGAINST_TRUTH, *AXIOMS, "unedited"))
-    references = {name: told["scores"].pop(name) for name in rows_of([TRUTH, VAE])}
     modes = _modes(scoring)
-    compared = {TOLD: editors, END_TO_END: {name: rows for name, rows in modes[END_TO_END].items() if name != ORACLE}}
+    compared = {END_TO_END: {name: rows for name, rows in modes[END_TO_END].items() if name != ORACLE}, TOLD: editors}
+    firsts = (contender for contender in scoring.contenders if contender.seed == 0)
     sections = {
         **told,
-        "references": references,
+        "references": {name: told["scores"].pop(name) for name in rows_of([TRUTH, VAE])},
         "baselines": {},
-        "medians": {name: {"psnr": _median(rows)} for name, rows in scoring.rows.items() if name != ORACLE},
+        "medians": {name: _median(rows) for name, rows in scoring.rows.items() if name != ORACLE},
         "modes": {mode: estimates.summary(rows, SCORES) for mode, rows in modes.items() if rows},
         "comparisons": {mode: _comparisons(rows, rows_of([COPY]) | baselines) for mode, rows in compared.items()},
         "seeds": {mode: {name: _by_seed(rows) for name, rows in found.items()} for mode, found in compared.items()},
@@ -51,23 +52,18 @@ def scores(scoring: Scoring) -> dict[str, Any]:
         "by_instruction": {name: _by_instruction(rows) for name, rows in listed.items()},
         "readers": {editor.name: accuracy.summary() for editor, accuracy in scoring.readers.items()},
         "data": _data(scoring),
-        "settings": {
-            contender.name: {"model": contender.source, **asdict(contender.settings)}
-            for contender in scoring.contenders
-            if contender.settings and contender.seed == 0
-        },
+        "settings": {one.name: {"model": one.source, **asdict(one.settings)} for one in firsts if one.settings},
     }
     if scoring.baselines:
         sections["baselines"] = estimates.summary(baselines, AGAINST_TRUTH) | {"pairs": scoring.baselines.count}
     if sections["modes"]:
         sections["modes"][END_TO_END]["likeliest_is_true"] = estimates.mean(scoring.rows[ORACLE], "likeliest_is_true")
     _explain_gaps(scoring)
-    return sections
+    return sections | asdict(scoring.cases.caveats)
 
 
-def _median(rows: list[Row]) -> float | None:
-    psnrs = estimates.values(rows, "psnr")
-    return float(np.median(psnrs)) if psnrs else None
+def _median(rows: list[Row]) -> Row:
+    return {"psnr": statistics.median(estimates.values(rows, "psnr") or [None])}
 
 
 def _modes(scoring: Scoring) -> dict[str, dict[str, list[Row]]]:
@@ -87,11 +83,10 @@ def _modes(scoring: Scoring) -> dict[str, dict[str, list[Row]]]:
 
 def _comparisons(editors: Rows, baselines: Rows) -> dict[str, Any]:
     """Editor -> another, or a baseline -> score -> their paired difference."""
-    found: dict[str, Any] = defaultdict(dict)
-    for name, rows in editors.items():
-        for other, theirs in {**editors, **baselines}.items():
-            if other != name:
-                found[name][other] = {key: estimates.difference(rows, theirs, key) for key in SCORES}
+    everyone, found = {**editors, **baselines}, defaultdict[str, Row](dict)
+    for name, other in itertools.product(editors, everyone):
+        if other != name:
+            found[name][other] = {key: estimates.difference(editors[name], everyone[other], key) for key in SCORES}
     return dict(found)
 
 
@@ -101,13 +96,13 @@ def _by_seed(rows: list[Row]) -> list[Row]:
 
 def _by_variable(rows: list[Row]) -> dict[str, Row]:
     """Edits with a visible change, by the variable that they set."""
-    shown = (row for row in rows if row["do"] and row.get("changed") != 0)
+    shown = (row for row in rows if row["do"] and row["visible"])
     return dict(sorted(_grouped(shown, lambda row: group_of(row["do"])).items()))
 
 
 def _by_instruction(rows: list[Row]) -> dict[str, Row]:
     """Edits that set no variable and have a visible change, by their caption. The commonest come first."""
-    shown = (row for row in rows if not row["do"] and row["caption"] and row.get("changed") != 0)
+    shown = (row for row in rows if not row["do"] and row["caption"] and row["visible"])
     groups = _grouped(shown, lambda row: row["caption"])
     return dict(sorted(groups.items(), key=lambda group: (-group[1]["edits"], group[0])))
 
@@ -135,7 +130,7 @@ def _data(scoring: Scoring) -> dict[str, Any]:
         "mixed_sizes": cases.mixed,
         "contrasts": len({row["contrast"] for row in rows}),
         "edits": len(rows),
-        "invisible": sum(row.get("changed") == 0 for row in rows),
+        "invisible": sum(not row["visible"] for row in rows),
         "tolerance": cases.tolerance,
         "trained_on": {editor.name: 0 for editor in cases.editors},
         "left_out_as_seen": len(cases.seen),
@@ -167,12 +162,12 @@ def _explain_gaps(scoring: Scoring) -> None:
 
 def provenance(scoring: Scoring, command: str) -> dict[str, Any]:
     """A model is known by its weights, and a function or a folder by the edits that it gave."""
-    models = {editor: _model_digest(editor) for editor in scoring.cases.editors}
+    digest_of = cache(_model_digest)
     editors = defaultdict(list)
     for contender in scoring.contenders:
         if contender.name not in RESERVED:
             edits = (row["digest"] for row in scoring.rows[contender.name] if row["seed"] == contender.seed)
-            digest = models[contender.editor] if contender.editor else combined(edits)
+            digest = digest_of(contender.editor) if contender.editor else combined(edits)
             editors[contender.name].append({"source": contender.source, "digest": digest})
     return {
         "version": metadata.version("mvalign"),

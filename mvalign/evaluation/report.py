@@ -1,6 +1,6 @@
 """The figures of `metrics.json` as blocks, which the terminal, the page, LaTeX and wandb all show."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,53 +22,25 @@ from mvalign.reporting import plots
 from mvalign.reporting.page import Block, Figures, Heading, Links, Page, Pictures, Plot, Table, Text
 
 Examples = Mapping[str, Mapping[str, list[Example]]]
+Labelled = tuple[Row, Row]
 KEY_SCORES = ("psnr", "landed", "flawless", "kept")
 TASKS = {FULL: "given", PARTIAL: "read"}
 MOST_PRINTED_COLUMNS, MOST_PRINTED_INSTRUCTIONS, MOST_INSTRUCTIONS = 5, 10, 50
 
-MODES = (
-    "End to end, as users edit, a model has only the picture and the intervention. Read, it also has the target state. "
-    "The true outcome is the likeliest one in {} of the edits, and the oracle always draws the likeliest."
-)
-BASELINES = (
-    "Here an editor is told both states. The baselines apply what the training pairs with a like intervention did: "
-    "on average, as a difference or a ratio, or in the nearest picture."
-)
-DIFFERENCES = (
-    "A difference is paired on the same edits, and its 95% interval comes from resampling whole contrasts. Seeds are "
-    "averaged first, so the interval does not cover the luck of another seed. More is better in every score."
-)
-GROUPS = "Told both states. Few edits make a rough figure; --variable NAME spends all on one variable."
-INTERVENTIONS = (
-    "Each edit is judged on each variable, against the counterfactual state. The last column tests the judge."
-)
-REALISM = "Both go by {:,} real pictures, and lower is better. Copying shows what untouched pictures score."
-MECHANICS = (
-    "The editor is told the intervention and none of its effects, and the judge reads the effects that it drew. "
-    "The truth's row shows what the judge's errors and chance cost."
-)
-
 
 def page(metrics: Metrics, rows: estimates.Rows, examples: Examples, paper: bool) -> Page:
     pictures, worst = _examples(examples)
-    blocks = [*warnings(metrics), *summary(metrics)]  # A warning may overturn the verdict.
+    blocks = [*summary(metrics), *against_truth(metrics)]
     if worst:
-        blocks.append(Links("The worst edits", worst))
-    blocks += against_truth(metrics)
-    if metrics["scores"][COPY]["psnr"] is not None:
         blocks.append(Plot("How good is each edit?", lambda axes: _plot_psnrs(axes, metrics, rows)))
+        blocks.append(Links("The worst edits", worst))
     blocks += [*pictures, *rest(metrics, paper)]
-    names = dict.fromkeys(_name(metrics, name) for name in editors(metrics))
     kept = [block for block in blocks if not isinstance(block, Table) or block.rows]
+    # A lone model's rows have only the names of its methods.
+    models = {name: name.rpartition(": ")[0] or found["model"] for name, found in metrics["settings"].items()}
+    names = dict.fromkeys(models.get(name, name) for name in editors(metrics))
     origin = "mvalign {version}: {command}".format_map(metrics["provenance"])
     return Page(f"Evaluation of {' and '.join(names)}", kept, subject(metrics), origin)
-
-
-def _name(metrics: Metrics, name: str) -> str:
-    """Without its method."""
-    if name not in metrics["settings"]:
-        return name
-    return name.rpartition(": ")[0] or metrics["settings"][name]["model"]
 
 
 def subject(metrics: Metrics) -> str:
@@ -78,12 +50,9 @@ def subject(metrics: Metrics) -> str:
     return f"{counted(data['edits'], 'edit')} of {data['name']}, at {size}{invisible}."
 
 
-def warnings(metrics: Metrics) -> list[Block]:
-    return [Text(warning, "warning") for warning in metrics["warnings"]]
-
-
 def summary(metrics: Metrics) -> Iterator[Block]:
-    """The key figures of the first editor, and the verdict on each."""
+    """The key figures of the first editor, and the verdict on each. The warnings may overturn them."""
+    yield from (Text(warning, "warning") for warning in metrics["warnings"])
     name = editors(metrics)[0]
     mode = verdict.headline_mode(metrics, name)
     scores, bounds = verdict.section(metrics, mode)["scores"][name], _intervals(metrics, name, mode)
@@ -101,27 +70,20 @@ def _intervals(metrics: Metrics, name: str, mode: str) -> Row:
     return {key: span(key, bounds[key]) for key in SCORES if copy[key] and copy[key]["interval"]}
 
 
-def _table(name: str, rows: Iterable[Row], note: str = "", printed: int | None = None) -> Table:
-    """A row is its cells by column. Those under a figure's key are rounded, and a row with none of them is left out."""
-    listed = list(rows)
-    columns = list(listed[0]) if listed else []
-    keys = [column for column in columns if column in FIGURES]
-    if keys:
-        listed = [
-            row | {k: rounded(k, row[k]) for k in keys} for row in listed if any(row[k] is not None for k in keys)
-        ]
-    titles = [title(column) if column in FIGURES else column for column in columns]
-    return Table(name, titles, [list(row.values()) for row in listed], note, printed)
+def _table(
+    name: str, rows: Sequence[Labelled], keys: Sequence[str], note: str = "", printed: int | None = None
+) -> Table:
+    """A row is its labels by column, and the figures of which `keys` are shown. One with none of them is left out."""
+    columns = [*rows[0][0], *map(title, keys)] if rows else []
+    kept = ((labels, figures) for labels, figures in rows if any(figures[key] is not None for key in keys))
+    lines = [[*labels.values(), *(rounded(key, figures[key]) for key in keys)] for labels, figures in kept]
+    return Table(name, columns, lines, note, printed)
 
 
 def _of_editors(name: str, scores: Mapping[str, Row], keys: Sequence[str], note: str = "") -> Table:
     """Its note says what the figures mean."""
-    note = " ".join([*(FIGURES[key].meaning for key in keys), note])
-    return _table(name, ({"Editor": editor, **_only(found, keys)} for editor, found in scores.items()), note.strip())
-
-
-def _only(scores: Row, keys: Iterable[str]) -> Row:
-    return {key: scores[key] for key in keys}
+    note = " ".join([*(FIGURES[key].meaning for key in keys), note]).strip()
+    return _table(name, [({"Editor": editor}, found) for editor, found in scores.items()], keys, note)
 
 
 def against_truth(metrics: Metrics) -> Iterator[Block]:
@@ -131,30 +93,37 @@ def against_truth(metrics: Metrics) -> Iterator[Block]:
     if metrics["modes"]:
         rows = []
         for mode, section in reversed(metrics["modes"].items()):
-            rows += [{"Editor": name, "Mode": MODE_NAMES[mode], **found} for name, found in section["scores"].items()]
+            rows += [({"Editor": name, "Mode": MODE_NAMES[mode]}, found) for name, found in section["scores"].items()]
         likeliest = percent(metrics["modes"][END_TO_END]["likeliest_is_true"])
-        yield _table("With the state read from the picture", rows, MODES.format(likeliest))
+        note = "End to end, as users edit, a model has only the picture and the change. Read, it has the target state. "
+        note += f"The oracle draws the likeliest outcome, which is the true one in {likeliest} of the edits."
+        yield _table("With the state read from the picture", rows, SCORES, note)
     listed = metrics["scores"] | metrics["baselines"].get("scores", {}) | metrics["references"]
     told = {name: scores | {"median": metrics["medians"][name]["psnr"]} for name, scores in listed.items()}
-    yield _of_editors("Against the truth", told, ("psnr", "median", *AGAINST_TRUTH[1:]), BASELINES)
+    note = "Here all are told both states. A baseline applies what the training pairs with a like intervention did."
+    yield _of_editors("Against the truth", told, ("psnr", "median", *AGAINST_TRUTH[1:]), note)
+    yield from _comparisons(metrics)
 
+
+def _comparisons(metrics: Metrics) -> Iterator[Block]:
     between, from_baselines, intervals, seeds = [], [], [], []
-    for mode, compared in reversed(metrics["comparisons"].items()):
+    for mode, compared in metrics["comparisons"].items():
         for place, (name, others) in enumerate(compared.items()):
             label = {"Editor": name, "Mode": MODE_NAMES[mode]}
             if bounds := _intervals(metrics, name, mode):
-                intervals.append(label | {title(key): bounds.get(key) for key in SCORES})
+                intervals.append([*label.values(), *map(bounds.get, SCORES)])
             if len(each := metrics["seeds"][mode][name]) > 1:
-                seeds += [label | {"Seed": seed} | _only(found, SCORES) for seed, found in enumerate(each)]
+                seeds += [(label | {"Seed": seed}, found) for seed, found in enumerate(each)]
             for other, found in list(others.items())[place:]:  # Each pair once.
                 if found["psnr"]:
-                    row = label | {"Against": other, "In PSNR": found["psnr"]["finding"]}
-                    row |= {title(key): gap(key, found[key]) for key in KEY_SCORES}
+                    row = [*label.values(), other, found["psnr"]["finding"], *(gap(k, found[k]) for k in KEY_SCORES)]
                     (between if other in compared else from_baselines).append(row)
-    yield _table("Differences between the editors", between, DIFFERENCES)
-    yield _table("Differences from copying and the baselines", from_baselines, DIFFERENCES, printed=0)
-    yield _table("By seed", seeds)
-    yield _table("95% intervals", intervals, printed=0)
+    columns = ["Editor", "Mode", "Against", "In PSNR", *map(title, KEY_SCORES)]
+    note = "Paired on the same edits, with 95% intervals over contrasts, not over seeds. More is better in each score."
+    yield Table("Differences between the editors", columns, between, note)
+    yield Table("Differences from copying and the baselines", columns, from_baselines, note, printed=0)
+    yield _table("By seed", seeds, SCORES)
+    yield Table("95% intervals", ["Editor", "Mode", *map(title, SCORES)], intervals, printed=0)
 
 
 def _plot_psnrs(axes: Any, metrics: Metrics, rows: estimates.Rows) -> None:
@@ -207,12 +176,12 @@ def _groups(metrics: Metrics, editor: str, kind: str, printed: int) -> Table:
     groups, rows = metrics[f"by_{kind}"], []
     for name, found in groups[editor].items():
         copy = rounded("psnr", groups[COPY][name]["psnr"])
-        labels = {kind.capitalize(): short(name), "Edits": found["edits"], "PSNR of copy": copy}
-        rows.append(labels | _only(found, (*KEY_SCORES, "effectiveness")))
+        rows.append(({kind.capitalize(): short(name), "Edits": found["edits"], "PSNR of copy": copy}, found))
     if kind == "instruction" and len(rows) > MOST_INSTRUCTIONS:
         editor += f", the {MOST_INSTRUCTIONS} commonest of {len(rows):,}"
         del rows[MOST_INSTRUCTIONS:]
-    return _table(f"By {kind}: {editor}", rows, GROUPS, printed)
+    note = "Told both states. Few edits make a rough figure."
+    return _table(f"By {kind}: {editor}", rows, (*KEY_SCORES, "effectiveness"), note, printed)
 
 
 def _without_truth(metrics: Metrics) -> Iterator[Block]:
@@ -222,7 +191,7 @@ def _without_truth(metrics: Metrics) -> Iterator[Block]:
         scores = {name: found["scores"][name] for name in found["scores"] if name != COPY}
         yield _of_editors(f"Unmasked composition, on {counted(found['edits'], 'picture')}", scores, list(CYCLES))
     if found := metrics["realism"]:
-        note = REALISM.format(found["real_pictures"])
+        note = f"Both go by {found['real_pictures']:,} real pictures, and lower is better. Compare with copying."
         yield _of_editors(f"In {found['features']} features", found["scores"], ("realism", "minimality"), note)
     yield from (_interventions(metrics, name) for name in metrics["interventions"] if name not in RESERVED)
 
@@ -251,21 +220,21 @@ def _interventions(metrics: Metrics, editor: str) -> Table:
         rows.append(row)
     columns = ["Variable", *(f"do({name.strip('()')})" for name in groups), "True pictures"]
     printed = 0 if len(groups) > MOST_PRINTED_COLUMNS else None
-    return Table(
-        f"What the judge sees: {editor} (* is no effect, and must not move)", columns, rows, INTERVENTIONS, printed
-    )
+    note = "Each edit is judged on each variable, against the counterfactual state. The last column tests the judge."
+    return Table(f"What the judge sees: {editor} (* is no effect, and must not move)", columns, rows, note, printed)
 
 
 def _mechanics(mechanics: Metrics) -> Iterator[Block]:
     statements, rows, tasks = mechanics["statements"], [], {}
     for name, found in mechanics["editors"].items():
         for task, one in found.items():
-            kl, obeyed = (span(key, one["intervals"].get(key)) for key in ("kl", "obeyed"))
-            label = {"Editor": name, "State": TASKS[task]}
-            rows.append(label | {"kl": one["kl"], "KL interval": kl, "obeyed": one["obeyed"], "Interval": obeyed})
+            kl, obeyed = ([rounded(key, one[key]), span(key, one["intervals"].get(key))] for key in ("kl", "obeyed"))
+            rows.append([name, TASKS[task], *kl, *obeyed])
             tasks[f"{name}, state {TASKS[task]}"] = one["mechanics"]
     yield Heading("Did it learn the mechanics?")
-    yield _table("Mechanics", rows, f"{MECHANICS} {FIGURES['kl'].meaning} {FIGURES['obeyed'].meaning}")
+    note = "An editor is told no effect of the intervention, and the judge reads those that it drew. The truth's row "
+    note += f"shows what the judge's errors and chance cost. {FIGURES['kl'].meaning} {FIGURES['obeyed'].meaning}"
+    yield Table("Mechanics", ["Editor", "State", title("kl"), "KL interval", title("obeyed"), "Interval"], rows, note)
 
     shown = {name: found[FULL]["statements"] for name, found in mechanics["editors"].items()}
     yield Plot("Outcomes as drawn, against the rules", lambda axes: _plot_statements(axes, statements, shown))

@@ -56,8 +56,12 @@ class Evaluation:
             TABLES: page.latex(),
             REPORT: page.html(),
         }
-        with replacing([out / name for name in texts], force=force):
-            _write_together(out, texts)
+        try:  # No file is replaced until all are written, so a full disk leaves the earlier evaluation whole.
+            with replacing([out / name for name in texts], force=force), ExitStack() as written:
+                for name, text in texts.items():
+                    written.enter_context(atomic(out / name, suffix=False)).write_bytes(text.encode(errors="replace"))
+        except OSError as error:
+            raise InputError(f"Cannot write in {out}: {error.strerror}. Make room, or change --out.") from None
         config = {key: self.metrics[key] for key in ("provenance", "data", "settings")}
         with Tracker(out, "eval", mode=wandb, config=config) as tracker:
             tracker.page(page)
@@ -79,16 +83,6 @@ class Evaluation:
                 row = row | {"editor": name, "set": " ".join(f"{key}={value}" for key, value in row["do"].items())}
                 writer.writerow(_cell(row.get(column)) for column in COLUMNS)
         return text.getvalue()
-
-
-def _write_together(out: Path, texts: dict[str, str]) -> None:
-    """No file is replaced until all are written, so a full disk leaves the earlier evaluation whole."""
-    try:
-        with ExitStack() as written:
-            for name, text in texts.items():
-                written.enter_context(atomic(out / name, suffix=False)).write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"Cannot write the report in {out}: {error.strerror}. Make room, or change --out.") from None
 
 
 def _cell(value: object) -> object:

@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from functools import cache, partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation import contenders, metrics
 from mvalign.evaluation.cases import Case, Cases, Caveats, Testbed
 from mvalign.evaluation.contenders import Contender, Entries
+from mvalign.evaluation.gallery import short
 from mvalign.evaluation.judging import Judging
 from mvalign.evaluation.mechanics import Mechanics
 from mvalign.evaluation.options import OFF, Options
@@ -79,14 +79,14 @@ def evaluate(
         sections = _run(scoring, on_scores)
     keywords = (f"{name}={value!r}" for name, value in options.items())
     origin = metrics.provenance(scoring, command or f"evaluate({', '.join(['...', *keywords])})")
-    examples = {name: gallery.chosen() for name, gallery in scoring.galleries.items()}
-    figures = {"format": FORMAT, "provenance": origin, **sections, **asdict(caveats)}
-    return Evaluation(figures, dict(scoring.rows), examples)
+    examples = {name: one.chosen(sections["medians"][name]["psnr"]) for name, one in scoring.galleries.items()}
+    return Evaluation({"format": FORMAT, "provenance": origin, **sections}, dict(scoring.rows), examples)
 
 
 def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
     cases, everyone, options = scoring.cases, scoring.contenders, scoring.cases.options
-    batches = partial(_batches, options.batch or _batch(cases))
+    pixels = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
+    batches = partial(_batches, options.batch or min(LARGEST_BATCH, max(1, BATCH_PIXELS // pixels)))
     on_a_models = cases.editors and options.device == "auto"
     device = cases.editors[0].backbone.device if on_a_models else choose_device(options.device)
     table4 = cache(lambda: Table4(cases, everyone, device))
@@ -114,11 +114,6 @@ def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
     return metrics.scores(scoring) | later
 
 
-def _batch(cases: Cases) -> int:
-    largest = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
-    return min(LARGEST_BATCH, max(1, BATCH_PIXELS // largest))
-
-
 def _batches(size: int, title: str, cases: Iterable[Case], contrasts: int) -> Iterator[list[Case]]:
     """With a progress bar. The pictures of a batch have one size."""
     if not terminal.err.is_terminal:
@@ -136,35 +131,22 @@ def _testbed(data: Data, models: Sequence[Editor], options: Options) -> Testbed:
         return Testbed.of_simulator(Simulator(str(data)), models, options.limit or SIMULATED, options.seed)
     if isinstance(data, str | os.PathLike):
         return Testbed.of_folder(data, models)
-    if isinstance(data, Testbed):
-        return data
-    return Testbed(data, str(getattr(data, "path", "contrasts")))
+    return data if isinstance(data, Testbed) else Testbed(data, str(getattr(data, "path", "contrasts")))
 
 
 def _check_variables(model: Editor, testbed: Testbed, caveats: Caveats) -> None:
     ours, theirs = model.causal.names, testbed.source.causal.names
-    missing = [name for name in ours if name not in theirs]
-    extra = [name for name in theirs if name not in ours]
-    if missing:
+    if missing := ", ".join(name for name in ours if name not in theirs):
         raise InputError(
-            f"{model.name} needs variables that {testbed.name} lacks: {_some(missing)}. "
+            f"{model.name} needs variables that {testbed.name} lacks: {short(missing)}. "
             "Give --data like the model's own, or a --model that trained on such data."
         )
-    if ours and extra:
-        caveats.warn(f"{model.name} has no {_some(extra)}, so it cannot follow a change there.")
-
-
-def _some(names: list[str]) -> str:
-    if len(names) <= 4:
-        return ", ".join(names)
-    return f"{', '.join(names[:4])} and {len(names) - 4} more"
+    if ours and (extra := ", ".join(name for name in theirs if name not in ours)):
+        caveats.warn(f"{model.name} has no {short(extra)}, so it cannot follow a change there.")
 
 
 def _size(source: ContrastSource, entered: Sequence[Contender]) -> Size:
     """The data's size; but enlarged pixel art is scored at its own, unless some editor could draw finer than that."""
-    native = getattr(source, "native_size", source.size)
-    for contender in entered:
-        editor = contender.editor
-        if not editor or editor.size[0] > native[0] or editor.size[1] > native[1]:
-            return source.size
-    return native
+    width, height = getattr(source, "native_size", source.size)
+    coarse = all(one.editor and one.editor.size[0] <= width and one.editor.size[1] <= height for one in entered)
+    return (width, height) if coarse else source.size

@@ -37,7 +37,7 @@ class Scoring:
 
     def __init__(self, cases: Cases, contenders: Sequence[Contender], judging: Judging) -> None:
         self.cases, self.contenders, self.judging = cases, contenders, judging
-        self.baselines = baselines_for(cases)
+        self.baselines = baselines_for(cases) if cases.paired else None
         self.rows: dict[str, list[Row]] = defaultdict(list)
         self.galleries = {contender.name: Gallery() for contender in contenders if contender.name not in RESERVED}
         self.readers = {editor: Accuracy(editor.causal) for editor in cases.editors if editor.model.reader}
@@ -53,11 +53,14 @@ class Scoring:
             if contender.editor in readings and self.cases.paired:
                 self._untold(contender, cases, readings[contender.editor], rows)
             for case, edit, row in zip(cases, edits, rows, strict=True):
-                self.judging.add_edit(edit, case, contender.name, row)
-                if contender.name in self.galleries:
-                    self.galleries[contender.name].add(case, edit, row.get("psnr"))
+                if case.do and row["visible"]:
+                    self.judging.add(edit, case.target.state, contender.name, row)
+                if contender.name in self.galleries and row["visible"]:
+                    self.galleries[contender.name].add(case, edit, row.get("psnr", 0))
         for case in cases:
-            self.judging.add_test(case)
+            # The judge is tested on the true counterfactual, if there is one: in it, the rules give less away.
+            picture, prompt = (case.picture, case.factual) if case.truth is None else (case.truth, case.target)
+            self.judging.add(picture, prompt.state)
             if self.readers and self.cases.paired:
                 self.rows[ORACLE].append(self._oracle(case))
             if self.baselines:
@@ -73,7 +76,8 @@ class Scoring:
         row: Row = {"contrast": case.contrast, "do": case.do, "caption": case.target.caption, "seed": seed}
         row |= {"digest": picture_digest(edit, 1), "unedited": np.array_equal(edit, case.picture)}
         row |= self._against_truth(case, edit)
-        if row.get("changed") and case.truth is not None:
+        row["visible"] = row.get("changed") != 0
+        if row["visible"] and case.truth is not None:
             row["ssim"] = similarity.ssim(edit, case.truth)
             changed = changed_pixels((case.picture, case.truth), self.cases.tolerance)
             row["detail"] = similarity.detail(edit, case.truth, changed)

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -76,34 +75,30 @@ def cosine(first: Tensor, second: Tensor) -> float:
 class Dino:
     """DINOv2's class token of the whole picture, stretched to 224 x 224."""
 
-    def __init__(self, model: Any, name: str) -> None:
-        self.model, self.name = model.eval().requires_grad_(False), name
+    def __init__(self, name: str | None, device: torch.device) -> None:
+        """DINOv2-small, or else `name` or `$MVALIGN_DINO`: a folder or hub id in the layout of transformers."""
+        require("stable", "DINOv2", "transformers")
+        name = name or os.environ.get("MVALIGN_DINO") or DINO
+        folder = _locate(name)
+        from safetensors import SafetensorError
+        from transformers import Dinov2Model
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        try:
+            model, loading = Dinov2Model.from_pretrained(
+                folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+            )
+        except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
+            raise InputError(f"{name} does not load as DINOv2 ({str(error).splitlines()[0]}).") from None
+        if loading["missing_keys"]:  # transformers would leave them random.
+            raise InputError(f"{name} lacks {len(loading['missing_keys'])} of the weights of DINOv2.")
+        self.model, self.name = model.to(device).eval().requires_grad_(False), name
 
     def pictures(self, pictures: Tensor) -> Tensor:
         scaled = F.interpolate(pictures.to(self.model.device), DINO_SIDE, mode="bicubic", antialias=True).clamp(0, 1)
         mean, std = (scaled.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
         return F.normalize(self.model((scaled - mean) / std).pooler_output, dim=-1)
-
-
-def load_dino(name: str | Path | None = None, device: torch.device | str = "cpu") -> Dino:
-    """DINOv2-small, or else `name` or `$MVALIGN_DINO`: a folder or hub id in the layout of transformers."""
-    require("stable", "DINOv2", "transformers")
-    name = str(name or os.environ.get("MVALIGN_DINO") or DINO)
-    folder = _locate(name)
-    from safetensors import SafetensorError
-    from transformers import Dinov2Model
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    try:
-        model, loading = Dinov2Model.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
-        )
-    except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
-        raise InputError(f"{name} does not load as DINOv2 ({str(error).splitlines()[0]}).") from None
-    if loading["missing_keys"]:  # transformers would leave them random.
-        raise InputError(f"{name} lacks {len(loading['missing_keys'])} of the weights of DINOv2.")
-    return Dino(model.to(device), name)
 
 
 def _locate(name: str) -> Path:

@@ -20,7 +20,7 @@ from mvalign.evaluation import estimates, similarity
 from mvalign.evaluation.cases import Case, Cases, Caveats
 from mvalign.evaluation.contenders import COPY, Contender, prompt_for
 from mvalign.evaluation.estimates import Row
-from mvalign.evaluation.options import OFF, Options
+from mvalign.evaluation.options import OFF
 from mvalign.evaluation.similarity import clip_score, cosine
 from mvalign.evaluation.truth import psnr
 from mvalign.networks.pixels import to_pixels
@@ -64,9 +64,12 @@ class Table4:
         self.inverters = {}
         for editor in editors:
             column = f"{editor.name}: {PAPERS_METHOD}" if len(editors) > 1 else PAPERS_METHOD
-            self.inverters[column] = editor, _ddim(editor, contenders, options)
+            # --steps counts here only if it was asked of ddim.
+            scored = any(one.editor is editor and one.settings and one.settings.method == "ddim" for one in contenders)
+            steps = options.steps if scored else None
+            self.inverters[column] = editor, editor.settings("ddim", steps, guidance=options.guidance, raw=True)
         self.clip = _weights(CLIP, options.clip, lambda name: load_clip(name, device), caveats)
-        self.dino = _weights(DINO, options.dino, lambda name: similarity.load_dino(name, device), caveats)
+        self.dino = _weights(DINO, options.dino, lambda name: similarity.Dino(name, device), caveats)
         if not editors:
             caveats.not_computed["Exogenous distance"] = "It needs a model with a denoiser, to invert the pictures."
 
@@ -90,7 +93,10 @@ class Table4:
     def _rows(self, case: Case, answers: list[Answer]) -> Iterator[Row]:
         edits, reconstructions, _ = zip(*answers, strict=True)
         if self.clip:
-            factual, target = self.clip.captions([self._caption(case.factual), self._caption(case.target)]).cpu()
+            # Terse, as only that style tells all states apart within CLIP's 77 tokens.
+            prompts = case.factual, case.target
+            texts = [caption(dict(one.state), "terse", self.causal) or one.caption or "" for one in prompts]
+            factual, target = self.clip.captions(texts).cpu()
             by_clip = _embedded(self.clip, [case.picture, *edits, *reconstructions])
         if self.dino:
             by_dino = _embedded(self.dino, [case.picture, *edits])
@@ -109,10 +115,6 @@ class Table4:
             if self.dino:
                 row["dino_image_image"] = cosine(by_dino(case.picture), by_dino(edit))
             yield row
-
-    def _caption(self, prompt: Prompt) -> str:
-        """Terse, as only that style tells all states apart within CLIP's 77 tokens."""
-        return caption(dict(prompt.state), "terse", self.causal) or prompt.caption or ""
 
 
 @torch.inference_mode()
@@ -153,12 +155,6 @@ def algorithm_2(editor: Editor, settings: Settings, cases: Sequence[Case]) -> li
 
 def _power(noise: torch.Tensor) -> float:
     return noise.cpu().double().square().mean().item()
-
-
-def _ddim(editor: Editor, contenders: Sequence[Contender], options: Options) -> Settings:
-    """`--steps` counts here only if it was asked of ddim."""
-    scored = any(c.editor is editor and c.settings and c.settings.method == "ddim" for c in contenders)
-    return editor.settings("ddim", options.steps if scored else None, guidance=options.guidance, raw=True)
 
 
 def _weights(what: str, name: str | None, load: Callable[[str | None], T], caveats: Caveats) -> T | None:

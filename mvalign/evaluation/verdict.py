@@ -55,7 +55,8 @@ def verdicts(metrics: Metrics) -> list[str]:
 
 def _against_truth(metrics: Metrics, name: str) -> Iterator[str]:
     if metrics["scores"][name]["unedited"] == 1:
-        yield f"Told both states, {name} returns every picture unchanged, so it is no better than doing nothing."
+        pictures = "its picture" if metrics["data"]["edits"] == 1 else f"all {metrics['data']['edits']:,} pictures"
+        yield f"Told both states, {name} returns {pictures} unchanged, so it is no better than doing nothing."
         return
     mode = headline_mode(metrics, name)
     yield from _quality(metrics, name, mode)

@@ -10,16 +10,29 @@ import numpy as np
 
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.pictures.scaling import fit
+from mvalign.contrasts.simulation import names_a_function
 from mvalign.contrasts.training_data import ENDLESS
+from mvalign.editing.editor import Editor
 from mvalign.evaluation.cases import Testbed
+from mvalign.evaluation.options import Options
 from mvalign.game import BATTLE, GameContrasts, render
 
 CONTRASTS = 200
+SPARE = 200
+"""With --variable, most contrasts are passed over."""
 CONTRASTS_A_TRIAL = 8
 """Each statement is tried once for so many contrasts scored."""
 JUDGE_SEED, JUDGE_CHANGES = 714, 16
 """The judge's worlds have many variables set against the rules, so it cannot tell an effect from its causes."""
 JUDGE = Path(__file__).parents[1] / "models" / "battle_judge"
+
+
+def testbed_for(data: Path | None, models: list[Editor], options: Options) -> tuple[Testbed | Path, Options]:
+    """What `mvalign eval` scores on: a simulator, a folder, or by default the game."""
+    if data:
+        return data if names_a_function(data) else recognised(Testbed.of_folder(data, models), options.limit), options
+    count, size = options.limit or CONTRASTS, max([64, *(max(editor.size) for editor in models)])
+    return battle(count, size, options.seed, spare=SPARE if options.variable else 1), replace(options, limit=count)
 
 
 def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int = 1) -> Testbed:
@@ -32,7 +45,8 @@ def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int 
 def recognised(testbed: Testbed, count: int | None = None) -> Testbed:
     """A folder that `mvalign generate` wrote gets all that the game has. Any other is left as it is."""
     folder = testbed.source
-    if not (isinstance(folder, ContrastFolder) and _same_rules(folder) and (seeds := _scene_seeds(folder))):
+    same_rules = folder.causal.to_json() | {"wording": None} == BATTLE.to_json() | {"wording": None}
+    if not (isinstance(folder, ContrastFolder) and same_rules and (seeds := _scene_seeds(folder))):
         return testbed
     world = folder[0].worlds[0]
     drawn = render(world.state, seeds[folder.id(0)])
@@ -52,11 +66,6 @@ def _furnished(testbed: Testbed, count: int, seed: int, scene: Callable[[str], i
         trials=[GameContrasts(each * n, seed, mechanic=name, stream="benchmark") for name, n in statements.items()],
         render=lambda name, state: render(state, scene(name)),
     )
-
-
-def _same_rules(folder: ContrastFolder) -> bool:
-    """Its wording may be any."""
-    return folder.causal.to_json() | {"wording": None} == BATTLE.to_json() | {"wording": None}
 
 
 def _scene_seeds(folder: ContrastFolder) -> dict[str, int]:

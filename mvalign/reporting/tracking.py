@@ -48,7 +48,7 @@ def check_mode(mode: str) -> str:
 
 
 class Tracker:
-    """One wandb run, with its files under `out/wandb`. Use it in a `with` block, or call `finish`.
+    """One wandb run, with its files under `out/wandb`. Use it in a `with` block.
 
     Only `online` uploads. `auto` is `offline`, whoever is logged in, or `off` where `WANDB_MODE` is `disabled`.
     `off` imports nothing and writes nothing. Trackers with the same `run_id` continue one run online, and form one
@@ -147,21 +147,17 @@ class Tracker:
         self.log(row, step)
         self.summary(summary)
 
-    def finish(self, *, failed: bool = False) -> None:
-        run, self._run = self._run, None
-        with self._cleanup:
-            if run is not None:
-                folder = Path(run.dir).parent
-                run.finish(exit_code=int(failed))
-                if self.mode == "offline":
-                    sync = terminal.command_line(["wandb", "sync", str(folder)])
-                    logger.info("Nothing went to wandb. --wandb online uploads a run; to upload this one: %s", sync)
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.finish(failed=kind is not None)
+        with self._cleanup:
+            if self._run is not None:
+                sync = terminal.command_line(["wandb", "sync", str(Path(self._run.dir).parent)])
+                self._run.finish(exit_code=int(kind is not None))
+                if self.mode == "offline":
+                    logger.info("Nothing went to wandb. --wandb online uploads a run; to upload this one: %s", sync)
+        self._run = None
 
 
 def _remove_empty_runs(out: Path, run_id: str) -> None:

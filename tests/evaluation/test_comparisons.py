@@ -56,8 +56,8 @@ def inverted(picture, factual, target):
 
 
 def erratic(picture, factual, target):
-    """Perfect on a few pictures, and a little worse than copying on the rest."""
-    if duel.dice(picture).random() < 0.1:
+    """Perfect on one picture, and a little worse than copying on the rest."""
+    if np.array_equal(picture, duel.contrast(0).worlds[0].picture):
         return duel.perfect(picture, factual, target)
     return duel.wrong_variable(picture, factual, target)
 
@@ -75,7 +75,7 @@ def planted():
         (0, "Told both states, on 16 edits, perfect draws the change in 100.0% and is flawless in 100.0%.", "unseen"),
         (0, "it is ahead of doing nothing: +", "behind"),
         (0, "ahead of copies and inverted and erratic; not clearly different from twin.", "lands less often"),
-        (1, "copies returns every picture unchanged, so it is no better than doing nothing.", "ahead"),
+        (1, "copies returns all 20 pictures unchanged, so it is no better than doing nothing.", "ahead"),
         (2, "it is behind doing nothing: -", "ahead"),
         (2, "it is behind mean change and mean ratio and nearest pair", "every baseline"),
         (3, "it is not clearly different from doing nothing", "every baseline"),
@@ -103,7 +103,7 @@ def test_doing_nothing_is_never_ahead_even_of_baselines_that_do_harm():
     misleading = duel.Duels(range(100, 120))
     for index, contrast in enumerate(misleading):
         first, second = contrast.worlds
-        misleading[index] = replace(contrast, worlds=(first, replace(second, picture=255 - first.picture)))
+        misleading[index] = replace(contrast, worlds=(first, replace(second, picture=0 * first.picture)))
     testbed = Testbed(duel.Duels(range(15)), training_pairs=misleading)
     metrics = evaluate([duel.copies, duel.wrong_variable, duel.perfect], testbed, **QUICK).metrics
     assert metrics["comparisons"]["told"]["copies"]["mean change"]["psnr"]["finding"] == "ahead"
@@ -153,7 +153,7 @@ def test_a_function_that_throws_dice_repeats_with_its_seed_and_differs_with_anot
 
 def test_runs_of_one_name_are_seeds_of_one_model_in_every_section(editor, testbed):
     other = Editor(editor.model, "other")
-    options = {"limit": 3, "sample": 1, "methods": "twin"}
+    options = {"limit": 3, "sample": 1, "methods": "twin", "raw": True}
     one, two = (evaluate({"ours": runs}, testbed, **options).metrics for runs in ([editor], [editor, other]))
     for section in "scores", "by_variable", "realism", "mechanics", "composition":
         assert two[section] == one[section] != {}
