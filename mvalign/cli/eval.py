@@ -71,9 +71,10 @@ def command(
     check_mode(wandb)
     _check_places(data, [Path(folder) for _, folder in folders], out)
     outputs.check_replaceable([out / name for name in FILES], force=force)
+    results = sys.stderr if as_json else sys.stdout
 
     def show_scores(metrics: dict[str, Any]) -> None:
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with contextlib.redirect_stdout(results):
             terminal.out.print(report.subject(metrics), style="bold")
             console.show([*report.summary(metrics), *report.against_truth(metrics)])
             terminal.out.print()

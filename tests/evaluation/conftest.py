@@ -9,6 +9,7 @@ from mvalign import Editor
 from mvalign.config import OptimizerConfig, ReaderArchitecture, ReaderConfig
 from mvalign.contrasts.contrast import World
 from mvalign.evaluation import Testbed, judge
+from mvalign.evaluation.scoring import CYCLES
 from mvalign.training.config_file import load_config
 from mvalign.training.run import train
 from tests.support import duel
@@ -19,6 +20,25 @@ def no_pretrained_weights(monkeypatch, tmp_path):
     """Nothing is downloaded, and nothing depends on what the machine has cached."""
     for name in "MVALIGN_CLIP", "MVALIGN_DINO":
         monkeypatch.setenv(name, str(tmp_path / "missing"))
+
+
+@pytest.fixture(scope="package", autouse=True)
+def processor_seeds():
+    """Seeding the absent GPUs too records a stack trace for each, at every call of an editor."""
+    with mock.patch.object(torch, "manual_seed", torch.default_generator.manual_seed):
+        yield
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """They take most of a page's time, and the tests in a browser draw them."""
+    monkeypatch.setattr("mvalign.reporting.plots.svg", lambda *_: "")
+
+
+@pytest.fixture
+def two_cycles(monkeypatch):
+    """Ten of them would be most of a small model's edits."""
+    monkeypatch.setitem(CYCLES, "ten_times", 2)
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -55,7 +75,7 @@ def model(folder, tmp_path_factory):
     """A pocket model of `folder`, trained just enough to change pixels."""
     values = {
         "data.folder": str(folder),
-        "steps": 20,
+        "steps": 40,
         "batch": 4,
         "precision": "fp32",
         "pocket.architecture": {"patch": 4, "channels": [16, 16], "blocks": [1, 1, 1], "context": 16, "detail": 2},

@@ -3,6 +3,8 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "ablation.py"
 TINY = (
     "steps=2 batch=2 data.contrasts=8 data.resolution=16 pocket.architecture.channels=[8,8] loss.seed_steps=2 "
@@ -10,6 +12,7 @@ TINY = (
 )
 
 
+@pytest.mark.usefixtures("two_cycles")
 def test_the_ablation_trains_each_arm_with_its_terms_and_does_not_repeat_finished_runs(monkeypatch, capsys, tmp_path):
     def run(*arms):
         words = ["--seeds", "2", "--contrasts", "1", "--dino=off", "--clip=off", f"--out={tmp_path}", *TINY.split()]

@@ -24,6 +24,7 @@ from mvalign.reporting.page import Page, Pictures, Plot, Table
 from tests.support import browser, duel, wandb_log
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.usefixtures("no_plots")
 QUICK = "--sample", 0, "--judge-steps", 0, "--wandb", "off"
 MARKUP = '<b id="bold">"x" & {{ 7 * 7 }}</b>'
 FORMULA = "=1+2"
@@ -103,7 +104,21 @@ def test_the_page_the_json_the_latex_and_the_wandb_run_say_where_the_figures_cam
 def test_the_recorded_command_gives_the_same_figures_and_holds_no_secret(cli, model, folder, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     monkeypatch.setattr(sys, "argv", ["script.py", "--token", "hf_secret"])
-    words = "--model", f"my model={model}", "--data", folder, "--raw", "--seeds", 2, "--out", tmp_path, "--json", *QUICK
+    words = (
+        "--model",
+        f"my model={model}",
+        "--data",
+        folder,
+        "--raw",
+        "--seeds",
+        2,
+        "--limit",
+        2,
+        "--out",
+        tmp_path,
+        "--json",
+        *QUICK,
+    )
     first = cli("eval", *words).out
     program, *recorded = shlex.split(json.loads(first)["provenance"]["command"])
     assert (program, cli(*recorded).out) == ("mvalign", first)

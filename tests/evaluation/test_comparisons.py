@@ -15,6 +15,7 @@ from mvalign.evaluation.verdict import NO_TRUTH, verdicts
 from mvalign.reporting.page import Figures, Table
 from tests.support import duel
 
+pytestmark = pytest.mark.usefixtures("no_plots", "two_cycles")
 QUICK = {"sample": 0, "judge_steps": 0}
 
 
@@ -103,10 +104,12 @@ def test_doing_nothing_is_never_ahead_even_of_baselines_that_do_harm():
     misleading = duel.Duels(range(100, 120))
     for index, contrast in enumerate(misleading):
         first, second = contrast.worlds
-        misleading[index] = replace(contrast, worlds=(first, replace(second, picture=0 * first.picture)))
+        black = np.zeros_like(first.picture)
+        worlds = replace(first, picture=black), replace(second, picture=black + 255)
+        misleading[index] = replace(contrast, worlds=worlds)
     testbed = Testbed(duel.Duels(range(15)), training_pairs=misleading)
     metrics = evaluate([duel.copies, duel.wrong_variable, duel.perfect], testbed, **QUICK).metrics
-    assert metrics["comparisons"]["told"]["copies"]["mean change"]["psnr"]["finding"] == "ahead"
+    assert metrics["comparisons"]["told"]["copies"]["nearest pair"]["psnr"]["finding"] == "ahead"
     idle, harmful, good = verdicts(metrics)
     assert "ahead" not in idle + harmful
     assert "It is ahead of every baseline." in good

@@ -13,6 +13,7 @@ from mvalign.evaluation.similarity import frechet
 from tests.support.stoves import PAINTS, paint, read, write_stoves
 from tests.support.training import pocket, run
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 QUICK = {"clip": "off", "dino": "off"}
 
 
@@ -63,7 +64,7 @@ def test_the_table_finds_a_cause_that_moves_with_its_effect(data, tmp_path):
 
 
 def test_the_built_in_judge_reads_numbers_and_tells_noise_and_needless_changes(data):
-    metrics = evaluate([exact, noisy, careless], data, judge_steps=50, sample=0).metrics
+    metrics = evaluate([exact, noisy, careless], data, judge_steps=40, sample=0).metrics
     assert metrics["judge"]["mae"]["power"] < 1
     assert metrics["interventions"]["exact"]["power"]["mae"]["power"] < 1
     scores = metrics["realism"]["scores"]

@@ -21,6 +21,7 @@ from mvalign.game.generate import generate
 from tests.support import duel
 from tests.support.miniature import miniature_checkpoint, miniature_clip
 
+pytestmark = pytest.mark.usefixtures("no_plots", "two_cycles")
 QUICK = {"sample": 0, "judge_steps": 0}
 
 
@@ -33,8 +34,10 @@ def figures(data, path=""):
 
 
 def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeats_them(model, testbed):
+    testbed = replace(testbed, source=duel.Duels(range(1006, 1010)))
+
     def run(batch):
-        options = {"methods": "all", "raw": True, "limit": 4, "sample": 2, "clip": str(miniature_clip())}
+        options = {"methods": "all", "raw": True, "steps": 2, "sample": 2, "clip": str(miniature_clip())}
         return evaluate(Editor.load(model), testbed, batch=batch, **options).metrics
 
     first = run(None)

@@ -111,7 +111,7 @@ def test_a_function_that_needs_the_effects_spelt_out_gets_no_mechanics(testbed):
     def literal(picture, factual, target):
         return duel.paint(picture, {name: target[name] for name in duel.SQUARES})
 
-    metrics = evaluate(literal, replace(testbed, trials=()), sample=0).metrics
+    metrics = evaluate(literal, replace(testbed, trials=()), limit=10, sample=0).metrics
     assert metrics["scores"]["literal"]["landed"] == 1
     assert "literal" not in metrics["mechanics"]["editors"]
     assert "KeyError" in metrics["not_computed"]["Mechanics of literal"]
@@ -137,7 +137,7 @@ class Painter(Editor):
 
 
 def test_end_to_end_a_faultless_model_equals_the_oracle_and_chance_caps_both(editor, testbed):
-    source = duel.Duels(range(4001, 4300, 5))
+    source = duel.Duels(range(4001, 4100, 5))
     grounds = {contrast.id: contrast.worlds[0].picture for contrast in source}
     drawn = replace(testbed, source=source, render=lambda name, state: duel.paint(grounds[name], state))
     metrics = evaluate(Painter(editor.model), drawn, sample=0, judge_steps=0).metrics

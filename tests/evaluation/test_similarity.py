@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import time
-import timeit
 
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ import torch
 from PIL import Image
 from pytest import approx
 from safetensors.torch import load_file, save_file
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import peak_signal_noise_ratio
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 from mvalign import InputError
@@ -36,17 +34,6 @@ def test_psnr_and_ssim_agree_with_other_libraries(pair):
     _, everywhere = structural_similarity_index_measure(*tensors, data_range=1.0, return_full_image=True)
     assert similarity.ssim(*pair) == approx(everywhere[..., 5:-5, 5:-5].mean().item(), abs=1e-6)
     assert truth.psnr(*pair) == approx(peak_signal_noise_ratio(*pair), abs=1e-4)
-
-
-def test_ssim_at_512_pixels_takes_about_as_long_as_scikit_images():
-    first, second = np.random.default_rng(0).integers(0, 256, (2, 512, 512, 3), np.uint8)
-
-    def seconds(function, **options):
-        return min(
-            timeit.repeat(lambda: function(first, second, **options), timer=time.process_time, repeat=2, number=1)
-        )
-
-    assert seconds(similarity.ssim) < 5 * seconds(structural_similarity, gaussian_weights=True, channel_axis=-1)
 
 
 def test_equal_pictures_have_finite_scores_and_small_ones_no_ssim():

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+import wandb
 from PIL import Image
 
 from mvalign import InputError
@@ -88,37 +88,35 @@ def server():
         listening.shutdown()
 
 
-TRAIN_TWICE = """
-import json, sys, urllib.request
-from mvalign.cli.main import main
+@pytest.fixture
+def logged_in(server):
+    """wandb reads its settings once, and so is restarted before and after."""
+    wandb.teardown()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")}
+    environment |= {"WANDB_BASE_URL": server.url, "WANDB_API_KEY": "0" * 40, "WANDB_MODE": "online"}
+    environment |= {"WANDB_ERROR_REPORTING": "false", "no_proxy": "127.0.0.1"}
+    with mock.patch.dict(os.environ, environment, clear=True):
+        assert wandb.setup().settings.base_url == server.url
+        yield
+        wandb.teardown()
 
-for words in json.loads(sys.argv[1]):
-    try:
-        main(words)
-    except SystemExit as stop:
-        assert not stop.code
-    print("ended", file=sys.stderr)
-    urllib.request.urlopen(sys.argv[2], b"ended")
-"""
 
-
-def test_someone_who_is_logged_in_uploads_only_by_asking(server, tmp_path):
-    login = {"WANDB_BASE_URL": server.url, "WANDB_API_KEY": "0" * 40, "WANDB_MODE": "online", "no_proxy": "127.0.0.1"}
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")} | login
-    runs = []
-    for name, asking in ("unasked", []), ("asked", ["--wandb", "online"]):
-        words = pocket(tmp_path / name, "--steps", 1, "reader.steps=0", *asking)
-        runs.append([str(word) for word in words if word != "wandb=off"])
-    command = [sys.executable, "-c", TRAIN_TWICE, json.dumps(runs), server.url]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
-    assert done.returncode == 0, done.stderr
-    unasked, asked, _ = done.stderr.split("ended\n")
-    assert server.bodies[0] == b"ended"
-    assert shlex.join(["wandb", "sync", str(*tmp_path.glob("unasked/wandb/offline-run-*"))]) in unasked
+@pytest.mark.parametrize("asked", [False, True])
+def test_someone_who_is_logged_in_uploads_only_by_asking(asked, cli, logged_in, server, tmp_path):
+    words = [word for word in pocket(tmp_path, "--steps", 1, "reader.steps=0") if word != "wandb=off"]
+    if asked:
+        words += ["--wandb", "online"]
+    done = cli(*words)
+    wandb.teardown()  # It waits for all that is being sent.
+    assert done.code == 0, done.err
     sent = b"".join(server.bodies)
-    assert b"upsertBucket" in sent and b"loss" in sent
-    assert json.dumps(socket.gethostname()).encode() not in sent
-    assert "Uploading to wandb" in asked
+    if asked:
+        assert b"upsertBucket" in sent and b"loss" in sent
+        assert json.dumps(socket.gethostname()).encode() not in sent
+        assert "Uploading to wandb" in done.err
+    else:
+        assert not server.bodies
+        assert shlex.join(["wandb", "sync", str(*tmp_path.glob("wandb/offline-run-*"))]) in done.err
 
 
 def test_online_is_refused_when_the_server_does_not_answer(fake_wandb, tmp_path):
