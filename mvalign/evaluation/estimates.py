@@ -60,7 +60,7 @@ def resampled(parts: np.ndarray, random: np.random.Generator) -> np.ndarray:
     count, sums = len(parts), []
     at_once = max(1, min(RESAMPLES, 500_000 // parts.size))
     for _ in range(0, RESAMPLES, at_once):
-        sums.append(parts.take(random.integers(count, size=(count, at_once)), 0).sum(0))
+        sums.append(parts.take(random.integers(count, size=(at_once, count)).T, 0).sum(0))
     return np.concatenate(sums)[:RESAMPLES]
 
 

@@ -106,7 +106,7 @@ def against_truth(metrics: Metrics) -> Iterator[Block]:
 
 
 def _comparisons(metrics: Metrics) -> Iterator[Block]:
-    between, from_baselines, intervals, seeds = [], [], [], []
+    between, from_baselines, intervals, seeds = (list[Any]() for _ in range(4))
     for mode, compared in metrics["comparisons"].items():
         for place, (name, others) in enumerate(compared.items()):
             label = {"Editor": name, "Mode": MODE_NAMES[mode]}

@@ -99,7 +99,7 @@ def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
         on_scores(metrics.scores(scoring))
 
     judge, judged = scoring.judging.judged(device)
-    later = {section: {} for section in LATER} | judged
+    later: dict[str, Any] = {section: {} for section in LATER} | judged
     if judge:
         count = sum(map(len, cases.testbed.trials)) or len(cases)
         trials = batches("Trying the causal statements", cases.trials(), count)

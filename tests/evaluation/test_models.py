@@ -34,7 +34,7 @@ def figures(data, path=""):
 
 
 def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeats_them(model, testbed):
-    testbed = replace(testbed, source=duel.Duels(range(1006, 1010)))
+    testbed = replace(testbed, source=duel.Duels(range(1006, 1010)), trials=[duel.Duels([1001, 1002])])
 
     def run(batch):
         options = {"methods": "all", "raw": True, "steps": 2, "sample": 2, "clip": str(miniature_clip())}
