@@ -59,7 +59,8 @@ def gap(key: str, found: dict[str, Any] | None) -> str | None:
     """A paired difference and its interval, in significant digits, so that a bound near zero keeps its sign."""
     if not found:
         return None
-    centre, *bounds = (f"{value * _scale(key):+z.3g}" for value in (found["difference"], *(found["interval"] or ())))
+    values = found["difference"], *(found["interval"] or ())
+    centre, *bounds = (f"{value * _scale(key):+#.3g}".rstrip(".") if value else "0" for value in values)
     return f"{centre} ({' to '.join(bounds)})" if bounds else centre
 
 

@@ -100,8 +100,8 @@ def against_truth(metrics: Metrics) -> Iterator[Block]:
         yield _table("With the state read from the picture", rows, SCORES, note)
     listed = metrics["scores"] | metrics["baselines"].get("scores", {}) | metrics["references"]
     told = {name: scores | {"median": metrics["medians"][name]["psnr"]} for name, scores in listed.items()}
-    note = "Here all are told both states. A baseline applies what the training pairs with a like intervention did."
-    yield _of_editors("Against the truth", told, ("psnr", "median", *AGAINST_TRUTH[1:]), note)
+    note = "A baseline applies what the training pairs with a like intervention did."
+    yield _of_editors("Told both states", told, ("psnr", "median", *AGAINST_TRUTH[1:]), note)
     yield from _comparisons(metrics)
 
 

@@ -65,7 +65,7 @@ def _against_truth(metrics: Metrics, name: str) -> Iterator[str]:
     if copy["finding"] == TOO_FEW:
         yield f"These are too few to compare it with anything, which takes {FEWEST_TO_COMPARE} contrasts."
         return
-    yield f"In dB, it is {STANDINGS[copy['finding']]} doing nothing: {gap('psnr', copy)}."
+    yield f"In dB, {name} is {STANDINGS[copy['finding']]} doing nothing: {gap('psnr', copy)}."
 
     baselines = {other: compared[other] for other in BASELINES if other in compared}
     unbeaten = {other: found for other, found in baselines.items() if found["psnr"]["finding"] != AHEAD}
@@ -88,12 +88,12 @@ def _quality(metrics: Metrics, name: str, mode: str) -> Iterator[str]:
         f"{'Told both states' if mode == TOLD else 'End to end'}, on {counted(*visible_edits(metrics, name))}, "
         f"{name} draws the change in {percent(scores['landed'])} and is flawless in {percent(scores['flawless'])}."
     )
-    if ORACLE in everyone and everyone[ORACLE]["landed"] < 1:
-        yield f"The likeliest outcome, drawn perfectly, would land in {percent(everyone[ORACLE]['landed'])}."
     kept = "" if scores["kept"] is None else f", and keeps {percent(scores['kept'], 'kept')} of the other pixels"
     yield f"It scores {rounded('psnr', scores['psnr'])} dB{kept}."
     if len(seeds) > 1:
         yield f"These are means over {len(seeds)} seeds, which score from {span('psnr', [min(seeds), max(seeds)])} dB."
+    if ORACLE in everyone and everyone[ORACLE]["landed"] < 1:
+        yield f"For scale, the likeliest outcome, drawn perfectly, lands in {percent(everyone[ORACLE]['landed'])}."
 
 
 def _standing(compared: Mapping[str, Any]) -> str:

@@ -53,7 +53,7 @@ def test_the_wandb_run_holds_the_figures_tables_and_pictures_of_the_report(resul
     kinds = [value["_type"] for value in row.values() if isinstance(value, dict)]
     for kind, block in ("table-file", Table), ("image-file", Plot), ("images/separated", Pictures):
         assert kinds.count(kind) == sum(isinstance(found, block) for found in blocks) > 0
-    assert run.table("against_the_truth")["data"][0][:4] == ["noisy", 34.15, approx(34.15, abs=0.1), 100]
+    assert run.table("told_both_states")["data"][0][:4] == ["noisy", 34.15, approx(34.15, abs=0.1), 100]
     assert run.table("table_4")["data"][0][-2:] == ["not computed", 20.77]
     logged = [np.asarray(Image.open(run.file({"path": name}))) for name in row["worst_1_noisy"]["filenames"]]
     shown = [picture for _, picture in result.examples["noisy"]["Worst"][0].pictures]

@@ -74,12 +74,12 @@ def planted():
     ("place", "said", "unsaid"),
     [
         (0, "Told both states, on 16 edits, perfect draws the change in 100.0% and is flawless in 100.0%.", "unseen"),
-        (0, "it is ahead of doing nothing: +", "behind"),
+        (0, "perfect is ahead of doing nothing: +", "behind"),
         (0, "ahead of copies and inverted and erratic; not clearly different from twin.", "lands less often"),
         (1, "copies returns all 20 pictures unchanged, so it is no better than doing nothing.", "ahead"),
-        (2, "it is behind doing nothing: -", "ahead"),
+        (2, "inverted is behind doing nothing: -", "ahead"),
         (2, "it is behind mean change and mean ratio and nearest pair", "every baseline"),
-        (3, "it is not clearly different from doing nothing", "every baseline"),
+        (3, "erratic is not clearly different from doing nothing", "every baseline"),
     ],
 )
 def test_the_verdict_on_editors_that_win_tie_do_nothing_and_do_harm(planted, place, said, unsaid):
@@ -95,7 +95,7 @@ def test_ahead_is_said_exactly_where_the_interval_excludes_zero(planted):
         assert (found["finding"] == "ahead", found["finding"] == "behind") == (low > 0, high < 0)
     tables = {block.title: block.rows for block in report.against_truth(planted) if isinstance(block, Table)}
     assert len(tables["Differences between the editors"]) == 10
-    assert ["perfect", "told", "twin", "no clear difference", *["+0 (+0 to +0)"] * 4] in tables[
+    assert ["perfect", "told", "twin", "no clear difference", *["0 (0 to 0)"] * 4] in tables[
         "Differences between the editors"
     ]
 
