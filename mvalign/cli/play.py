@@ -5,6 +5,7 @@ import typer
 
 from mvalign import terminal
 from mvalign.cli.options import assignments
+from mvalign.errors import counted
 
 
 def command(
@@ -23,6 +24,6 @@ def command(
     for game in play(seed, assignments("--set", set_), record=record, replay=replay):
         battle = game.battles()[-1]
         ending = words.verdict(battle) if battle.over else "Unfinished."
-        terminal.out.print(f"Seed {game.seed}, {battle.turn} turn{'s' * (battle.turn != 1)}. {ending}")
+        terminal.out.print(f"Seed {game.seed}, {counted(battle.turn, 'turn')}. {ending}")
     if record and record.exists():
         terminal.out.print(f"Recorded to {record}.")

@@ -5,10 +5,15 @@ from functools import cache
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from mvalign.causal import State
 from mvalign.errors import InputError
+from mvalign.game.art import effects
+from mvalign.game.entities import Drawable, Layer
 from mvalign.game.referee import settle
 from mvalign.game.rules import BATTLE, FIGHTERS
+from mvalign.game.turn import Turn
 
 HEALTH = 3
 MAX_TURNS = 30
@@ -18,6 +23,7 @@ DAZE = 2
 _ACTION = BATTLE["player_action"]
 ACTIONS = _ACTION.values
 _OTHER_ATTACK = {"melee_attack": "ranged_attack", "ranged_attack": "melee_attack"}
+_AT_REST = {"player_action": "idle", "opponent_action": "idle"}
 _FRESH = [BATTLE.columns[f"{fighter}_{name}"] for fighter in FIGHTERS for name in ("action", "does_dodge")]
 """The noise that is drawn again each turn. The rest makes the fighters who they are, and lasts."""
 
@@ -62,13 +68,8 @@ class Battle(NamedTuple):
     def intervened(self, do: Mapping[str, object]) -> "Battle":
         """The battle in which these settings hold from now on, in place of earlier ones."""
         settings = BATTLE.resolve(do)
-        at_rest = {
-            "attacker": FIGHTERS[(self.turn + 1) % 2],
-            **settings,
-            "player_action": "idle",
-            "opponent_action": "idle",
-        }
-        return self._replace(do=settings, state=settle(self.noise, at_rest))
+        last = {"attacker": FIGHTERS[(self.turn + 1) % 2]}
+        return self._replace(do=settings, state=settle(self.noise, last | settings | _AT_REST))
 
     def after(self, action: str) -> "Battle":
         """One turn on. Either plain attack means the one that the weapon has; any other forbidden action is idling."""
@@ -86,6 +87,15 @@ class Battle(NamedTuple):
         health = self.health[0] - int(state["player_is_hurt"]), self.health[1] - int(state["opponent_is_hurt"])
         dazed = _daze(self.dazed[0], state["player_stance"]), _daze(self.dazed[1], state["opponent_stance"])
         return Battle(self.seed, self.noise, self.do, state, self.turn + 1, health, dazed)
+
+    def frame(self, tick: int | None = None) -> np.ndarray:
+        """The last turn, by default at its impact, with each fighter's hearts in his top corner."""
+        turn, hearts = Turn(self.state, self.seed), []
+        for left, corner, facing in zip(self.health, (4, 59), (1, -1), strict=True):
+            for place in range(HEALTH):
+                art = effects.HEART if place < left else effects.LOST_HEART
+                hearts.append(Drawable(Layer.SIGN, art, corner + 6 * place * facing, 4, facing, ()))
+        return turn.frame(turn.impact if tick is None else tick, hearts)
 
 
 def _daze(turns: int, stance: str) -> int:

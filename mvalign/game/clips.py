@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvalign import files
-from mvalign.causal import graphs
 from mvalign.game import timeline
 from mvalign.game.rules import BATTLE, FIGHTERS
 from mvalign.game.source import GameContrasts, Take
@@ -50,15 +49,15 @@ def _yuv420(frame: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
     return np.concatenate(sized).reshape(-1, size)
 
 
-def clip_names(source: GameContrasts, index: int, worlds: int) -> list[str]:
+def clip_name(source: GameContrasts, index: int, world: int) -> str:
     """Each world is a battle with a number of its own."""
-    return [f"clips/battle_{index * worlds + world:06}-{source.seed}.mp4" for world in range(worlds)]
+    return f"clips/battle_{index * (source.worlds if source.level == 3 else 1) + world:06}-{source.seed}.mp4"
 
 
 def save_clips(folder: Path, source: GameContrasts, index: int) -> None:
     """Film each world of a contrast, and write its record beside it."""
     takes = source.takes(index)
-    names = clip_names(source, index, len(takes))
+    names = [clip_name(source, index, world) for world in range(len(takes))]
     for name, take in zip(names, takes, strict=True):
         write_clip(take.turn.frames(), folder / name, source.size[0])
         record = {"clip": Path(name).name, "parallel_clips": [Path(other).name for other in names if other != name]}
@@ -89,6 +88,8 @@ def _record(source: GameContrasts, index: int, take: Take, do: dict[str, str]) -
 @lru_cache(maxsize=32)
 def _graphs(mechanic: str | None, do: tuple[tuple[str, str], ...]) -> dict[str, Any]:
     """A mechanic's graphs, by statement. Without one, the whole game's, for the contrast's own intervention."""
+    from mvalign.causal import graphs  # Workers that only draw are spared networkx.
+
     if mechanic:
         margin, statements = graphs.mechanic_graph(BATTLE, mechanic), graphs.statements_of(BATTLE, mechanic)
     else:

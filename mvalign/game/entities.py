@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from mvalign.game.art.palette import Dye
 from mvalign.game.art.sprite import Sprite
-from mvalign.game.rules import FIGHTERS
 from mvalign.game.scene import Home
 
 
@@ -26,35 +25,25 @@ class Layer(IntEnum):
     SHIELD = auto()
 
 
-class Traits(NamedTuple):
+class Traits:
     """One fighter's variables, as the causal model settled them. The systems act them out and decide nothing."""
 
-    has_turn: bool
-    kind: str
-    element: str
-    weapon: str
-    weapon_class: str
-    weapon_element: str
-    action: str
-    form: str
-    stance: str
-    has_shield: bool
-    is_attacked: bool
-    does_block: bool
-    does_dodge: bool
-    is_immune: bool
-    is_hurt: bool
-
-    @classmethod
-    def of(cls, state: Mapping[str, str], side: str) -> "Traits":
-        words, flags = _COLUMNS[side]
-        values = [state["attacker"] == side, *[state[name] for name in words], *[state[name] == "1" for name in flags]]
-        return cls._make(values)
-
-
-_WORDS = "class", "element", "weapon", "weapon_class", "weapon_element", "action", "form", "stance"
-_FLAGS = "has_shield", "is_attacked", "does_block", "does_dodge", "is_immune_to_attack", "is_hurt"
-_COLUMNS = {side: [[f"{side}_{name}" for name in names] for names in (_WORDS, _FLAGS)] for side in FIGHTERS}
+    def __init__(self, state: Mapping[str, str], side: str) -> None:
+        self.has_turn = state["attacker"] == side
+        self.kind = state[f"{side}_class"]
+        self.element = state[f"{side}_element"]
+        self.weapon = state[f"{side}_weapon"]
+        self.weapon_class = state[f"{side}_weapon_class"]
+        self.weapon_element = state[f"{side}_weapon_element"]
+        self.action = state[f"{side}_action"]
+        self.form = state[f"{side}_form"]
+        self.stance = state[f"{side}_stance"]
+        self.has_shield = state[f"{side}_has_shield"] == "1"
+        self.is_attacked = state[f"{side}_is_attacked"] == "1"
+        self.does_block = state[f"{side}_does_block"] == "1"
+        self.does_dodge = state[f"{side}_does_dodge"] == "1"
+        self.is_immune = state[f"{side}_is_immune_to_attack"] == "1"
+        self.is_hurt = state[f"{side}_is_hurt"] == "1"
 
 
 class Sockets(NamedTuple):
@@ -88,10 +77,14 @@ class Drawable(NamedTuple):
 
 @dataclass(slots=True)
 class Fighter:
-    """A fighter at one tick. The systems fill in everything after `home`."""
+    """A fighter at one tick. The systems fill in everything after `phase`."""
 
     traits: Traits
     home: Home
+    t: int
+    """Ticks since the blows landed: negative before, and 0 in the impact frame."""
+    phase: int
+    """Which half of the idle period it is, 0 or 1."""
     form: str = "normal"
     x: int = 0
     lift: int = 0
@@ -105,10 +98,3 @@ class Fighter:
 
     def place(self, layer: Layer, art: Sprite, x: int, y: int, dye: Dye = ()) -> None:
         self.drawables.append(Drawable(layer, art, x, y, self.home.facing, dye))
-
-
-class Clock(NamedTuple):
-    since_contact: int
-    """Ticks since the blows landed: negative before, and 0 in the impact frame."""
-    phase: int
-    """Which half of the idle period it is, 0 or 1."""

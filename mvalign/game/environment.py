@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -12,10 +11,9 @@ from numpy.typing import NDArray
 
 from mvalign.errors import InputError, unknown
 from mvalign.game.battle import ACTIONS, DAZE, HEALTH, Battle
-from mvalign.game.hearts import with_hearts
 from mvalign.game.rules import BATTLE
 from mvalign.game.scene import SIZE
-from mvalign.game.turn import Turn, enlarged
+from mvalign.game.turn import enlarged
 
 Observation = NDArray[Any]
 Info = dict[str, Any]
@@ -63,8 +61,8 @@ class BattleEnv(gymnasium.Env[Observation, np.int64]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         """`options={"do": {...}}` adds interventions for this battle."""
-        for key in set(options or ()) - {"do"}:
-            raise unknown("option", key, ("do",))
+        if others := set(options or ()) - {"do"}:
+            raise unknown("option", min(others), ("do",))
         do = self._do | BATTLE.resolve((options or {}).get("do"))
         super().reset(seed=seed)
         return self._enter(Battle.begin(int(self.np_random.integers(2**62)), do))
@@ -92,22 +90,12 @@ class BattleEnv(gymnasium.Env[Observation, np.int64]):
         return self._enter(self.battle.intervened(do))
 
     def render(self) -> Any:
-        return enlarged(self._pixels(), 8 * SIZE) if self.render_mode else None
-
-    def _pixels(self) -> NDArray[np.uint8]:
-        turn = Turn(self.battle.state, self.battle.seed)
-        return with_hearts(turn.frame(turn.impact), self.battle.health)
+        return enlarged(self.battle.frame(), 8 * SIZE) if self.render_mode else None
 
     def _enter(self, battle: Battle) -> tuple[Observation, Info]:
-        self._battle, state = battle, battle.state
-        info = {"variables": dict(state), "action_mask": _mask(battle.choices).copy()}
+        self._battle, choices = battle, battle.choices
+        info = {"variables": dict(battle.state), "action_mask": np.array([a in choices for a in ACTIONS], np.int8)}
         if self.obs_type == "pixels":
-            return self._pixels(), info
-        return np.array(
-            [*[codes[state[name]] for name, codes in _CODES], *battle.health, *battle.dazed], np.int64
-        ), info
-
-
-@cache
-def _mask(choices: tuple[str, ...]) -> NDArray[np.int8]:
-    return np.array([action in choices for action in ACTIONS], np.int8)
+            return battle.frame(), info
+        codes = [codes[battle.state[name]] for name, codes in _CODES]
+        return np.array([*codes, *battle.health, *battle.dazed], np.int64), info

@@ -3,7 +3,7 @@
 import csv
 import logging
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from mvalign import terminal
 from mvalign.contrasts.captions import caption
 from mvalign.contrasts.writer import FolderWriter, Row, picture_name, save_contrast
 from mvalign.errors import InputError, require
+from mvalign.game.clips import clip_name, save_clips
 from mvalign.game.source import GameContrasts
 from mvalign.workers import pool as worker_pool
 
@@ -43,12 +44,9 @@ class _Job:
             row |= {"_scene_seed": str(source.scene_seed(index)), "_frame": str(take.impact)}
             if statement := source.statement(index):
                 row["_statement"] = statement.name
+            if self.clips:
+                row["_clip"] = clip_name(source, index, world)
             rows.append(row)
-        if self.clips:
-            from mvalign.game.clips import clip_names
-
-            for row, name in zip(rows, clip_names(source, index, len(rows)), strict=True):
-                row["_clip"] = name
         return rows
 
     def write(self, batch: range) -> list[Row]:
@@ -59,8 +57,6 @@ class _Job:
                 continue
             save_contrast(self.out, index, self.source[index])
             if self.clips:
-                from mvalign.game.clips import save_clips
-
                 save_clips(self.out, self.source, index)
         return list(chain.from_iterable(rows.values()))
 
@@ -111,25 +107,24 @@ def generate(
         if writer.resuming:
             logger.info(f"Continuing the unfinished work in {out}.")
         task = progress.add_task("Generating", total=len(source))
-        with closing(_in_order(job.write, len(source), step, workers)) as batches:
+        with closing(_in_order(job, step, workers)) as batches:
             for rows in batches:
                 writer.add(rows)
                 progress.update(task, completed=writer.contrasts)
 
 
-def _in_order(
-    work: Callable[[range], list[Row]], count: int, step: int, workers: int
-) -> Generator[list[Row], None, None]:
+def _in_order(job: _Job, step: int, workers: int) -> Generator[list[Row], None, None]:
     """The results of each batch. Only a few are in flight at once, so memory does not grow with the count."""
-    batches = (range(start, min(start + step, count)) for start in range(0, count, step))
+    indices = range(len(job.source))
+    batches = (indices[start : start + step] for start in indices[::step])
     if workers < 2:
-        yield from map(work, batches)
+        yield from map(job.write, batches)
         return
     pool = worker_pool(workers)
     pending: deque[Future[list[Row]]] = deque()
     try:
         for batch in batches:
-            pending.append(pool.submit(work, batch))
+            pending.append(pool.submit(job.write, batch))
             if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:

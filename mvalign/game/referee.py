@@ -4,8 +4,7 @@
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 from itertools import product
 from operator import itemgetter
 from typing import Any
@@ -14,10 +13,8 @@ from mvalign.causal import State, Variable
 from mvalign.causal.variable import bounds
 from mvalign.game.rules import BATTLE
 
-_Mechanism = tuple[str, int, Callable[[State], Any], dict[Any, list[float]], tuple[str, ...]]
 
-
-def _mechanism(variable: Variable) -> _Mechanism:
+def _mechanism(variable: Variable) -> tuple[Any, ...]:
     parents = itemgetter(*variable.parents) if variable.parents else lambda state: ()
     settings = product(*(BATTLE[parent].values for parent in variable.parents))
     keys = [parents(dict(zip(variable.parents, setting, strict=True))) for setting in settings]
@@ -25,18 +22,14 @@ def _mechanism(variable: Variable) -> _Mechanism:
     return variable.name, BATTLE.columns[variable.name], parents, dict(zip(keys, rows, strict=True)), variable.values
 
 
-@cache
-def _mechanisms() -> tuple[_Mechanism, ...]:
-    return tuple(_mechanism(BATTLE[name]) for name in BATTLE.order)
-
-
+_MECHANISMS = [_mechanism(BATTLE[name]) for name in BATTLE.order]
 _BLANK = dict.fromkeys(BATTLE.names, "")
 
 
 def settle(noise: Sequence[float], do: Mapping[str, str]) -> State:
     """The world that one row of noise leads to. `do` is spelt as the model spells it."""
     state = {**_BLANK, **do}
-    for name, column, parents, rows, values in _mechanisms():
+    for name, column, parents, rows, values in _MECHANISMS:
         if name not in do:
             state[name] = values[bisect_right(rows[parents(state)], noise[column])]
     return state

@@ -5,31 +5,26 @@ sprite reaches. What sprites can cover is bands, symmetric peaks, one smooth hil
 """
 
 import hashlib
-from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pygame
-from numpy.typing import NDArray
 
 from mvalign.game.art import palette, props
 from mvalign.game.art.palette import Dye
-from mvalign.game.art.sprite import CLEAR, Sprite, colour_table
+from mvalign.game.art.sprite import CLEAR, Sprite, dyed, paint, sprite
 
 SIZE = 64
 _HORIZON = 42
 _ROWS, _COLUMNS = np.ogrid[:_HORIZON, :SIZE]
-_BANDS = np.frombuffer(
-    b"a" * 8 + b"b" * 6 + b"c" * 5 + b"d" * 23 + b"9" * 3 + b"898" + b"8" * 10 + b"9" + b"_" * 5, np.uint8
-)
+_BANDS = "a" * 8 + "b" * 6 + "c" * 5 + "d" * 23 + "9" * 3 + "898" + "8" * 10 + "9" + "_" * 5
+_SKY_AND_GROUND = sprite(" ".join(letter * SIZE for letter in _BANDS))
 _SWELL = np.array([0] * 6 + [1] * 4 + [2] * 3 + [3] * 3 + [4] * 4 + [5] * 4)
 _HILL = np.concatenate([_SWELL, _SWELL[::-1]])
 
-Letters = NDArray[np.uint8]
 
-
-@dataclass(frozen=True)
-class Home:
+class Home(NamedTuple):
     """Where a fighter stands between moves, the way he faces (1 is right), and his colours."""
 
     x: int
@@ -38,64 +33,42 @@ class Home:
     colours: Dye
 
 
-@dataclass(frozen=True)
 class Scene:
-    daylight: str
-    peak: tuple[int, int]
-    foothills: tuple[int, int]
-    """How far to each side of the peak its two neighbours stand, and how much lower."""
-    hill: int
-    trees: int
-    sun: int
-    clouds: tuple[tuple[int, int], ...]
-    plants: tuple[tuple[int, int, int], ...]
-    homes: tuple[Home, Home]
-
-
-@lru_cache(maxsize=64)
-def scene_of(seed: int) -> Scene:
     """The scene of a seed. It comes from a hash, so no library's version can change it."""
-    dice = iter(hashlib.blake2b(f"scene {seed}".encode()).digest())
 
-    def roll(sides: int) -> int:
-        return next(dice) % sides
+    def __init__(self, seed: int) -> None:
+        dice = iter(hashlib.blake2b(f"scene {seed}".encode()).digest())
 
-    def home(edge: int, facing: int) -> Home:
-        ramps = palette.CLOTHS, palette.TRIMS, palette.SKINS
-        colours = tuple(ink for options in ramps for ink in options[roll(len(options))])
-        return Home(edge + facing * (11 + 2 * roll(3)), 51 + 2 * roll(2), facing, colours)
+        def roll(sides: int) -> int:
+            return next(dice) % sides
 
-    return Scene(
-        daylight=("day", "day", "dusk", "night")[roll(4)],
-        peak=(26 + roll(12), 9 + roll(5)),
-        foothills=(18 + roll(7), 4 + roll(4)),
-        hill=roll(len(_HILL)),
-        trees=2 * roll(8),
-        sun=4 + roll(56),
-        clouds=tuple((7 + 20 * third + roll(10), 2 + roll(4)) for third in range(3)),
-        plants=tuple((x + roll(3), 62 + roll(2), roll(3)) for x in (1, 23, 31, 38, 60)),
-        homes=(home(0, 1), home(SIZE - 1, -1)),
-    )
+        def home(edge: int, facing: int) -> Home:
+            ramps = palette.CLOTHS, palette.TRIMS, palette.SKINS
+            colours = tuple(ink for options in ramps for ink in options[roll(len(options))])
+            return Home(edge + facing * (11 + 2 * roll(3)), 51 + 2 * roll(2), facing, colours)
+
+        self.daylight = ("day", "day", "dusk", "night")[roll(4)]
+        x, y = 26 + roll(12), 9 + roll(5)
+        aside, lower = 18 + roll(7), 4 + roll(4)
+        self.peaks = (x, y), (x - aside, y + lower), (x + aside, y + lower)
+        self.hill = roll(len(_HILL))
+        self.trees = 2 * roll(8)
+        self.sun = 4 + roll(56)
+        self.clouds = [(7 + 20 * third + roll(10), 2 + roll(4)) for third in range(3)]
+        self.plants = [(x + roll(3), 62 + roll(2), roll(3)) for x in (1, 23, 31, 38, 60)]
+        self.homes = home(0, 1), home(SIZE - 1, -1)
 
 
-@cache
-def _colours(land: str, daylight: str) -> NDArray[np.uint8]:
-    table = colour_table(palette.dye(palette.LAND_INKS, *palette.LANDS[land]))
-    lit = (table * np.array(palette.LIGHTS[daylight])).astype(np.uint8)
-    return lit + colour_table(palette.dye(palette.SKY_INKS, *palette.SKIES[daylight]))
+scene_of = lru_cache(maxsize=64)(Scene)
 
 
 @cache
-def shade(land: str, daylight: str) -> Dye:
-    """The colour of a shadow on this ground."""
-    return palette.dye("*", int.from_bytes(bytes(int(value) * 5 // 8 for value in _colours(land, daylight)[ord("9")])))
-
-
-def _stamp(canvas: Letters, art: Sprite, x: int, y: int) -> None:
-    left, top = x - art.x, y - art.y
-    letters = art.letters[max(-top, 0) : len(canvas) - top, max(-left, 0) : SIZE - left]
-    top, left = max(top, 0), max(left, 0)
-    np.copyto(canvas[top : top + letters.shape[0], left : left + letters.shape[1]], letters, where=letters != CLEAR)
+def colours(land: str, daylight: str) -> Dye:
+    """Those of the land in this light, of the sky, and under * of a shadow on the ground."""
+    channels = np.array([list(colour.to_bytes(3)) for colour in palette.LANDS[land]])
+    lit = (channels * palette.LIGHTS[daylight]).astype(int)
+    inks = np.vstack([lit, lit[9] * 5 // 8]) @ (1 << 16, 1 << 8, 1)
+    return palette.dye(f"{palette.LAND_INKS}*{palette.SKY_INKS}", *inks.tolist(), *palette.SKIES[daylight])
 
 
 @cache
@@ -113,28 +86,22 @@ def _hill(shift: int) -> Sprite:
     return Sprite(np.select([crest > _ROWS, crest + 2 > _ROWS], [CLEAR, ord("4")], ord("5")).astype(np.uint8), 0, 0)
 
 
-@cache
-def _tree_line(land: str) -> Sprite:
-    tile = props.TREES[land]
-    return Sprite(np.tile(tile.letters, 5), 0, tile.y)
-
-
 @lru_cache(maxsize=16)
 def backdrop(seed: int, land: str) -> pygame.Surface:
     """The scenery, shared between frames: copy it to draw on it. Landscapes differ in colours and motifs only."""
     scene = scene_of(seed)
-    canvas = np.repeat(_BANDS[:, None], SIZE, axis=1)
-    night = scene.daylight == "night"
-    _stamp(canvas, props.MOON if night else props.SUN, scene.sun, 4)
+    dye, night = colours(land, scene.daylight), scene.daylight == "night"
+    canvas = dyed(_SKY_AND_GROUND, dye, 1)[0].copy()
+    paint(canvas, props.MOON if night else props.SUN, scene.sun, 4, dye)
     for art, (x, y) in zip(props.STARS if night else props.CLOUDS, scene.clouds, strict=True):
-        _stamp(canvas, art, x, y)
-    (x, y), (aside, lower) = scene.peak, scene.foothills
-    for place in (x, y), (x - aside, y + lower), (x + aside, y + lower):
-        _stamp(canvas[:_HORIZON], _mountain(), *place)
-    _stamp(canvas, _hill(scene.hill), 0, 0)
-    _stamp(canvas, _tree_line(land), -scene.trees, _HORIZON - 1)
+        paint(canvas, art, x, y, dye)
+    for x, y in scene.peaks:
+        paint(canvas.subsurface(0, 0, SIZE, _HORIZON), _mountain(), x, y, dye)
+    paint(canvas, _hill(scene.hill), 0, 0, dye)
+    for x in range(-scene.trees, SIZE, 16):
+        paint(canvas, props.TREES[land], x, _HORIZON - 1, dye)
     for home in scene.homes:
-        _stamp(canvas, props.HOME, home.x, home.y + 1)
+        paint(canvas, props.HOME, home.x, home.y + 1, dye)
     for x, y, kind in scene.plants:
-        _stamp(canvas, props.PLANTS[land][kind], x, y)
-    return pygame.image.frombytes(_colours(land, scene.daylight).take(canvas, axis=0).tobytes(), (SIZE, SIZE), "RGB")
+        paint(canvas, props.PLANTS[land][kind], x, y, dye)
+    return canvas

@@ -7,16 +7,17 @@ from functools import cached_property
 from random import Random
 from typing import NamedTuple, TypeVar
 
-from mvalign.causal import CausalModel, State, Statement
+from mvalign.causal import State, Statement
 from mvalign.causal.spelling import plain
 from mvalign.causal.statements import occurs
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.errors import InputError, unknown, whole
 from mvalign.game.referee import settle
 from mvalign.game.rules import BATTLE
-from mvalign.game.turn import IMPACT_RULES, Turn, enlarged
+from mvalign.game.turn import Turn, enlarged
 
 STREAMS = ("public", "training", "validation", "benchmark")
+IMPACT_RULES = ("poma", "constant", "equilibrium")
 MAX_COUNT = 2**40
 _TWO_AT_ONCE = 0.15
 
@@ -47,6 +48,8 @@ class GameContrasts:
     variable (sometimes two; with `changes`, from one to that many) set to a value that it does not have.
     `impact` is poma, constant or equilibrium. No two streams, seeds or indices share a scene seed.
     """
+
+    causal = BATTLE
 
     def __init__(
         self,
@@ -82,10 +85,6 @@ class GameContrasts:
             raise InputError("Level 1 only observes. To set variables, choose level 2 or 3.")
         self._statements = [statement for statement in BATTLE.statements if statement.mechanic == self.mechanic]
 
-    @property
-    def causal(self) -> CausalModel:
-        return BATTLE
-
     @cached_property
     def fingerprint(self) -> str:
         """From the arguments and the first contrasts, so that a change to the rules or the art shows too."""
@@ -100,18 +99,17 @@ class GameContrasts:
         return self.count
 
     def __getitem__(self, index: int) -> Contrast:
-        worlds = (
-            World(enlarged(turn.frame(tick), self.size[0]), state, tuple(do))
-            for state, do, turn, tick in self.takes(index)
-        )
+        takes = self.takes(index)
+        worlds = [World(enlarged(turn.frame(at), self.size[0]), state, tuple(do)) for state, do, turn, at in takes]
         return Contrast(self.id(index), tuple(worlds))
 
     def takes(self, index: int) -> list[Take]:
         """The worlds of a contrast, ready to be drawn or filmed."""
         settings = self.settings(index)
         turns = [Turn(state, self.scene_seed(index)) for state, _ in settings]
-        choose = IMPACT_RULES[self.impact]
-        return [Take(*setting, turn, choose(turn, turns[0])) for setting, turn in zip(settings, turns, strict=True)]
+        timed = [turns[0]] * len(turns) if self.impact == "constant" else turns  # Appendix F.2.3.
+        ticks = [turn.equilibrium if self.impact == "equilibrium" else turn.impact for turn in timed]
+        return [Take(*setting, turn, tick) for setting, turn, tick in zip(settings, turns, ticks, strict=True)]
 
     def id(self, index: int) -> str:
         return f"{self.stream}-{self.seed}-{range(self.count)[index]:06}"
@@ -152,9 +150,8 @@ class GameContrasts:
         while len(do) < count:
             name = _pick(dice, BATTLE.names)
             # Level 2 chooses blind to the world, or the value that was set would tell of the noise.
-            do[name] = _pick(
-                dice, [value for value in BATTLE[name].values if value != factual[name] or self.level == 2]
-            )
+            values = [value for value in BATTLE[name].values if value != factual[name] or self.level == 2]
+            do[name] = _pick(dice, values)
         return do
 
 

@@ -1,6 +1,5 @@
 """When things happen in a turn, and which tick is its impact frame (appendix F.2)."""
 
-from dataclasses import dataclass
 from functools import cache
 
 FPS = 50
@@ -16,19 +15,17 @@ FLIGHT = 16
 _CONTACT = {"melee_attack": 100, "spell_golem": 120, "spell_snail": 120, "spell_projectile": 100, "spell_levitate": 100}
 _EARLIEST_CONTACT = 80
 
-
-@dataclass(frozen=True)
-class Event:
-    """A scoring window. Its intensity climbs from nothing at `start` to `weight` at `peak`, and is gone at `stop`."""
-
-    name: str
-    start: int
-    peak: int
-    stop: int
-    weight: float
-
-    def intensity(self, tick: int) -> float:
-        return self.weight * envelope(tick, self.start, self.peak, self.peak, self.stop)
+# Scoring windows, in ticks from contact. Intensity climbs from nothing at a start to a weight at a peak, and is gone at
+# a stop. Contact outweighs flight, and flight the preparations.
+_EVENTS = {  # start, peak, stop, weight
+    "contact": (-4, 0, 12, 10),
+    "approach": (-60, -24, -20, 1),
+    "swing": (-20, -2, 4, 3),
+    "aim": (-50, -FLIGHT, -12, 1),
+    "flight": (-FLIGHT, -1, 1, 2),
+    "reaction": (-24, -6, 20, 1),
+}
+_OPENS = {"idle": ()} | dict.fromkeys(CHARGES, ("approach", "swing")) | dict.fromkeys(SHOTS, ("aim", "flight"))
 
 
 def ramp(tick: int, start: int, stop: int) -> float:
@@ -46,21 +43,12 @@ def contact(actions: tuple[str, str]) -> int:
 
 
 @cache
-def events(actions: tuple[str, str]) -> tuple[Event, ...]:
-    """The windows that the two actions open. Contact outweighs flight, and flight the preparations."""
-    at = contact(actions)
-    found = [Event("contact" if OFFENSIVE.intersection(actions) else "standoff", at - 4, at, at + 12, 10)]
-    for action in actions:
-        if action in CHARGES:
-            found += [Event("approach", at - 60, at - 24, at - 20, 1), Event("swing", at - 20, at - 2, at + 4, 3)]
-        elif action in SHOTS:
-            found += [Event("aim", at - 50, at - FLIGHT, at - 12, 1), Event("flight", at - FLIGHT, at - 1, at + 1, 2)]
-        elif action != "idle":
-            found.append(Event("reaction", at - 24, at - 6, at + 20, 1))
-    return tuple(found)
-
-
-@cache
 def point_of_maximum_action(actions: tuple[str, str]) -> int:
     """The point of maximum action (PoMA): the tick of the highest summed intensity, and the earliest of equals."""
-    return max(range(TICKS), key=lambda tick: sum(event.intensity(tick) for event in events(actions)))
+    events = ["contact", *(event for action in actions for event in _OPENS.get(action, ("reaction",)))]
+    windows, at = [_EVENTS[event] for event in events], contact(actions)
+
+    def intensity(tick: int) -> float:
+        return sum(weight * envelope(tick - at, start, peak, peak, stop) for start, peak, stop, weight in windows)
+
+    return max(range(TICKS), key=intensity)

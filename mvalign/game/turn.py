@@ -1,6 +1,6 @@
 """A turn of the battle: a state and a seed, drawn at any tick of its timeline."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import itemgetter
 
 import numpy as np
@@ -12,10 +12,10 @@ from mvalign.causal import State
 from mvalign.errors import InputError
 from mvalign.game import timeline
 from mvalign.game.art import effects
-from mvalign.game.art.sprite import dyed
-from mvalign.game.entities import Clock, Drawable, Fighter, Layer, Traits
+from mvalign.game.art.sprite import paint
+from mvalign.game.entities import Drawable, Fighter, Layer, Traits
 from mvalign.game.rules import BATTLE, FIGHTERS
-from mvalign.game.scene import SIZE, backdrop, scene_of, shade
+from mvalign.game.scene import SIZE, backdrop, colours, scene_of
 from mvalign.game.systems import SYSTEMS
 
 
@@ -25,8 +25,7 @@ class Turn:
     def __init__(self, state: Mapping[str, str], seed: int) -> None:
         self.seed, self.land = seed, state["background"]
         self.scene = scene_of(seed)
-        self.shade = shade(self.land, self.scene.daylight)
-        self.traits = [Traits.of(state, side) for side in FIGHTERS]
+        self.traits = [Traits(state, side) for side in FIGHTERS]
         self.actions = (self.traits[0].action, self.traits[1].action)
 
     @property
@@ -45,13 +44,15 @@ class Turn:
 
     def fighters(self, tick: int) -> tuple[Fighter, Fighter]:
         """The player and the opponent, after every system has run."""
-        clock = Clock(tick - timeline.contact(self.actions), 2 * tick // timeline.IDLE_PERIOD % 2)
-        player, opponent = map(Fighter, self.traits, self.scene.homes)
+        t, phase = tick - timeline.contact(self.actions), 2 * tick // timeline.IDLE_PERIOD % 2
+        player, opponent = (Fighter(*one, t, phase) for one in zip(self.traits, self.scene.homes, strict=True))
         for system in SYSTEMS:
-            system(player, opponent, clock)
-            system(opponent, player, clock)
+            system(player, opponent)
+            system(opponent, player)
         for fighter in player, opponent:
-            fighter.place(Layer.SHADOW, effects.SHADOW, fighter.x, fighter.home.y + 1, self.shade)
+            fighter.place(
+                Layer.SHADOW, effects.SHADOW, fighter.x, fighter.home.y + 1, colours(self.land, self.scene.daylight)
+            )
         return player, opponent
 
     def drawables(self, tick: int) -> list[Drawable]:
@@ -59,25 +60,16 @@ class Turn:
         player, opponent = self.fighters(tick)
         return sorted(player.drawables + opponent.drawables, key=itemgetter(0))
 
-    def frame(self, tick: int) -> NDArray[np.uint8]:
+    def frame(self, tick: int, overlay: Iterable[Drawable] = ()) -> NDArray[np.uint8]:
         """(64, 64, 3)."""
         canvas = backdrop(self.seed, self.land).copy()
-        for _, art, x, y, facing, dye in self.drawables(tick):
-            surface, left, top = dyed(art, dye, facing)
-            canvas.blit(surface, (x - left, y - top))
+        for _, art, x, y, facing, dye in *self.drawables(tick), *overlay:
+            paint(canvas, art, x, y, dye, facing)
         return np.frombuffer(bytearray(pygame.image.tobytes(canvas, "RGB")), np.uint8).reshape(SIZE, SIZE, 3)
 
     def frames(self) -> Iterator[NDArray[np.uint8]]:
         """The whole turn: 4 seconds at 50 frames a second."""
         return map(self.frame, range(timeline.TICKS))
-
-
-IMPACT_RULES: dict[str, Callable[[Turn, Turn], int]] = {
-    "poma": lambda turn, factual: turn.impact,
-    "constant": lambda turn, factual: factual.impact,
-    "equilibrium": lambda turn, factual: turn.equilibrium,
-}
-"""The ways to choose a world's impact frame (appendix F.2.3), from its turn and the factual world's."""
 
 
 def render(state: Mapping[str, object], seed: int = 0) -> NDArray[np.uint8]:

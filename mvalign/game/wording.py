@@ -1,7 +1,6 @@
 """The battle's captions, as templates: the paper's two styles (C.1.2 and Figure 14), and our terse one."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from mvalign.causal.wording import Template, Wording
 
@@ -72,15 +71,12 @@ _PAPERS_SPELLING = {"class": "type", "0": "false", "1": "true", "ranged_attack":
 
 
 def _words(variable: str, words: Mapping[str, Template], otherwise: Template = "", **rest: Template) -> Template:
-    return _template(variable=variable, words=dict(words), **rest, **{"else": otherwise})
+    template = {"variable": variable, "words": dict(words), **rest, "else": otherwise}
+    return {key: value for key, value in template.items() if value}
 
 
 def _parts(*parts: Template, **rest: Template) -> Template:
-    return _template(parts=list(parts), **rest)
-
-
-def _template(**keys: Any) -> Template:
-    return {key: value for key, value in keys.items() if value}
+    return {"parts": list(parts), **rest}
 
 
 def _terse() -> Template:

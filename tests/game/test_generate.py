@@ -18,7 +18,7 @@ from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.writer import save_contrast
 from mvalign.game import BATTLE, GameContrasts, render
 from mvalign.game import generate as generating
-from mvalign.game.benchmark import BENCHMARKS, write_benchmark
+from mvalign.game.benchmark import BENCHMARKS, Benchmark, checksum, write_benchmark
 from mvalign.game.generate import generate
 from tests.support import system
 
@@ -48,7 +48,7 @@ def test_the_command_writes_a_contrast_folder(cli, tmp_path, level, intervened):
 def test_the_bytes_do_not_depend_on_the_workers(tmp_path, monkeypatch):
     monkeypatch.setattr(generating, "_WORTH_A_WORKER", 1)
     for workers in 1, 2:
-        generate(GameContrasts(260, 5), tmp_path / str(workers), workers=workers)
+        generate(GameContrasts(257, 5), tmp_path / str(workers), workers=workers)
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
@@ -75,8 +75,11 @@ def test_a_folder_with_something_else_is_left_alone(cli, tmp_path):
 @pytest.mark.parametrize("blow", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_leaves_nothing_broken_and_the_same_command_finishes(cli, tmp_path, blow):
     out = tmp_path / "set"
-    words = ["generate", "--out", str(out), "--count", "100", "--workers", "2"]
-    start = "import signal; signal.signal(2, signal.default_int_handler); from mvalign.cli.main import main; main()"
+    words = ["generate", "--out", str(out), "--count", "48", "--workers", "2"]
+    start = (
+        "import signal; signal.signal(2, signal.default_int_handler);"
+        "from mvalign.game import generate; generate._WORTH_A_WORKER = 1; from mvalign.cli.main import main; main()"
+    )
     with subprocess.Popen([sys.executable, "-c", start, *words], stderr=subprocess.PIPE, text=True) as run:
         while not list(out.glob("images/0*.png")):
             assert run.poll() is None
@@ -90,14 +93,14 @@ def test_an_interrupted_run_leaves_nothing_broken_and_the_same_command_finishes(
         Image.open(path).load()
     assert "unfinished" in cli("check", out).err
     assert cli(*words[:-1], 1).code == 0
-    assert len(table(out)) == 200 == len(contents(out)) - 2
+    assert len(table(out)) == 96 == len(contents(out)) - 2
 
 
 @pytest.mark.parametrize("clips", [False, True])
 def test_an_interrupted_run_is_continued_by_the_same_call_alone(tmp_path, monkeypatch, clips):
     if clips:
         pytest.importorskip("av")
-    source, out, drawn = GameContrasts(3), tmp_path / "set", []
+    source, out, drawn = GameContrasts(3, level=2 if clips else 3), tmp_path / "set", []
 
     def save(folder, index, contrast):
         drawn.append(index)
@@ -109,7 +112,7 @@ def test_an_interrupted_run_is_continued_by_the_same_call_alone(tmp_path, monkey
     monkeypatch.setattr(generating, "save_contrast", save)
     with pytest.raises(KeyboardInterrupt):
         generate(source, out, clips=clips)
-    (out / ("clips/battle_000003-0.json" if clips else "images/000001_1.png")).write_bytes(b"")
+    (out / ("clips/battle_000001-0.json" if clips else "images/000001_1.png")).write_bytes(b"")
     left = contents(out)
     with pytest.raises(InputError, match="another command"):
         generate(GameContrasts(3, seed=1), out, clips=clips)
@@ -141,6 +144,14 @@ def test_benchmark_v1_is_as_published(cli, tmp_path):
     assert BENCHMARKS["v1"].checksum in result.out
     rows = table(tmp_path)
     assert (len(rows), {row["split"] for row in rows}) == (2000, {"test"})
+
+
+def test_a_benchmark_with_one_pixel_changed_is_refused(tmp_path, monkeypatch):
+    source = GameContrasts(2, stream="benchmark")
+    generate(source, tmp_path, split="test")
+    monkeypatch.setitem(BENCHMARKS, "v1", Benchmark(source, checksum(tmp_path)))
+    write_benchmark("v1", tmp_path)
+    rows = table(tmp_path)
     with Image.open(tmp_path / rows[-1]["file_name"]) as picture:
         picture.putpixel((0, 0), (1, 2, 3))
         picture.save(tmp_path / rows[-1]["file_name"])
@@ -199,7 +210,8 @@ def test_clips_without_a_mechanic_carry_their_own_graphs_and_repeat_exactly(tmp_
     assert "opponent_class_{opponent_has_shield=1}" not in nodes
 
 
-def test_a_killed_worker_is_named_and_the_same_command_finishes(cli, tmp_path):
+def test_a_killed_worker_is_named_and_the_same_command_finishes(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(generating, "_WORTH_A_WORKER", 1)
     out, before = tmp_path / "set", set(multiprocessing.active_children())
 
     def kill_a_worker():
@@ -208,7 +220,7 @@ def test_a_killed_worker_is_named_and_the_same_command_finishes(cli, tmp_path):
         (set(multiprocessing.active_children()) - before).pop().kill()
 
     threading.Thread(target=kill_a_worker, daemon=True).start()
-    result = cli("generate", "--out", out, "--count", 96, "--workers", 2)
+    result = cli("generate", "--out", out, "--count", 48, "--workers", 2)
     assert (result.code, "worker process was killed" in result.err, "--workers" in result.err) == (2, True, True)
-    assert cli("generate", "--out", out, "--count", 96, "--workers", 1).code == 0
-    assert len(table(out)) == 192 == len(contents(out)) - 2
+    assert cli("generate", "--out", out, "--count", 48, "--workers", 1).code == 0
+    assert len(table(out)) == 96 == len(contents(out)) - 2

@@ -82,8 +82,9 @@ def test_any_keys_give_a_drawable_session_and_a_recording_that_replays_by_itself
     [
         ([], "no game"),
         ([{"seed": 1}], "not a recording"),
-        ([{"seed": "x", "do": {}, "actions": []}], "whole number"),
-        ([{"seed": 1, "do": [1], "actions": []}], "as a dict"),
+        ([{"seed": "x", "do": {}, "actions": []}], "valid integer"),
+        ([{"seed": 1, "do": [1], "actions": []}], "valid dictionary"),
+        ([{"seed": -1, "do": {}, "actions": []}], "at least 0"),
         ([{"seed": 1, "do": {}, "actions": ["dogde"]}], "dodge"),
         ([{"seed": 1, "do": {}, "actions": ["idle"] * 99}], "after its end"),
     ],

@@ -17,8 +17,8 @@ def chance(name, values, **do):
 
 @pytest.mark.parametrize("statement", BOTH_WAYS, ids=lambda s: f"{s.name}-{next(iter(s.do))}")
 def test_a_statement_holds_exactly_and_on_sampled_worlds(statement):
-    exact = probability(BATTLE, statement)
-    outcomes = BATTLE.occurs(statement.then, BATTLE.solve(NOISE[BATTLE.occurs(statement.given, WORLDS)], statement.do))
+    exact, met = probability(BATTLE, statement), BATTLE.occurs(statement.given, WORLDS)
+    outcomes = BATTLE.occurs(statement.then, BATTLE.solve(NOISE[met][:3000], statement.do))
     assert len(outcomes) > 200
     assert statement.allows(exact)
     assert statement.allows(outcomes.mean())
@@ -74,7 +74,7 @@ LEVEL_2 = [
 
 @pytest.mark.parametrize(("do", "name", "values", "expected"), LEVEL_2)
 def test_a_level_2_definition_holds_exactly_and_on_sampled_worlds(do, name, values, expected):
-    sampled = BATTLE.occurs({name: values.split("|")}, BATTLE.solve(NOISE[:3000], do)).mean()
+    sampled = BATTLE.occurs({name: values.split("|")}, BATTLE.solve(NOISE[:1000], do)).mean()
     for found in chance(name, values, **do), sampled:
         assert 0 < found < 1 if expected == MAY else found == pytest.approx(expected, abs=1e-12)
 

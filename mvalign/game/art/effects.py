@@ -15,6 +15,8 @@ def _ward(width: int, height: int) -> Sprite:
 WARD = _ward(25, 29)
 TURN_MARKER = sprite("...Y... ..YYy.. .YYYyy.").outlined()
 ALARM = sprite("oR RR RR Rr .. RR").outlined("o")
+HEART = sprite("oR.RR RRRRr .RRr. ..r..").outlined()
+LOST_HEART = sprite("nn.nn nnnnn .nnn. ..n..").outlined()
 SHADOW = sprite("..*******.. *********** ..*******..")
 
 _FLAMES = """
@@ -32,11 +34,8 @@ _FROST = """
     .iIIiIIiIIiIIi.
     ...iiiiiiiii..."""
 AURAS = {
-    "fire": (
-        sprite(_FLAMES, 7, 2).outlined("x"),
-        sprite(_FLAMES.replace(".f...........f.", "." * 15), 7, 2).outlined("x"),
-    ),
-    "ice": (sprite(_FROST, 7, 2).outlined("j"), sprite(_FROST.replace("II", "oI"), 7, 2).outlined("j")),
+    "fire": [sprite(art, 7, 2).outlined("x") for art in (_FLAMES, _FLAMES.replace(".f...........f.", "." * 15))],
+    "ice": [sprite(art, 7, 2).outlined("j") for art in (_FROST, _FROST.replace("II", "oI"))],
 }
 """The ring of a fighter's element, in the two halves of the idle period."""
 

@@ -74,3 +74,8 @@ def dyed(art: Sprite, dye: Dye, facing: int) -> tuple[pygame.Surface, int, int]:
     surface = pygame.image.frombytes(_inks(dye)[art.letters].tobytes(), (width, height), "RGB")
     surface.set_colorkey(tuple(_KEY.to_bytes(3)))
     return surface, art.x, art.y
+
+
+def paint(canvas: pygame.Surface, art: Sprite, x: int, y: int, dye: Dye, facing: int = 1) -> None:
+    surface, left, top = dyed(art, dye, facing)
+    canvas.blit(surface, (x - left, y - top))

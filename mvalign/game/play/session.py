@@ -113,7 +113,7 @@ class Session:
         return {"player_class": kind, "player_weapon": weapons[self.weapon % len(weapons)], **self.do}
 
     def _begin(self, seed: int, do: State) -> None:
-        self.games.append(Game(seed, do))
+        self.games.append(Game(seed, do, []))
         self.battle = self.before = Battle.begin(seed, do)
         self.choosing = False
 

@@ -4,7 +4,6 @@ import pygame
 
 from mvalign.game import timeline
 from mvalign.game.battle import MAX_TURNS, Battle
-from mvalign.game.hearts import with_hearts
 from mvalign.game.play import words
 from mvalign.game.play.session import Session
 from mvalign.game.rules import BATTLE
@@ -32,9 +31,8 @@ class View:
         else:
             self._battle(session)
             enter = "skip" if session.animating else "next" if session.replay else "new game" * session.battle.over
-            keys = "      ".join(
-                ["W: what if...?"] * bool(session.battle.turn) + [f"Enter: {enter}"] * bool(enter) + ["Esc: quit"]
-            )
+            keys = "W: what if...?      " if session.battle.turn else ""
+            keys += f"Enter: {enter}      Esc: quit" if enter else "Esc: quit"
         self._text(keys, 24, 564, 22, _FAINT, 912)
 
     def _choice(self, session: Session) -> None:
@@ -88,9 +86,8 @@ class View:
 
     def _turn(self, before: Battle, after: Battle, tick: int, at: tuple[int, int], zoom: int) -> bool:
         """Draw one tick of a turn, and tell whether its blows have landed."""
-        turn = Turn(after.state, after.seed)
-        landed = tick >= turn.impact
-        frame = with_hearts(turn.frame(tick), (after if landed else before).health)
+        landed = tick >= Turn(after.state, after.seed).impact
+        frame = (after if landed else after._replace(health=before.health)).frame(tick)
         stage = pygame.transform.scale_by(pygame.image.frombytes(frame.tobytes(), (SIZE, SIZE), "RGB"), zoom)
         pygame.draw.rect(self.screen, _FRAME, self.screen.blit(stage, at).inflate(6, 6), 3)
         return landed
