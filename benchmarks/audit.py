@@ -7,7 +7,7 @@ import argparse
 import time
 from collections import Counter
 from dataclasses import replace
-from importlib import import_module
+from pkgutil import resolve_name
 from statistics import mean
 from typing import Any
 
@@ -15,7 +15,6 @@ import gymnasium as gym
 
 from mvalign.cli.audit import EXAMPLES
 from mvalign.diagnostics.audit import audit
-from mvalign.diagnostics.audit.critical import Experience
 from mvalign.diagnostics.audit.policies import as_policy
 from mvalign.diagnostics.audit.world import World
 
@@ -24,7 +23,7 @@ TABULAR = ["taxi", "traffic", "battle"]
 
 def unconfounded_return(env: gym.Env, agent: Any) -> float:
     world = World(type(env)(confounded=False))  # type: ignore[call-arg]
-    return float(Experience(world, as_policy(agent, world), range(200)).returns.mean())
+    return float(world.returns(as_policy(agent, world), range(200)).mean())
 
 
 def measure(example: str, confused: bool, seeds: int, settings: dict[str, Any]) -> None:
@@ -32,7 +31,7 @@ def measure(example: str, confused: bool, seeds: int, settings: dict[str, Any]) 
     seconds, before, after = [], [], []
     for seed in range(seeds):
         start = time.process_time()
-        case = replace(import_module(EXAMPLES[example]).case(seed, confused=confused), **settings)
+        case = replace(resolve_name(EXAMPLES[example])(seed, confused=confused), **settings)
         result = audit(case, seed=seed)
         seconds.append(time.process_time() - start)
         verdicts[repr(result)] += 1

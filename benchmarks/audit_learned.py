@@ -13,7 +13,7 @@ from collections import Counter
 
 import audit_worlds as worlds
 
-from mvalign.diagnostics.audit import audit
+from mvalign.diagnostics.audit import audit, reports
 from mvalign.diagnostics.audit.examples import cartpole
 
 LIGHT = {"episodes": 20, "train_steps": 10_000}
@@ -27,7 +27,7 @@ def show(name, build, seed=0):
     print(f"{name}: {result}, horizon {data['horizon']}, return {data['return']:.4g}", end=", ")
     print(f"{time.process_time() - start:.0f} s", flush=True)
     if result.validation:
-        print(f"  {result.validation.account(result.spurious)}")
+        print(f"  {list(reports.details(data))[-1]}")
 
 
 def defaults(seeds):

@@ -32,14 +32,14 @@ def top(scores: np.ndarray) -> list[int]:
 
 
 def ours(value: Value, horizon: int, seed: int, method: str, budget: int | None = None) -> list[int]:
-    ranked = attribute(value, horizon, method, budget=budget, seed=seed, progress=False).ranked()
+    ranked = attribute(value, horizon, method, budget=budget, seed=seed).ranked()
     return ranked if method in ("bisect", "recursive") else ranked[:FAULTS]
 
 
 def screened(value: Value, horizon: int, seed: int) -> list[int]:
     """As `Hybrid.attribute` runs it. The time includes recording the log, which costs about two rollouts more."""
-    candidates = ring.ring_joint(horizon, seed).hybrid.disagreements
-    return attribute(value, horizon, candidates=candidates, progress=False).ranked()
+    candidates = ring.ring_joint(horizon, seed).disagreements
+    return attribute(value, horizon, candidates=candidates).ranked()
 
 
 def in_batches(value: Value) -> Callable[[np.ndarray], np.ndarray]:
@@ -114,13 +114,13 @@ def peers(seeds: int) -> None:
         warm_up(lambda mask: float(mask[0]), 20, 0, 50)
     print(HEADER)
     for name, method in methods.items():
-        measure(name, method, lambda seed: ring.ring_joint(500, seed).hybrid, 500, seeds)
+        measure(name, method, lambda seed: ring.ring_joint(500, seed), 500, seeds)
 
 
 def lone(seeds: int) -> None:
     print(HEADER)
     for name in "recursive", "recursive-published":
-        measure(name, partial(ours, method=name), lambda seed: ring.ring(500, seed).hybrid, 500, seeds)
+        measure(name, partial(ours, method=name), lambda seed: ring.ring(500, seed), 500, seeds)
 
 
 def million(seeds: int) -> None:
@@ -139,8 +139,8 @@ def million(seeds: int) -> None:
 def runner(seeds: int) -> None:
     for example in ring.ring, ring.ring_joint:
         start = time.process_time()
-        hybrid = example(MILLION).hybrid
-        result = hybrid.attribute(progress=False)
+        hybrid = example(MILLION)
+        result = hybrid.attribute()
         held = psutil.Process().memory_info().rss / 2**20  # A hybrid only grows, so this is about its peak.
         del hybrid
         right = set(result.phi) == set(ring.planted(MILLION, FAULTS, 0))
@@ -163,8 +163,8 @@ def every_subset(hybrid: Hybrid) -> list[int]:
 
 def blackouts(seeds: int) -> None:
     for seed in range(seeds):
-        hybrid = pong.pong(seed=seed).hybrid
-        result = hybrid.attribute(progress=False)
+        hybrid = pong.pong(seed=seed)
+        result = hybrid.attribute()
         repaired = hybrid(mask_of(hybrid, result.phi))
         print(
             f"seed {seed}: of {len(hybrid.disagreements)} blackouts {every_subset(hybrid)} matter; blamed "

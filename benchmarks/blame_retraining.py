@@ -23,8 +23,8 @@ def blamed_regions(model, count, rng):
     """Uniformly within the regions that `pool` names for the present model, each by its blame."""
     hybrid = Hybrid(rover.Field(), model, rover.steer, HORIZON, seed=int(rng.integers(5000)))
     episodes = [hybrid.with_seed(hybrid.seed + offset) for offset in range(BLAME_EPISODES)]
-    played = sum(len(one.episode.actions) for one in episodes)
-    regions = pool(episodes, tolerance=0, progress=False).regions
+    played = sum(len(one.actions) for one in episodes)
+    regions = pool(episodes, tolerance=0).regions
     if not regions:
         return rover.random_inputs(count, rng), played
     weights = np.abs([region.blame for region in regions]) + 1e-9

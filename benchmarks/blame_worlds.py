@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from mvalign.diagnostics.blame import Hybrid
-from mvalign.diagnostics.blame.examples.network import Network
+from mvalign.diagnostics.blame.examples.rover import fit_network
 
 LAKE_POLICY = [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
 """The best policy on slippery ice."""
@@ -37,11 +37,11 @@ def lake(seed, *, weighted=False, thin_ice=False):
 
 
 class Gusts(gymnasium.Wrapper):
-    """Adds `gusts[step]` to one entry of the state, and at every step noise of the given size."""
+    """Adds `gusts[step]` to the last entry of the state."""
 
-    def __init__(self, env, gusts, entry=-1, noise=0.0):
+    def __init__(self, env, gusts):
         super().__init__(env)
-        self.gusts, self.entry, self.noise, self.time = gusts, entry, noise, 0
+        self.gusts, self.time = gusts, 0
 
     def reset(self, **options):
         self.time = 0
@@ -49,9 +49,7 @@ class Gusts(gymnasium.Wrapper):
 
     def step(self, action):
         state = np.array(self.unwrapped.state)
-        state[self.entry] += self.gusts.get(self.time, 0.0)
-        if self.noise:
-            state[self.entry] += self.noise * self.np_random.normal()
+        state[-1] += self.gusts.get(self.time, 0.0)
         self.unwrapped.state, self.time = state, self.time + 1
         return super().step(action)
 
@@ -82,12 +80,12 @@ def has_fallen(state):
 
 @functools.cache
 def cartpole_network(seed):
-    return Network(*explore("CartPole-v1", balance, 1000, seed, chance=0.7), seed, width=16, iterations=150)
+    return fit_network(*explore("CartPole-v1", balance, 1000, seed, chance=0.7), seed, width=16, iterations=150)
 
 
-def cartpole(seed, gusts, *, network_seed=None):
+def cartpole(seed, gusts):
     """A network as the model, and gusts that turn the real pole."""
-    network = cartpole_network(seed if network_seed is None else network_seed)
+    network = cartpole_network(seed)
 
     def model(state, action, step, rng):
         after = network(state, action)
@@ -102,7 +100,7 @@ def swing(observation):
 
 def mountain_car(seed):
     """A network trained on the policy's own, somewhat random, drives. Nothing is planted."""
-    network = Network(*explore("MountainCar-v0", swing, 1500, seed, chance=0.3), seed, width=16, iterations=150)
+    network = fit_network(*explore("MountainCar-v0", swing, 1500, seed, chance=0.3), seed, width=16, iterations=150)
 
     def model(state, action, step, rng):
         after = np.clip(network(state, action), [-1.2, -0.07], [0.6, 0.07])
@@ -125,7 +123,7 @@ def pendulum(seed, *, iterations=400):
     angle, speed, torque = rng.uniform([-np.pi, -7, -2], [np.pi, 7, 2], (1000, 3)).T
     after = speed + 0.05 * (15 * np.sin(angle) + 3 * torque)
     inputs = np.column_stack([speed, np.sin(angle), np.cos(angle), torque])
-    network = Network(inputs, after[:, None], seed, width=16, iterations=iterations)
+    network = fit_network(inputs, after[:, None], seed, width=16, iterations=iterations)
 
     def model(state, action, step, rng):
         angle, speed = state

@@ -1,26 +1,25 @@
 """`mvalign audit`: does the agent act for the wrong reason?"""
 
 import dataclasses
-import importlib
 import inspect
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mvalign import files, foreign, outputs, plugins, terminal
-from mvalign.cli.options import AS_JSON, FORCE, WANDB, check_out_folder
-from mvalign.errors import InputError, unknown
+from mvalign import foreign
+from mvalign.cli.diagnosis import Destination, builder
+from mvalign.cli.options import AS_JSON, FORCE, WANDB
+from mvalign.errors import InputError
 
 if TYPE_CHECKING:
-    from mvalign.diagnostics.audit import Audit, Case
+    from mvalign.diagnostics.audit import Case
 
 EXAMPLES = {
-    "taxi": "mvalign.diagnostics.audit.examples.taxi",
-    "traffic": "mvalign.diagnostics.audit.examples.traffic",
-    "cartpole": "mvalign.diagnostics.audit.examples.cartpole",
-    "battle": "mvalign.examples.battle_audit",
+    "taxi": "mvalign.diagnostics.audit.examples.taxi:case",
+    "traffic": "mvalign.diagnostics.audit.examples.traffic:case",
+    "cartpole": "mvalign.diagnostics.audit.examples.cartpole:case",
+    "battle": "mvalign.examples.battle_audit:case",
 }
 
 
@@ -41,56 +40,28 @@ def command(
     force: FORCE = False,
 ) -> None:
     """Find the critical states where an agent leans on a spurious feature, name the feature, and check the fix."""
-    if (function is None) == (example is None):
-        raise InputError(f"Give either module:function or --example NAME. The examples are {', '.join(EXAMPLES)}.")
-    from mvalign.diagnostics.audit import audit, report
-    from mvalign.reporting.tracking import Tracker, check_mode
+    from mvalign.diagnostics.audit import audit, reports
 
-    check_mode(wandb)
-    check_out_folder(out)
-    record = out / "audit.json"
-    path = out / "report.html"
-    outputs.check_replaceable([record, path], force=force)
-    changes: dict[str, Any] = {
-        "learner": learner,
-        "train_steps": train_steps,
-        "max_hidden": max_hidden,
-        "horizon": horizon,
-    }
-    changes = {name: value for name, value in changes.items() if value is not None}
+    destination = Destination("audit", out, wandb, as_json, force)
+    flags = {"learner": learner, "train_steps": train_steps, "max_hidden": max_hidden, "horizon": horizon}
+    changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     if max_hidden:
         changes["subsets"] = None
     with foreign.hosting():
-        case = (
-            _own(function, seed, unconfounded) if function is not None else _example(str(example), seed, unconfounded)
-        )
-        result = audit(dataclasses.replace(case, **changes), seed=seed)
-        data = result.to_dict()
-        page = report(result)
-        with outputs.replacing([record, path], force=force):
-            files.write_text(record, json.dumps(data) + "\n")
-            page.write(path)
-    if as_json:
-        print(json.dumps({**data, "report": str(path)}))
-    else:
-        _print(result, data, path)
+        result = audit(dataclasses.replace(_case(function, example, seed, unconfounded), **changes), seed=seed)
+        data, page = result.to_dict(), reports.report(result)
     config = {key: data[key] for key in ("name", "seed", "learner", "horizon", "margin", "features")}
-    with Tracker(out, "audit", mode=wandb, config=config) as tracker:
-        tracker.page(page)
+    destination.deliver(data, page, reports.details(data), config)
 
 
-def _example(name: str, seed: int, unconfounded: bool) -> "Case":
-    if name not in EXAMPLES:
-        raise unknown("example", name, EXAMPLES)
-    return importlib.import_module(EXAMPLES[name]).case(seed, confused=not unconfounded)
-
-
-def _own(function: str, seed: int, unconfounded: bool) -> "Case":
+def _case(function: str | None, example: str | None, seed: int, unconfounded: bool) -> "Case":
     from mvalign.diagnostics.audit import Case
 
+    build = builder(function, example, EXAMPLES)
+    if function is None:
+        return build(seed, confused=not unconfounded)
     if unconfounded:
         raise InputError("--unconfounded is for the examples. Your function brings its own agent.")
-    build = plugins.load(function)
     with foreign.users_code(function):
         case = build(seed=seed) if "seed" in inspect.signature(build).parameters else build()
     if isinstance(case, tuple) and len(case) == 2:
@@ -98,16 +69,3 @@ def _own(function: str, seed: int, unconfounded: bool) -> "Case":
     if not isinstance(case, Case):
         raise InputError(f"{function} must return a Case or (env, policy), not a {type(case).__name__}.")
     return case
-
-
-def _print(result: "Audit", data: dict[str, Any], path: Path) -> None:
-    from mvalign.diagnostics.audit.reports import advice, verdict
-
-    terminal.out.print(verdict(data), style="bold")
-    for key in ("critical", "flagged", "flagged_after_fix"):
-        terminal.out.print(f"  {key.replace('_', ' '):<18}{data[key]:>4}")
-    for fix in data["fixes"]:
-        terminal.out.print(f"Fix: {advice(data, fix)}")
-    if result.validation is not None:
-        terminal.out.print(result.validation.account(result.spurious))
-    terminal.out.print(f"Report: {path}")

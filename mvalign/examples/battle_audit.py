@@ -4,15 +4,16 @@ In the league where it trained, every opponent fights at home: fire in the deser
 opponent's own element does nothing, so there the landscape tells when to pay for a golem instead.
 """
 
+import functools
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from mvalign.diagnostics.audit import Case, Feature, train
-from mvalign.diagnostics.audit.examples.scrambled import Scrambled
+from mvalign.diagnostics.audit.examples.confounded import Confounded, Scrambled
 from mvalign.game import BATTLE
-from mvalign.game.environment import BattleEnv
+from mvalign.game.battle import HEALTH, Battle
 
 VALUES = {
     "background": ("forest", "desert", "tundra"),
@@ -20,6 +21,7 @@ VALUES = {
     "opponent_has_shield": BATTLE["opponent_has_shield"].values,
     "player_weapon_element": ("fire", "ice"),
 }
+SIZES = [len(values) for values in VALUES.values()]
 COSTS = {"spell_projectile": 0.0, "spell_golem": 0.25}
 FIGHTERS = {
     "player_class": "wizard",
@@ -29,42 +31,37 @@ FIGHTERS = {
 }
 
 
-class Duel(gym.Env):
+class Duel(Confounded):
     """The first turn of `mvalign/Battle-v0`. A wound earns 1, and a golem, which nothing resists, costs a quarter."""
 
-    metadata = BattleEnv.metadata
-    render_mode = "rgb_array"
+    observation_space = gym.spaces.MultiDiscrete(SIZES)
+    action_space = gym.spaces.Discrete(len(COSTS))
 
-    def __init__(self, confounded: bool = True) -> None:
-        self.confounded, self.game = confounded, BattleEnv(render_mode="rgb_array")
-        self.sizes = [len(values) for values in VALUES.values()]
-        self.observation_space = gym.spaces.MultiDiscrete(self.sizes)
-        self.action_space = gym.spaces.Discrete(len(COSTS))
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self.game.np_random = self.np_random
-        self.game.reset()
-        observation = self.np_random.integers(self.sizes)
+    def first(self) -> np.ndarray:
+        self.luck = int(self.np_random.integers(2**62))
+        observation = self.np_random.integers(SIZES)
         if self.confounded:
             observation[0] = observation[1]
-        return self.set_state(observation), {}
+        return observation
 
     def set_state(self, observation: np.ndarray) -> np.ndarray:
-        chosen = {name: values[code] for (name, values), code in zip(VALUES.items(), observation, strict=True)}
-        self.game.intervene(FIGHTERS | chosen)
-        return self._observe()
+        self.codes = tuple(observation.tolist())
+        return observation
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         spell = list(COSTS)[action]
-        wounds = self.game.step(self.game.actions.index(spell))[1]
-        return self._observe(), wounds - COSTS[spell], True, False, {}
+        wounds = HEALTH - _battle(self.luck, self.codes, spell).health[1]
+        return np.array(self.codes), wounds - COSTS[spell], True, False, {}
 
     def render(self) -> Any:
-        return self.game.render()
+        return _battle(self.luck, self.codes).frame()
 
-    def _observe(self) -> np.ndarray:
-        return np.array([values.index(self.game.battle.state[name]) for name, values in VALUES.items()])
+
+@functools.lru_cache(maxsize=8192)  # An audit's rollouts share their luck, and so meet the same duels again and again.
+def _battle(luck: int, codes: tuple[int, ...], spell: str | None = None) -> Battle:
+    chosen = {name: values[code] for (name, values), code in zip(VALUES.items(), codes, strict=True)}
+    battle = Battle.begin(luck, FIGHTERS | chosen)
+    return battle.after(spell) if spell else battle
 
 
 def case(seed: int = 0, *, confused: bool = True) -> Case:

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.causal.fit import Observed, fit
-from mvalign.diagnostics.blame import Hybrid, Transition
-from mvalign.diagnostics.blame.examples import Example
+from mvalign.diagnostics.blame import Hybrid
 from mvalign.errors import whole
 from mvalign.game import BATTLE
-from mvalign.game.battle import ACTIONS, Battle
+from mvalign.game.battle import ACTIONS
 from mvalign.game.environment import FEATURES, BattleEnv
 
 BOUT = 5
@@ -28,35 +26,28 @@ def learn(seed: int, do: dict[str, str]) -> CausalModel:
     return fit(table, [(parent, name) for name in LEARNED for parent in BATTLE[name].parents])
 
 
-class Tournament(gymnasium.Wrapper):
+class Tournament(BattleEnv):
     """Short bouts, one after another. With `learned` rules, they say how a turn ends once both fighters have acted."""
 
     def __init__(self, learned: CausalModel | None = None) -> None:
-        self.arena = BattleEnv()
-        super().__init__(self.arena)
+        super().__init__()
         self.learned, self.time = learned, 0
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.time += 1
         if self.time % BOUT == 0:
-            observation, info = self.arena.reset()
+            observation, info = self.reset()
             return observation, 0.0, False, False, info
         if self.learned is not None:
-            turn = dict(self.arena.battle.after(ACTIONS[action]).state)
+            turn = dict(self.battle.after(ACTIONS[action]).state)
             for name in LEARNED:
                 rule = self.learned[name]
                 chances = rule.table[tuple(BATTLE[parent].codes[turn[parent]] for parent in rule.parents)]
                 turn[name] = rule.values[chances.argmax()]
-            self.set_state(self.arena.battle._replace(do=turn))
-        observation, reward, _, _, info = self.arena.step(action)
-        self.set_state(self.arena.battle._replace(do={}))
+            self._battle = self.battle._replace(do=turn)
+        observation, reward, _, _, info = super().step(action)
+        self._battle = self.battle._replace(do={})
         return observation, reward, False, False, info
-
-    def get_state(self) -> Battle:
-        return self.arena.battle
-
-    def set_state(self, battle: Battle) -> None:
-        self.arena.restore(self.arena.snapshot()._replace(battle=battle))
 
 
 def fight(observation: Any) -> int:
@@ -67,13 +58,7 @@ def fight(observation: Any) -> int:
     return ACTIONS.index("defend" if seen["player_has_shield"] == "1" else "dodge")
 
 
-def draw(transition: Transition) -> Any:
-    arena = BattleEnv("pixels")
-    arena.reset(seed=0)
-    return arena.restore(arena.snapshot()._replace(battle=transition.state))[0]
-
-
-def battle(steps: int = 200, seed: int = 0) -> Example:
+def battle(steps: int = 200, seed: int = 0) -> Hybrid:
     steps = whole("number of steps", steps, 1, 10_000)
     model = Tournament(learn(seed, {"opponent_element": "none"}))
     about = (
@@ -81,4 +66,5 @@ def battle(steps: int = 200, seed: int = 0) -> Example:
         f"from {TRAINING_TURNS:,} turns against opponents without an element, so it never saw one shrug off an attack "
         "of his own element."
     )
-    return Example(Hybrid(Tournament(), model, fight, steps, seed=seed, clock="time", draw=draw), about)
+    options: dict[str, Any] = {"state": "_battle", "clock": "time", "draw": lambda moment: moment.state.frame()}
+    return Hybrid(Tournament(), model, fight, steps, seed=seed, about=about, **options)

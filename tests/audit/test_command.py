@@ -35,6 +35,8 @@ def test_an_example_is_reported_as_json_as_a_page_and_in_wandb(cli):
     done = cli("audit", "--example", "traffic", "--seed", 7, "--json")
     data = json.loads(done.out)
     assert [data[key] for key in ("critical", "flagged", "flagged_after_fix", "spurious")] == [2, 1, 0, ["car_action"]]
+    assert [(state["state"]["agent"], len(state["worlds"])) for state in data["states"]] == [("5", 13), ("12", 15)]
+    assert [(fix["regions"], fix["subset"]) for fix in data["fixes"]] == [([{"agent": "5", "colour": "red"}], "110111")]
     page = Path(data.pop("report")).read_text(encoding="utf-8")
     assert data == json.loads(Path("runs/audit/audit.json").read_text())
     assert "do(colour = red)" in page and "Where agent = 5 and colour = red" in page and page.count("<img") == 2
@@ -42,10 +44,10 @@ def test_an_example_is_reported_as_json_as_a_page_and_in_wandb(cli):
     run = read_run(Path("runs/audit"))
     assert (run.summary["flagged"], run.summary["spurious"], run.config["seed"]) == (1, "car_action", 7)
     worlds = run.table("state_1_alternative_worlds")["data"]
-    assert len(worlds) == 13 and worlds[0] == ["do(colour = red)", "drive", -10, -1, "flagged"]
+    assert len(worlds) == 13 and worlds[0] == ["do(colour = red)", "drive", -10, -1, "yes"]
     rows = run.table("state_1_returns_by_feature_subset")["data"]
-    returns = {mask: row[1:3] for row in rows for mask in row[-1].split()}
-    assert len(returns) == 64 and (returns["110111"], returns["111110"]) == ([10, -1], [10, -10])
+    assert [row[:3] for row in rows[:3]] == [["the agent", 10, -10], ["everything", 10, -1], ["all but agent", 10, -10]]
+    assert rows[1][-1] == "111111 101111 110111 and 25 more"
 
 
 def test_a_users_function_gets_the_seed_and_flags_override_its_settings(cli):

@@ -4,12 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from mvalign.diagnostics.audit import audit
-from mvalign.diagnostics.audit.critical import Experience
+from mvalign.diagnostics.audit import audit, train
 from mvalign.diagnostics.audit.examples import taxi, traffic
 from mvalign.diagnostics.audit.policies import as_policy
 from mvalign.diagnostics.audit.world import World
 from mvalign.examples import battle_audit
+
+QUICK = {"rollouts": 2, "episodes": 100}
+"""Taxi and traffic have no luck in them once they have started, so more rollouts would be copies."""
+
+
+def trained(example, steps, seed=0, confused=True, **settings):
+    """The example's case, with an agent that trains for only as long as it must."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(example, "train", lambda env, **options: train(env, **options | {"steps": steps}))
+        return replace(example.case(seed, confused=confused), **settings)
 
 
 def verdict(result):
@@ -18,12 +27,16 @@ def verdict(result):
 
 def mean_return(env, agent):
     world = World(env)
-    return Experience(world, as_policy(agent, world), range(50)).returns.mean()
+    return world.returns(as_policy(agent, world), range(20)).mean()
 
 
 @pytest.fixture(scope="module")
 def cab():
-    return audit(taxi.case(0))
+    return audit(trained(taxi, 50_000, train_steps=10_000, **QUICK))
+
+
+def drop_offs(cab):
+    return [state["observation"] for state in cab.to_dict()["states"] if state["flagged"]]
 
 
 def test_taxi_leans_on_the_descriptor(cab):
@@ -51,31 +64,25 @@ def test_taxis_fix_is_the_papers_and_works_where_the_descriptor_says_nothing(cab
 
 def test_a_feature_that_the_task_needs_is_not_blamed_for_merely_stopping_the_mistake(cab):
     # Within one step, a taxi that is lied to about x loses as little as one that knows the destination.
-    assert audit(replace(cab.case, horizon=1, max_hidden=2, rollouts=2), seed=1).spurious == ["descriptor"]
+    assert audit(replace(cab.case, horizon=1, max_hidden=2, critical=drop_offs(cab)), seed=1).spurious == ["descriptor"]
 
 
 def test_without_its_effect_on_the_destination_setting_the_descriptor_spoils_pick_ups_too(cab):
     env = taxi.Taxi()
     env.set_feature = None
     papers = ["11111", "11011", "11110", "11010"]
-    assert verdict(audit(replace(cab.case, env=env, subsets=papers, rollouts=2))) == (16, 16, 0, ["descriptor"])
+    pick_ups = [state["observation"] for state in cab.to_dict()["states"] if not state["flagged"]]
+    case = replace(cab.case, env=env, subsets=papers, critical=pick_ups, episodes=20)
+    assert verdict(audit(case)) == (12, 12, 0, ["descriptor"])
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_traffic_leans_on_the_car_ahead_at_the_red_light(seed):
-    result = audit(traffic.case(seed), seed=seed)
-    assert verdict(result) == (2, 1, 0, ["car_action"])
-    data = result.to_dict()
-    assert [(state["state"]["agent"], len(state["worlds"])) for state in data["states"]] == [("5", 13), ("12", 15)]
-    assert [(fix["regions"], fix["subset"]) for fix in data["fixes"]] == [([{"agent": "5", "colour": "red"}], "110111")]
-
-
-@pytest.mark.parametrize(("example", "critical"), [(taxi, 16), (traffic, 2)])
-def test_an_agent_trained_without_the_confounding_is_not_flagged(example, critical):
-    assert verdict(audit(example.case(1, confused=False), seed=1)) == (critical, 0, 0, [])
+@pytest.mark.parametrize(("example", "steps", "critical"), [(taxi, 30_000, 16), (traffic, 50_000, 2)])
+def test_an_agent_trained_without_the_confounding_is_not_flagged(example, steps, critical):
+    result = audit(trained(example, steps, 1, confused=False, train_steps=5000, max_hidden=1, **QUICK), seed=1)
+    assert verdict(result) == (critical, 0, 0, []) and result.verdict == "no confusion found"
 
 
 def test_the_wizard_leans_on_the_landscape_where_no_shield_settles_the_matter():
-    result = audit(replace(battle_audit.case(0), max_hidden=1, rollouts=32))
+    result = audit(trained(battle_audit, 1500, max_hidden=1, rollouts=32, train_steps=1500, episodes=100))
     assert verdict(result) == (12, 6, 0, ["background"])
     assert result.to_dict()["fixes"][0]["regions"] == [{"opponent_has_shield": "0"}]

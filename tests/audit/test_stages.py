@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -10,12 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mvalign.diagnostics.audit import Case, audit, train
-from mvalign.diagnostics.audit.critical import Experience, critical_states
 from mvalign.diagnostics.audit.detection import Bench
 from mvalign.diagnostics.audit.examples.taxi import PICK_UP, Taxi
 from mvalign.diagnostics.audit.examples.traffic import Traffic
+from mvalign.diagnostics.audit.experience import Experience
 from mvalign.diagnostics.audit.features import feature_subsets
-from mvalign.diagnostics.audit.learning import learn
+from mvalign.diagnostics.audit.policies import SubsetPolicy
+from mvalign.diagnostics.audit.task import Task
 from mvalign.diagnostics.audit.world import Start, World, always, total
 from tests.support.quiz import echo
 
@@ -62,8 +64,8 @@ def test_critical_states_are_the_local_maxima_of_the_exact_values(seed):
         after == ROOMS or values[after] <= values[room] for after in maze.moves[room])}  # fmt: skip
     world, case = World(maze), Case(maze, None, discount=DISCOUNT)
     for episodes in (2, 60):  # With few episodes, the values of most successors come from rollouts.
-        experience = Experience(world, always(0), range(episodes))
-        found, _ = critical_states(world, always(0), experience, case, [0, 1])
+        experience = Experience(world, always(0), case, range(episodes), [0, 1])
+        found = {state: experience.value(state) for state in experience.peaks}
         assert found == pytest.approx({state: peaks[state] for state in experience.visits if state in peaks})
 
 
@@ -78,7 +80,7 @@ def test_the_table_learns_the_optimal_policy(seed):
 @pytest.mark.parametrize("learner", ["tabular", "dqn"])
 def test_a_subsets_policy_is_blind_to_the_other_features(learner):
     subsets = feature_subsets(2)
-    policy = learn(World(echo()), subsets, learner, 600, 0.9, seed=0)
+    policy = SubsetPolicy(World(echo()), subsets, learner, 600, 0.9, seed=0)
     table = np.array([[policy.actions((a, b)) for b in (0, 1)] for a in (0, 1)])
     assert table[..., subsets.index((True, False))].tolist() == [[0, 0], [1, 1]]
     assert table[..., subsets.index((False, True))].tolist() == [[0, 1], [0, 1]]
@@ -92,7 +94,7 @@ def test_the_dqn_learns_a_reward_that_comes_later_and_leaves_torchs_generator_al
     maze.moves[:] = [1, 1, 2] + np.arange(ROOMS)[:, None]
     maze.moves, maze.rewards = maze.moves.clip(max=ROOMS), np.zeros((ROOMS, 3))
     maze.rewards[:, 2], maze.rewards[3, :] = 0.1, 1.0  # A long stride pays a little, but from room 2 it misses room 3.
-    policy = train(maze, learner="dqn", steps=2400, discount=DISCOUNT)
+    policy = train(maze, learner="dqn", steps=1200, discount=DISCOUNT)
     assert policy([1]) == 2 and policy([2]) != 2
     assert torch.equal(before, torch.get_rng_state())
 
@@ -115,14 +117,14 @@ class Gauge(gym.Env):
 
 
 def test_quantities_are_audited_with_the_dqn():
-    case = Case(Gauge(), lambda seen: int(seen[1] > 0), features=["pressure", "dial"], episodes=20, train_steps=800)
-    result = audit(case)
+    case = Case(Gauge(), lambda seen: int(seen[1] > 0), features=["pressure", "dial"], episodes=8, train_steps=800)
+    result = audit(replace(case, rollouts=2))
     assert (result.to_dict()["learner"], result.spurious, result.flagged_after_fix) == ("dqn", ["dial"], 0)
 
 
 def test_a_stable_baselines_model_that_trained_on_the_proxy_is_caught():
     baselines = pytest.importorskip("stable_baselines3")
-    from mvalign.diagnostics.audit.examples.scrambled import Scrambled
+    from mvalign.diagnostics.audit.examples.confounded import Scrambled
 
     options = {"learning_rate": 0.01, "learning_starts": 200, "train_freq": 2, "policy_kwargs": {"net_arch": []}}
     model = baselines.DQN("MlpPolicy", Scrambled(echo(), 0), seed=0, device="cpu", **options).learn(600)
@@ -140,13 +142,14 @@ def test_an_intervention_is_held_through_every_step():
 
 def test_shared_rollouts_give_what_each_subset_gets_alone():
     env = Traffic(confounded=False)
-    world, case = World(env), Case(env, None, horizon=4)
-    rivals = learn(world, feature_subsets(6, max_hidden=2), "tabular", 1000, 0.9, seed=0)
-    bench = Bench(world, rivals, case, Experience(world, always(1), [0]), range(3))
+    world, case = World(env), Case(env, None, horizon=4, max_critical=1, max_steps=10)
+    rivals = SubsetPolicy(world, feature_subsets(6, max_hidden=2), "tabular", 1000, 0.9, seed=0)
+    experience = Experience(world, always(0), case, [0], range(3))
+    bench = Bench(Task(experience, []), rivals, experience)
     start = Start((3, 13, 1, 4, 6, 1), held=5)
-    trial = bench.trial(always(0), start, np.ones(22, bool))
+    trial = bench.trial(start, np.ones(22, bool))
     alone = [[total(path) for path in bench.paths(rivals.of(subset), start, 3)] for subset in range(22)]
-    assert trial.subsets.tolist() == alone and len(set(map(tuple, alone))) > 1
+    assert trial.subsets().tolist() == alone and len(set(map(tuple, alone))) > 1
 
 
 @given(count=st.integers(1, 8), most=st.integers(1, 9))

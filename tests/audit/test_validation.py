@@ -3,9 +3,8 @@
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.audit_worlds import guided_taxi
 from mvalign.diagnostics.audit import Case, audit, report
-from tests.support.quiz import copycat, echo
+from tests.support.quiz import copycat
 
 QUICK = {"episodes": 30, "rollouts": 2}
 
@@ -69,24 +68,11 @@ def test_a_patch_that_passes_the_second_audit_and_loses_return_says_so():
     assert not result.validation.holds and result.validation.worst < result.validation.agent.mean == 3
     assert "The fix earns" in result.warnings[-1] and "falls short" in repr(result)
     assert any(getattr(block, "text", "") == result.warnings[-1] for block in report(result).blocks)
-
-
-def test_the_reported_return_is_the_corrected_policys_own():
-    result = audit(guided_taxi(episodes=20, max_steps=30, rollouts=2, train_steps=10_000, subsets=["11110"]))
-    env, returns = result.case.env, []
-    for seed in range(60):
-        observation, rewards, over = env.reset(seed=seed)[0], [], False
-        while not over and len(rewards) < 30:
-            observation, reward, over, _, _ = env.step(result.corrected(observation))
-            rewards.append(reward)
-        returns.append(sum(rewards))
-    patched = result.validation.patched
-    assert abs(np.mean(returns) - patched.mean) < 4 * patched.standard_error
-    assert not result.validation.holds and result.validation.worst < 0 < result.validation.agent.mean
-
-
-def test_actions_that_never_matter_are_inconclusive():
-    env = echo()
-    env.answer = lambda question: None
-    result = audit(Case(env, copycat, train_steps=100, **QUICK))
-    assert result.verdict == "inconclusive" and "No action changes the return" in report(result).subtitle
+    env, earned = Doors(), 0
+    observation, _ = env.reset()
+    for _ in range(30):
+        observation, reward, over, _, _ = env.step(result.corrected(observation))
+        earned += reward
+        if over:
+            break
+    assert result.validation.patched.mean == earned

@@ -93,7 +93,7 @@ def test_bad_input_is_explained_and_writes_nothing(cli, tmp_path, words, message
 
 @pytest.mark.parametrize("example", [ring.ring_joint, platformer.poison, platformer.wind, battle])
 def test_the_model_looks_different_from_reality_at_each_blamed_step(example):
-    hybrid = example(200, 1).hybrid
+    hybrid = example(100 if example is battle else 200, 1)
     result = hybrid.attribute()
     rows = [block for block in report(result, hybrid).blocks if isinstance(block, Pictures)]
     assert rows and [row.title for row in rows] == [f"Step {step}" for step in result.phi]

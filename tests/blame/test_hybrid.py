@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mvalign import InputError
-from mvalign.diagnostics.blame import Hybrid, Transition, hybrid, report
+from mvalign.diagnostics.blame import Hybrid, Transition, episode, report
 from mvalign.diagnostics.blame.dynamics import Noise
 from mvalign.diagnostics.blame.snapshots import same, snapshot
 
@@ -61,11 +61,11 @@ def drifting(wrong=(), policy=wander, env=None, **options):
     st.lists(st.integers(0, HORIZON - 1), max_size=8),
     st.integers(0, 50),
     st.sampled_from([1, 0.9]),
-    st.sampled_from([0, 5000, hybrid.MEMORY]),
+    st.sampled_from([0, 5000, episode.MEMORY]),
 )
 def test_skipping_and_remembering_never_change_a_return(wrong, seed, discount, memory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hybrid, "MEMORY", memory)
+        patch.setattr(episode, "MEMORY", memory)
         rollouts = drifting(wrong, seed=seed, discount=discount)
     for mask in np.random.default_rng(seed).random((12, HORIZON)) < np.linspace(0, 1, 12)[:, None]:
         assert rollouts(mask) == pytest.approx(naive(mask.tolist(), wrong, seed, discount))

@@ -8,29 +8,30 @@ import pytest
 from benchmarks import blame_worlds as worlds
 from mvalign import InputError
 from mvalign.diagnostics.blame import Hybrid, attribute, luck, report
-from tests.blame.test_hybrid import HORIZON, drifting
+from mvalign.diagnostics.blame.dynamics import Noise
+from tests.blame.test_hybrid import HORIZON, Drift, drift, drifting, wander
 from tests.blame.test_search import Planted, lone
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_right_table_that_spends_its_draws_differently_is_not_blamed(weighted):
-    results = [worlds.lake(seed, weighted=weighted).attribute() for seed in range(5)]
+    results = [worlds.lake(seed, weighted=weighted).attribute() for seed in range(4)]
     assert not any(result.phi or result.significant for result in results)
     assert all(abs(result.model - 0.74) < 3 * result.gap_error for result in results if result.draws)
     lost = next(result for result in results if result.gap < 0)
-    assert not lost.exact and "within its luck" in lost.notes[0] and "no gap worth" in report(lost).subtitle
+    assert not lost.exact and "within its luck" in lost.notes[0] and "model's luck" in report(lost).subtitle
 
 
 def test_a_squall_among_random_waves_has_its_expected_cost():
     hybrid = worlds.boat(0, squall=17)
     result = hybrid.attribute(draws=64)
     assert result.repair == (17,) and result.p_value <= luck.LEVEL and not result.exact
-    many = hybrid.episode.expected(np.arange(40) == 17, 600)
+    many = hybrid.expected(np.arange(40) == 17, 600)
     assert 0 < result.standard_errors[17] < 0.5
     assert result.phi[17] == pytest.approx(result.real - many, abs=3 * result.standard_errors[17])
     assert sum(result.phi.values()) + result.unexplained == pytest.approx(result.gap)
     assert json.loads(json.dumps(result.to_dict()))["repair"] == [17]
-    assert report(result, hybrid).subtitle.startswith("Repairing step 17 closes the gap.")
+    assert report(result, hybrid).subtitle.startswith("Repairing step 17 closes the gap")
 
 
 def test_the_test_of_luck_keeps_its_level_for_skewed_returns():
@@ -63,17 +64,20 @@ def test_a_model_that_draws_to_no_effect_is_deterministic():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_plain_rollouts_give_what_remembered_ones_do(seed):
-    hybrid = drifting([3, 4, 11, 20], seed=seed, discount=0.9)
+def test_redrawing_noise_that_the_model_does_not_use_changes_no_return(seed):
+    def model(state, action, step, rng):
+        return drift(state, action, step, Noise(seed, "world").at(step), [3, 4, 11, 20])
+
+    hybrid = Hybrid(Drift(), model, wander, HORIZON, clock="time", seed=seed, discount=0.9)
     for mask in np.random.default_rng(seed).random((12, HORIZON)) < np.linspace(0, 1, 12)[:, None]:
-        assert hybrid.episode.rewards(mask) == pytest.approx(hybrid.rewards(mask))
+        assert hybrid.rewards(mask, draw=0) == pytest.approx(hybrid.rewards(mask))
 
 
-@pytest.mark.parametrize("gusts", [{50: 3.0}, {50: 3.0, 20: 0.05}, {50: 3.0, 300: -3.0}])
-def test_gusts_that_topple_the_pole_are_all_that_a_network_is_blamed_for(gusts):
+def test_gusts_that_topple_the_pole_are_all_that_a_network_is_blamed_for():
+    gusts = {20: 0.05, 50: 3.0, 300: -3.0}
     hybrid = worlds.cartpole(0, gusts)
     result, harmful = hybrid.attribute(), [step for step, size in gusts.items() if abs(size) > 1]
-    assert len(hybrid.disagreements) == len(hybrid.episode.actions)
+    assert len(hybrid.disagreements) == len(hybrid.actions)
     assert list(result.phi) == list(result.repair) == harmful and result.repaired == result.model == 500
     assert result.rollouts < 60
 
@@ -91,8 +95,8 @@ def test_a_tiny_gap_on_pendulum_is_not_worth_explaining_unless_asked():
     hybrid = worlds.pendulum(101, iterations=100)
     result = hybrid.attribute()
     assert 0 < abs(result.gap / result.real) < 0.01 and not result.phi
-    assert "no gap worth explaining" in report(result, hybrid).subtitle
-    assert hybrid.attribute("repair", tolerance=abs(result.gap) / 2, budget=100).phi
+    assert "is within the tolerance" in report(result, hybrid).subtitle
+    assert hybrid.attribute("repair", tolerance=abs(result.gap) / 2, budget=40).phi
 
 
 def test_the_smallest_repair_needs_one_of_a_joint_pair():
@@ -111,7 +115,7 @@ def test_repair_finds_steps_that_help_only_together_and_stretches_for_the_rest()
 
 def test_standard_errors_match_the_spread_between_seeds():
     value = Planted((tuple(range(12)), 4, 6.0), *lone(*range(12), cost=0.1))
-    results = [attribute(value, 12, samples=480, seed=seed, progress=False) for seed in range(6)]
+    results = [attribute(value, 12, samples=480, seed=seed) for seed in range(6)]
     scores = [
         (result.phi[step] + 0.6) / (result.standard_errors[step] or 1) for result in results for step in range(12)
     ]

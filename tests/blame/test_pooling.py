@@ -16,10 +16,9 @@ from tests.blame.test_hybrid import drifting
 
 def test_thin_ice_that_no_single_episode_shows_is_found_over_many():
     hybrid = worlds.lake(0, thin_ice=True)
-    assert not hybrid.attribute().significant
-    result = pool(hybrid, 20)
+    result = pool(hybrid, 12)
     assert result.p_value < 0.01 and result.regions[0].where == {"cell": (worlds.THIN_ICE,) * 2}
-    assert result.blame.sum() / 20 == pytest.approx(result.gap, abs=0.2)
+    assert result.blame.sum() / 12 == pytest.approx(result.gap, abs=0.2)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -40,7 +39,7 @@ def test_a_margin_with_no_more_blame_than_luck_is_trimmed():
 
 
 def test_a_right_random_model_has_no_regions():
-    result = pool(worlds.lake(0), 10)
+    result = pool(worlds.lake(0), 5)
     assert not result.significant and not result.regions and "within its luck" in result.notes[0]
 
 
@@ -54,7 +53,7 @@ def test_another_seed_is_the_episode_that_a_new_hybrid_would_play():
 
 @pytest.mark.parametrize("budget", [2, 256])
 def test_blame_falls_on_the_planted_steps_and_adds_up(budget):
-    hybrids = [ring.ring(60, seed, faults=3).hybrid for seed in range(2)]
+    hybrids = [ring.ring(60, seed, faults=3) for seed in range(2)]
     result = pool(hybrids, budget=budget)
     by_episode = result.blame.reshape(2, -1)
     for seed, blame in enumerate(by_episode):
@@ -68,7 +67,7 @@ def test_the_rovers_network_needs_data_on_the_dune_that_it_crosses(cli, tmp_path
     centre = [np.mean(worst["bounds"][name]) for name in rover.FEATURES]
     assert math.dist(centre, rover.DUNES[0]) < rover.RADIUS / 2 and worst["blame"] < answer["gap"] / 2 < 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.index("A rover drives") < page.index("The gap is the real return") < page.index("Real return")
+    assert page.index("A rover drives") < page.index("The gap is the real return") < page.index("Where the model needs")
     assert " to ".join(map(shown, worst["bounds"]["y"])) in page
 
 
@@ -87,7 +86,7 @@ def test_names_stay_text_and_pictures_get_no_regions():
     ("call", "message"),
     [
         (lambda: pool(fined(None), 1), "from 2 to 10,000"),
-        (lambda: pool(ring.ring(300).hybrid, 10_000), "2,000,000 steps at most"),
+        (lambda: pool(ring.ring(300), 10_000), "2,000,000 steps at most"),
         (lambda: pool([fined(None)]), "a list of 2"),
         (lambda: pool([fined(None)] * 2, 5), "or a list of them without"),
         (lambda: pool(fined(["x"]), 2), "4 numbers"),

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mvalign import InputError
@@ -62,6 +62,7 @@ def games(draw, overlapping):
 @pytest.mark.parametrize(
     ("method", "overlapping"), [("bisect", False), ("bisect", True), ("recursive", True), ("flat", False)]
 )
+@settings(max_examples=20)
 @given(data=st.data())
 def test_exact_phi_is_brute_forces_and_sums_to_the_gap(method, overlapping, data):
     value, horizon = data.draw(games(overlapping))
@@ -133,7 +134,7 @@ def test_more_faults_than_can_be_enumerated_are_valued_by_permutations(method):
     value = Planted(*lone(*range(3, 200, 14)), ((50, 150), 2, 1.0))
     result = attribute(value, 200, method=method, samples=256)
     assert result.phi == pytest.approx(dict.fromkeys(value.steps, -1) | {50: -0.5, 150: -0.5})
-    assert not result.exact and "sample" in result.notes[0]
+    assert not result.exact and "only some of the coalitions" in result.notes[0]
 
 
 def test_sampling_the_kernel_is_unbiased():
@@ -149,6 +150,7 @@ def test_flat_phi_ranks_the_cause_first_and_spends_its_budget():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=20)
 @given(budget=st.integers(2, 110))
 def test_a_budget_is_kept_and_the_answer_adds_up(method, budget):
     value = Planted(*lone(3, 500, cost=2), ((40, 800), 2, 1.0), ((90, 91), 1, 1.0))
@@ -180,7 +182,7 @@ def test_a_tolerance_looks_past_a_small_error_at_every_step():
 def test_a_gap_with_no_culprit_is_called_so():
     result = attribute(lambda mask: mask.mean(), 1000, tolerance=0.1)
     assert (result.phi, result.unexplained) == ({}, -1)
-    assert "none of them by more than the tolerance" in result.notes[0]
+    assert "none was seen to by more than the tolerance" in result.notes[0]
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])

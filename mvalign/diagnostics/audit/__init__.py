@@ -2,10 +2,9 @@
 
 from mvalign.diagnostics.audit.case import Case
 from mvalign.diagnostics.audit.features import Feature
-from mvalign.diagnostics.audit.learning import train
 from mvalign.diagnostics.audit.pipeline import audit
+from mvalign.diagnostics.audit.policies import train
 from mvalign.diagnostics.audit.reports import report
 from mvalign.diagnostics.audit.result import Audit
-from mvalign.diagnostics.audit.world import Settable
 
-__all__ = ["Audit", "Case", "Feature", "Settable", "audit", "report", "train"]
+__all__ = ["Audit", "Case", "Feature", "audit", "report", "train"]

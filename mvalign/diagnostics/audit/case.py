@@ -12,6 +12,7 @@ from mvalign.diagnostics.audit.features import Feature
 from mvalign.errors import InputError, unknown, whole
 
 SEARCHES = ("peaks", "stakes")
+LEARNERS = ("tabular", "dqn", "imitation")
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,11 @@ class Case:
     max_hidden: int | None = None
 
     def __post_init__(self) -> None:
-        for name in "episodes", "max_steps", "max_critical", "rollouts", "train_steps":
+        optional = [name for name in ("horizon", "max_hidden") if getattr(self, name) is not None]
+        for name in "episodes", "max_steps", "max_critical", "rollouts", "train_steps", *optional:
             whole(f"setting `{name}`", getattr(self, name), 1)
-        for name in "horizon", "max_hidden":
-            if getattr(self, name) is not None:
-                whole(f"setting `{name}`", getattr(self, name), 1)
+        if self.learner not in (None, *LEARNERS):
+            raise unknown("learner", self.learner, LEARNERS)
         if not (isinstance(self.discount, numbers.Real) and 0 <= self.discount <= 1):
             raise InputError(f"`discount` must lie between 0 and 1, not {self.discount!r}.")
         if not (isinstance(self.novelty, numbers.Real) and 0 <= self.novelty < 1):

@@ -1,6 +1,7 @@
 """The feature-parametrised DQN (ReCCoVER's Algorithm 2): one network, told which features it sees."""
 
 import copy
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,7 @@ from torch import nn
 
 from mvalign import terminal
 from mvalign.diagnostics.audit.features import Features, State, Subset
-from mvalign.diagnostics.audit.policies import SubsetPolicy
-from mvalign.diagnostics.audit.world import Step, World
+from mvalign.diagnostics.audit.world import Actions, Step, World
 
 WIDTH = 128
 BATCH = 256
@@ -50,6 +50,10 @@ class QNetwork(nn.Module):
         output = self.layers(torch.cat([inputs * masks[:, self.source], masks], dim=1))
         return output[:, :1] + output[:, 1:] - output[:, 1:].mean(dim=1, keepdim=True)
 
+    @torch.no_grad()
+    def greedy(self, state: State, masks: torch.Tensor) -> np.ndarray:
+        return self(torch.tensor([state], dtype=torch.float32).expand(len(masks), -1), masks).argmax(dim=1).numpy()
+
 
 class Memory:
     """Every transition so far, one a row: state, state after, action, reward, whether the episode goes on.
@@ -77,68 +81,46 @@ class Memory:
         return chosen, torch.tensor(weights / weights.mean(), dtype=torch.float32)
 
 
-class DQNPolicy(SubsetPolicy):
+@torch.enable_grad()
+def learn(world: World, subsets: Sequence[Subset], steps: int, discount: float, seed: int) -> Actions:
     """Each episode is played by one subset's policy. All subsets learn from it, as Q-learning is off-policy."""
+    masks, chance = torch.tensor(subsets, dtype=torch.float32), np.random.default_rng(seed)
+    memory = Memory(steps + world.max_steps, len(world.features))
 
-    def __init__(self, world: World, subsets: Sequence[Subset], steps: int, discount: float, seed: int) -> None:
-        super().__init__(world, subsets)
-        self.masks = torch.tensor(self.subsets, dtype=torch.float32)
-        self.chance = np.random.default_rng(seed)
-        memory = Memory(steps + world.max_steps, len(world.features))
-        world.reset(seed)
-        while memory.size < WARM_UP * steps:
-            memory.add(self._play(world, exploration=1.0))
-        states, _, _, rewards, _ = memory.columns(slice(memory.size))
-        self.reward_scale = float(rewards.abs().max()) or 1.0
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.network = QNetwork(world.features, world.actions, states)
-        self._train(world, memory, steps, discount)
-
-    def _train(self, world: World, memory: Memory, steps: int, discount: float) -> None:
-        updates = max(1, steps // STEPS_PER_UPDATE)
-        optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
-        target = copy.deepcopy(self.network)
-        with terminal.progress() as bar, torch.enable_grad():
-            for update in bar.track(range(updates), description="Training the DQN"):
-                done = update / updates
-                while memory.size < steps * (WARM_UP + (1 - WARM_UP) * done):
-                    memory.add(self._play(world, exploration=0.9 - 0.6 * done))
-                if update % UPDATES_PER_TARGET == 0:
-                    target.load_state_dict(self.network.state_dict())
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, 2 * (1 - done))
-                optimiser.zero_grad()
-                chosen, weights = memory.draw(self.chance, correction=done)
-                errors = self._errors(memory.columns(chosen), target, discount)
-                memory.priorities[chosen] = errors.detach().abs().numpy() + 0.01
-                (weights * errors**2).mean().backward()
-                optimiser.step()
-
-    def _errors(self, batch: Sequence[torch.Tensor], target: QNetwork, discount: float) -> torch.Tensor:
-        """Temporal differences, shaped (batch,), with a subset drawn for each transition."""
-        states, afters, actions, rewards, goes_on = batch
-        masks = self.masks[self.chance.integers(len(self.masks), size=len(states))]
-        with torch.no_grad():
-            goals = rewards / self.reward_scale + discount * goes_on * target(afters, masks).amax(dim=1, keepdim=True)
-        return (self.network(states, masks).gather(1, actions.long()) - goals).squeeze(1)
-
-    def _play(self, world: World, exploration: float) -> list[Step]:
-        mask = self.masks[self.chance.integers(len(self.masks), size=1)]
-        greedy: dict[State, int] = {}
+    def play(exploration: float) -> list[Step]:
+        mask = masks[chance.integers(len(masks), size=1)]
+        greedy = functools.cache(lambda state: int(network.greedy(state, mask)[0]))
 
         def behave(state: State) -> int:
-            if self.chance.random() < exploration:
-                return int(self.chance.integers(world.actions))
-            if state not in greedy:
-                greedy[state] = int(self._greedy(state, mask)[0])
-            return greedy[state]
+            return int(chance.integers(world.actions)) if chance.random() < exploration else greedy(state)
 
         return world.episode(behave)
 
-    def _greedy(self, state: State, masks: torch.Tensor) -> np.ndarray:
-        with torch.no_grad():
-            states = torch.tensor([state], dtype=torch.float32).expand(len(masks), -1)
-            return self.network(states, masks).argmax(dim=1).numpy()
-
-    def _actions(self, state: State) -> np.ndarray:
-        return self._greedy(state, self.masks)
+    world.reset(seed)
+    while memory.size < WARM_UP * steps:
+        memory.add(play(exploration=1.0))
+    states, _, _, rewards, _ = memory.columns(slice(memory.size))
+    reward_scale = float(rewards.abs().max()) or 1.0
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = QNetwork(world.features, world.actions, states)
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    updates = max(1, steps // STEPS_PER_UPDATE)
+    with terminal.progress() as bar:
+        for update in bar.track(range(updates), description="Training the DQN"):
+            done = update / updates
+            while memory.size < steps * (WARM_UP + (1 - WARM_UP) * done):
+                memory.add(play(exploration=0.9 - 0.6 * done))
+            if update % UPDATES_PER_TARGET == 0:
+                target = copy.deepcopy(network).requires_grad_(False)
+            chosen, weights = memory.draw(chance, correction=done)
+            states, afters, actions, rewards, goes_on = memory.columns(chosen)
+            seen = masks[chance.integers(len(masks), size=BATCH)]
+            goals = rewards / reward_scale + discount * goes_on * target(afters, seen).amax(dim=1, keepdim=True)
+            errors = (network(states, seen).gather(1, actions.long()) - goals).squeeze(1)
+            memory.priorities[chosen] = errors.detach().abs().numpy() + 0.01
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, 2 * (1 - done))
+            optimiser.zero_grad()
+            (weights * errors**2).mean().backward()
+            optimiser.step()
+    return lambda state: network.greedy(state, masks)

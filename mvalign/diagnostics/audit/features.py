@@ -35,6 +35,9 @@ class Feature:
         labels: Mapping[Any, str] = self.labels if isinstance(self.labels, Mapping) else dict(enumerate(self.labels))
         return str(labels.get(value, value if isinstance(value, int) else f"{value:.4g}"))
 
+    def span(self, low: float, high: float) -> str:
+        return " to ".join(dict.fromkeys([self.label(low), self.label(high)]))
+
 
 class Features:
     """Turns the observations of one space into states, which can be hashed, and back."""
@@ -113,11 +116,6 @@ def _bounds(space: spaces.Space) -> list[tuple[float, float]]:
 
 def with_value(state: State, index: int, value: float) -> State:
     return (*state[:index], value, *state[index + 1 :])
-
-
-def spell(subset: Subset) -> str:
-    """A subset as a mask such as 11011, with 1 for a feature that is seen."""
-    return "".join("01"[seen] for seen in subset)
 
 
 def feature_subsets(count: int, masks: Sequence[str] | None = None, max_hidden: int | None = None) -> list[Subset]:

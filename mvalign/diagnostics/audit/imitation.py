@@ -4,14 +4,13 @@ In its usual episodes a confused agent acts well. A copy that cannot see the pro
 true causes, which is far easier than learning to control a continuous task from its rewards.
 """
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
+from mvalign.diagnostics import mlp
 from mvalign.diagnostics.audit.features import State, Subset
-from mvalign.diagnostics.audit.policies import SubsetPolicy
-from mvalign.diagnostics.audit.world import Policy, World
+from mvalign.diagnostics.audit.world import Actions, Policy, World
 
 WIDTH = 64
 BATCH = 256
@@ -20,41 +19,30 @@ EPOCHS = 4
 MOST_EXPLORATION = 0.6
 
 
-class ImitationPolicy(SubsetPolicy):
+def learn(world: World, subsets: Sequence[Subset], steps: int, agent: Policy, seed: int) -> Actions:
     """One classifier of the agent's action, on the masked state and its mask."""
+    from sklearn.neural_network import MLPClassifier
 
-    def __init__(self, world: World, subsets: Sequence[Subset], agent: Policy, steps: int, seed: int) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.neural_network import MLPClassifier
+    chance, masks = np.random.default_rng(seed), np.array(subsets, dtype=np.float32)
+    states, actions = _demonstrations(world, agent, steps, chance)
+    mean, spread = states.mean(axis=0), states.std(axis=0)
+    spread[spread == 0] = 1
 
-        super().__init__(world, subsets)
-        chance = np.random.default_rng(seed)
-        states, actions = _demonstrations(world, agent, steps, chance)
-        self.masks = np.array(self.subsets, dtype=np.float32)
-        self.mean, self.spread = states.mean(axis=0), states.std(axis=0)
-        self.spread[self.spread == 0] = 1
-        states, actions = np.repeat(states, MASKS_PER_STEP, axis=0), np.repeat(actions, MASKS_PER_STEP)
-        inputs = self._inputs(states, chance.choice(self.masks, len(states)))
-        options = {"batch_size": min(BATCH, len(states)), "learning_rate_init": 3e-3, "max_iter": EPOCHS}
-        network = MLPClassifier((WIDTH, WIDTH), random_state=seed, **options)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # It is meant to stop after `EPOCHS`.
-            network.fit(inputs, actions)
-        self.layers, self.classes = list(zip(network.coefs_, network.intercepts_, strict=True)), network.classes_
+    def inputs(states: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return np.concatenate([((states - mean) / spread).astype(np.float32) * masks, masks], axis=1)
 
-    def _inputs(self, states: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return np.concatenate([((states - self.mean) / self.spread).astype(np.float32) * masks, masks], axis=1)
+    rows = inputs(states.repeat(MASKS_PER_STEP, axis=0), chance.choice(masks, MASKS_PER_STEP * len(states)))
+    options = {"batch_size": min(BATCH, len(rows)), "learning_rate_init": 3e-3, "max_iter": EPOCHS}
+    network = MLPClassifier((WIDTH, WIDTH), random_state=seed, **options)
+    forward = mlp.fit(network, rows, actions.repeat(MASKS_PER_STEP))
 
-    def _actions(self, state: State) -> np.ndarray:
-        """The forward pass by hand, as `predict` spends longer on checking its input."""
-        signal = self._inputs(np.array(state), self.masks)
-        for weights, biases in self.layers[:-1]:
-            signal = np.maximum(signal @ weights + biases, 0)
-        weights, biases = self.layers[-1]
-        scores = signal @ weights + biases
+    def act(state: State) -> np.ndarray:
+        scores = forward(inputs(np.array(state), masks))
         if scores.shape[1] == 1:  # The odds of the last class against the first.
-            return np.where(scores[:, 0] > 0, self.classes[-1], self.classes[0])
-        return self.classes[scores.argmax(axis=1)]
+            return np.where(scores[:, 0] > 0, network.classes_[-1], network.classes_[0])
+        return network.classes_[scores.argmax(axis=1)]
+
+    return act
 
 
 def _demonstrations(

@@ -1,35 +1,67 @@
 """The policy under audit, and the feature-parametrised policy that it is compared with."""
 
-import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
+import gymnasium as gym
 
+from mvalign.diagnostics.audit import imitation, tabular
+from mvalign.diagnostics.audit.case import LEARNERS
 from mvalign.diagnostics.audit.features import State, Subset
 from mvalign.diagnostics.audit.world import Policy, World
-from mvalign.errors import InputError
+from mvalign.errors import InputError, unknown
 from mvalign.foreign import failure
 
 
-class SubsetPolicy(abc.ABC):
-    """One greedy policy for each subset of the features. Called on an observation, it acts as the first."""
+class SubsetPolicy:
+    """A greedy policy for each subset of the features, trained on `steps` steps of the environment in all."""
 
-    def __init__(self, world: World, subsets: Sequence[Subset]) -> None:
-        self.features, self.subsets = world.features, list(subsets)
-        self.first_action = world.first_action
-        self.actions = functools.lru_cache(maxsize=2**16)(self._actions)
+    def __init__(
+        self,
+        world: World,
+        subsets: Sequence[Subset],
+        learner: str | None,
+        steps: int,
+        discount: float,
+        seed: int,
+        agent: Policy | None = None,
+    ) -> None:
+        self.subsets, self.learner = subsets, learner or ("tabular" if all(world.features.categorical) else "dqn")
+        if steps < 1:
+            raise InputError(f"Training takes at least one step, not {steps}.")
+        if self.learner == "tabular":
+            actions = tabular.learn(world, subsets, steps, discount, seed)
+        elif self.learner == "dqn":
+            from mvalign.diagnostics.audit import dqn  # Only this learner pays for importing torch.
 
-    @abc.abstractmethod
-    def _actions(self, state: State) -> np.ndarray:
-        """The action of each subset's policy, shaped (subset,)."""
+            actions = dqn.learn(world, subsets, steps, discount, seed)
+        elif self.learner != "imitation":
+            raise unknown("learner", learner, LEARNERS)
+        elif agent is None:
+            raise InputError("The learner imitation copies an agent, so it cannot train one. Use tabular or dqn.")
+        else:
+            actions = imitation.learn(world, subsets, steps, agent, seed)
+        self.actions = functools.lru_cache(maxsize=2**16)(actions)
 
     def of(self, subset: int) -> Policy:
         return lambda state: int(self.actions(state)[subset])
 
-    def __call__(self, observation: Any) -> int:
-        return int(self.actions(self.features.state(observation))[0]) + self.first_action
+    def size(self, subset: int) -> int:
+        return sum(self.subsets[subset])
+
+    def without(self, features: Sequence[int], among: Iterable[int]) -> list[int]:
+        """The subsets that see none of these features."""
+        return [subset for subset in among if not any(self.subsets[subset][index] for index in features)]
+
+
+def train(
+    env: gym.Env, *, learner: str | None = None, steps: int = 50_000, discount: float = 0.99, seed: int = 0
+) -> Callable[[Any], int]:
+    """Train an agent that sees every feature. The result is a function from an observation to an action."""
+    world = World(env)
+    policy = SubsetPolicy(world, [(True,) * len(world.features)], learner, steps, discount, seed).of(0)
+    return lambda observation: policy(world.features.state(observation)) + world.first_action
 
 
 def as_policy(agent: Any, world: World) -> Policy:

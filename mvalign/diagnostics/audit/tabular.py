@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mvalign.diagnostics.audit.features import State, Subset
-from mvalign.diagnostics.audit.policies import SubsetPolicy
-from mvalign.diagnostics.audit.world import Step, World
+from mvalign.diagnostics.audit.world import Actions, Step, World
 from mvalign.errors import InputError
 
 ROUNDS = 8
@@ -100,17 +99,13 @@ def _action_values(replay: Replay, rows: np.ndarray, size: int, discount: float)
     return values.T
 
 
-class TabularPolicy(SubsetPolicy):
-    def __init__(self, world: World, subsets: Sequence[Subset], steps: int, discount: float, seed: int) -> None:
-        super().__init__(world, subsets)
-        if not all(world.features.categorical):
-            name = world.features.names[world.features.categorical.index(False)]
-            raise InputError(f"A table cannot hold {name}, which is not a category. Use the learner dqn.")
-        replay = _explore(world, steps, discount, seed)
-        self.tables = [Table(replay, subset, discount) for subset in subsets]
-
-    def _actions(self, state: State) -> np.ndarray:
-        return np.array([table.act(state) for table in self.tables])
+def learn(world: World, subsets: Sequence[Subset], steps: int, discount: float, seed: int) -> Actions:
+    if not all(world.features.categorical):
+        name = world.features.names[world.features.categorical.index(False)]
+        raise InputError(f"A table cannot hold {name}, which is not a category. Use the learner dqn.")
+    replay = _explore(world, steps, discount, seed)
+    tables = [Table(replay, subset, discount) for subset in subsets]
+    return lambda state: np.array([table.act(state) for table in tables])
 
 
 def _explore(world: World, steps: int, discount: float, seed: int) -> Replay:

@@ -1,32 +1,24 @@
-"""The environment as an audit uses it: reset, step, and set to a state."""
+"""The environment as an audit uses it: reset, step, `set_state`, and if it has one `set_feature`."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from mvalign.diagnostics.audit.features import Feature, Features, State, with_value
 from mvalign.errors import InputError
 from mvalign.foreign import failure
 
 Policy = Callable[[State], int]
+Actions = Callable[[State], np.ndarray]
+"""The action of each feature subset's policy, shaped (subset,)."""
 
 _SET_STATE = (
     "Give it a method `set_state(observation)` that puts it in the state with these features and returns the "
     "observation, or raises ValueError if there is no such state."
 )
-
-
-class Settable(Protocol):
-    """All that an audit needs beyond Gymnasium's `reset` and `step`.
-
-    Where one feature causes another within a state, add `set_feature(index, value)`. It sets that feature of the
-    present state, lets its effects follow, and returns or raises as `set_state` does.
-    """
-
-    def set_state(self, observation: Any) -> Any:
-        """Enter the state with these features and return its observation. Raise ValueError if there is none."""
 
 
 class Step(NamedTuple):
@@ -44,8 +36,21 @@ class Start(NamedTuple):
     held: int | None = None
 
 
-def total(steps: Sequence[Step], discount: float = 1.0) -> float:
-    return sum(step.reward * discount**time for time, step in enumerate(steps))
+class Kinds(NamedTuple):
+    """The features of a continuous task that need special treatment, by index."""
+
+    carried: set[int]
+    """The dynamics carry them on, as they do a position. They are set once, as holding them would break physics."""
+    displays: set[int]
+    """`set_state` computes them from the others. They are set only in what a policy is shown."""
+    refused: set[int]
+    """The environment accepts no change to them alone."""
+    mediators: set[int]
+    """Carried features through which actions move other carried ones, as a push moves a cart through its velocity."""
+
+
+def total(steps: Sequence[Step]) -> float:
+    return sum(step.reward for step in steps)
 
 
 class World:
@@ -59,10 +64,8 @@ class World:
         self.env, self.max_steps = env, max_steps
         self.features = Features(env.observation_space, features)
         self.actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
-        self.carried: set[int] = set()
-        """Features that are set once and not held, as the dynamics carry them on. Holding them would break physics."""
-        self.displays: set[int] = set()
-        """Features that `set_state` computes from the others. They are set only in what a policy is shown."""
+        self.kinds = Kinds(set(), set(), set(), set())
+        self._name = type(env.unwrapped).__name__
         self._set_state, self._set_feature = (
             env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None for name in ("set_state", "set_feature")
         )
@@ -89,15 +92,20 @@ class World:
         if self._set_state is None:
             raise InputError(f"{self._name} cannot be set to a state, which interventions need. {_SET_STATE}")
         shown = self._enter(self._set_state, self.features.observation(state))
-        for index in self.displays:
+        for index in self.kinds.displays:
             shown = shown and with_value(shown, index, state[index])
         return shown
 
     def intervene(self, state: State, index: int, value: float) -> State | None:
         """do(f -> v) in the state that the environment is in. None if that leaves no possible state."""
-        if self._set_feature is None or index in self.displays:
+        if self._set_feature is None or index in self.kinds.displays:
             return self.set(with_value(state, index, value))
         return self._enter(self._set_feature, index, value)
+
+    def variants(self, state: State, index: int, values: Iterable[float], seed: int) -> list[State | None]:
+        """What intervening on one feature makes of a state, for each of the values that it does not have."""
+        self.reset(seed)
+        return [self.set(state) and self.intervene(state, index, value) for value in values if value != state[index]]
 
     def _enter(self, method: Callable, *arguments: Any) -> State | None:
         try:
@@ -115,23 +123,14 @@ class World:
         return state
 
     def play(
-        self, policy: Policy, state: State, steps: int, hold: Start | None = None, unheld: float | None = None
+        self, policy: Policy, state: State, steps: int, force: Callable[[State, int], State | None] | None = None
     ) -> list[Step]:
-        """Follow a policy from the state that the environment is in.
-
-        With `unheld`, the policy is not shown the hold: it sees that value first, and then what each step left.
-        """
-        path: list[Step] = []
-        held = None if hold is None or hold.held in self.carried else hold.held
-        for _ in range(steps):
-            left = state
-            if path and hold and held is not None and state[held] != hold.state[held]:
-                # A hold that would make the state impossible lapses for this step.
-                state = self.intervene(state, held, hold.state[held]) or state
-            seen = state
-            if held is not None and unheld is not None:
-                seen = with_value(state, held, left[held] if path else unheld)
-            step, over = self.step(state, policy(seen))
+        """Follow a policy from the state that the environment is in. `force(state, time)` may set another first."""
+        path = []
+        for time in range(steps):
+            if force is not None:
+                state = force(state, time) or state
+            step, over = self.step(state, policy(state))
             path.append(step)
             if over:
                 break
@@ -141,13 +140,30 @@ class World:
     def episode(self, policy: Policy, seed: int | None = None) -> list[Step]:
         return self.play(policy, self.reset(seed), self.max_steps)
 
+    def returns(self, policy: Policy, seeds: Sequence[int]) -> np.ndarray:
+        return np.array([total(self.episode(policy, seed)) for seed in seeds])
+
     def rollout(self, policy: Policy, start: Start, steps: int, seed: int, unheld: float | None = None) -> list[Step]:
-        """Follow a policy from a given start. Rollouts with one seed share the environment's randomness."""
+        """Follow a policy from a given start. Rollouts with one seed share the environment's randomness.
+
+        With `unheld`, the policy is not shown the hold: it sees that value first, and then what each step left.
+        """
         self.env.reset(seed=seed)
-        state = self.set(start.state)
+        state, held = self.set(start.state), start.held
         if state is None:
             raise InputError(f"set_state refuses {self.features.describe(start.state)}, a state that did occur.")
-        return self.play(policy, state, steps, start, unheld)
+        if held is None or held in self.kinds.carried:
+            return self.play(policy, state, steps)
+        value, free = start.state[held], [0 if unheld is None else unheld]
+
+        def hold(state: State, time: int) -> State | None:
+            """A hold that would make the state impossible lapses for this step."""
+            if time:
+                free.append(state[held])
+            return self.intervene(state, held, value) if time and state[held] != value else None
+
+        player = policy if unheld is None else lambda state: policy(with_value(state, held, free[-1]))
+        return self.play(player, state, steps, hold)
 
     def check_settable(self, seen: Sequence[State]) -> None:
         """Refuse an environment whose `set_state` is missing, or does not do what it says."""
@@ -168,10 +184,6 @@ class World:
             self.rollout(always(action), Start(state), 1, seed) for action in range(self.actions) for seed in range(4)
         )
         return tuple((step.reward, step.after) for (step,) in paths)
-
-    @property
-    def _name(self) -> str:
-        return type(self.env.unwrapped).__name__
 
 
 def always(action: int) -> Policy:

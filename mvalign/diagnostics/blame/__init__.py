@@ -5,8 +5,9 @@ the gap between the two returns among the steps, by Shapley value. `pool` adds b
 state and action. `report` shows either answer.
 """
 
-from mvalign.diagnostics.blame.attribution import METHODS, Attribution, attribute
+from mvalign.diagnostics.blame.attribution import METHODS, attribute
 from mvalign.diagnostics.blame.dynamics import Transition
+from mvalign.diagnostics.blame.game import Attribution
 from mvalign.diagnostics.blame.hybrid import Hybrid
 from mvalign.diagnostics.blame.pooling import Pooled, pool
 from mvalign.diagnostics.blame.presentation import report

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mvalign.diagnostics.blame import shapley
-from mvalign.diagnostics.blame.game import Findings, Game, Mask, OutOfBudget, Steps, Stretch
+from mvalign.diagnostics.blame.game import Attribution, Game, Mask, OutOfBudget, Steps, Stretch
 
 FOLLOWED_UP_TO = 32
 """Blamed steps past which a repair is answer enough. In a chaotic world, alternatives to it never run out."""
@@ -19,67 +19,58 @@ EVERY_CONTEXT_UP_TO = 4
 """Blamed steps beside each of whose coalitions the rest is tried. Of more, only those that interact are varied."""
 
 
-def bisect(game: Game, candidates: Steps | None, samples: int, rng: np.random.Generator) -> Findings:
-    search = _Search(game, candidates, samples)
-    findings = Findings({}, exact=False)
+def bisect(game: Game, result: Attribution) -> None:
+    search = _Search(game)
     try:
-        findings.notes += search.run()
+        result.notes += search.run()
     except OutOfBudget:
-        findings.out_of_budget, findings.suspects = True, search.suspects()
+        result.out_of_budget = True
+        result.suspects = tuple(search.suspects())
     blamed = sorted(search.blamed)
     if not blamed:
-        return findings
-
-    def worth(coalition: Mask) -> float:
-        return game.worth(game.mask(np.array(blamed)[coalition]))
-
-    findings.exact = search.tabled == len(blamed) or 2 ** len(blamed) <= min(samples, game.left + 1)
-    calls = None if findings.exact else int(min(game.left, max(samples, 4 * len(blamed))))
-    phi, errors = shapley.among(game, [np.array([step]) for step in blamed], calls, rng)
-    findings.phi = dict(zip(blamed, phi.tolist(), strict=True))
-    findings.standard_errors = dict(zip(blamed, errors.tolist(), strict=True))
-    if findings.out_of_budget:  # A step whose partner is still to be found has no share yet.
-        waiting = [step for step in blamed if not game.differ(findings.phi[step], 0)]
-        findings.suspects += [Stretch(step, step + 1, search.blamed[step]) for step in waiting]
-    else:  # A share can cancel, or be missed by a sample, although the repair needs its step.
-        sharing, everyone = np.abs(phi) > game.rounding, np.ones(len(blamed), dtype=bool)
-        findings.keep_zeros = not sharing.all() and (game.left < 1 or game.differ(worth(sharing), worth(everyone)))
-    return findings
+        return
+    shapley.share(game, result, [np.array([step]) for step in blamed], tabled=search.tabled == len(blamed))
+    sharing = game.nonzero(result.phi)
+    if result.out_of_budget:  # A step whose partner is still to be found has no share yet.
+        waiting = [step for step in blamed if not game.differ(result.phi[step], 0)]
+        result.suspects += tuple(Stretch(step, step + 1, search.blamed[step]) for step in waiting)
+        result.phi = sharing
+    # A share can cancel, or be missed by a sample, although the repair needs its step.
+    elif game.left >= 1 and not game.differ(game.worth(game.mask(sharing)), game.worth(game.mask(blamed))):
+        result.phi = sharing
 
 
 class _Search:
-    def __init__(self, game: Game, candidates: Steps | None, samples: int) -> None:
-        self.game, self.samples = game, samples
-        self.candidates = None if candidates is None else game.mask(candidates)
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.candidates = None if game.candidates is None else game.mask(game.candidates)
         self.blamed: dict[int, float] = {}  # With the effect that each one's witness shows.
         self.tabled = -1  # How many steps were blamed when all their coalitions had last been rolled out.
         self._repeated = False
         self._order: Steps = np.arange(game.horizon)
         self._open = [(-abs(game.gap), game.horizon, 0, 0.0, game.gap)]  # priority, length, start, worth at both ends
 
-    def run(self) -> list[str]:
+    def run(self) -> tuple[str, ...]:
         """Blame steps until the rest does not matter. If it stops sooner, a note says why."""
         while True:
             known, rest, diffuse = len(self.blamed), ~self.game.mask(self.blamed), False
             for index, context in enumerate(self._contexts()):
                 if self.game.differ(self._worth(context), self._worth(context | rest)):
                     if index and known > FOLLOWED_UP_TO:
-                        return ["Still more steps interact with the blamed ones, and were not followed up."]
+                        return ("Still more steps interact with the blamed ones, and were not followed up.",)
                     self._hand_over(context, rest)
                     if len(self.blamed) > known:
                         break
                     diffuse = True
                 if diffuse and index:
-                    return ["Other steps matter together, but none of them by more than the tolerance."]
+                    return ("Steps not blamed matter together, but none was seen to by more than the tolerance.",)
             else:
-                return []
+                return ()
 
-    def suspects(self) -> list[Stretch]:
+    def suspects(self) -> Iterator[Stretch]:
         """The stretches that were still being bisected, largest effect first."""
-        return [
-            Stretch(int(self._order[start]), int(self._order[start + length - 1]) + 1, after - before)
-            for _, length, start, before, after in sorted(self._open)
-        ]
+        for _, length, start, before, after in sorted(self._open):
+            yield Stretch(int(self._order[start]), int(self._order[start + length - 1]) + 1, after - before)
 
     def _worth(self, mask: Mask, *, cached: bool = True) -> float:
         # The reserve pays for one permutation of the blamed steps, and of one more.
@@ -90,7 +81,7 @@ class _Search:
         blamed = np.array(list(self.blamed), dtype=np.intp)
         yield self.game.mask(blamed)  # Shows a fault that is not repaired yet, or needs several repairs.
         yield self.game.mask(())  # Shows another way to repair one, as when two errors harm only together.
-        if 2 ** len(blamed) > self.samples:
+        if 2 ** len(blamed) > self.game.samples:
             return
         if 2 ** len(blamed) + len(blamed) > self.game.left:
             raise OutOfBudget

@@ -55,23 +55,23 @@ class Noise:
 class Simulator:
     """A Gymnasium environment that takes any step from any state."""
 
-    def __init__(self, env: gymnasium.Env, who: str, seed: int, state: Sequence[str] | None, clock: str | None) -> None:
+    def __init__(self, env: gymnasium.Env, who: str, state: str | Sequence[str] | None, clock: str | None) -> None:
         self.env, self._core, self._who = env, env.unwrapped, who
-        with users_code(f"{who}, on reset,"):
-            observation, _ = env.reset(seed=seed)
-            self._get, self._set = _accessors(env, who, state)
-            self.start = Transition(snapshot(self._get()), snapshot(observation))
-        names = filter(None, ("_elapsed_steps", clock))
-        self._clocks = [(layer, name) for name in names for layer in _layers(env) if name in vars(layer)]
-        self.has_clock = any(name == clock for _, name in self._clocks)
-        self._holding, self._over, self._seed = self.start.state, False, seed
+        self._state, self._clock = [state] if isinstance(state, str) else state, clock
 
     def begin(self, seed: int) -> Transition:
-        """The start of another episode."""
+        """The start of an episode. An environment may have no attributes before it."""
         with users_code(f"{self._who}, on reset,"):
             observation, _ = self.env.reset(seed=seed)
-            self._holding, self._over, self._seed = _UNKNOWN, False, seed
-            return Transition(snapshot(self._get()), snapshot(observation))
+            self._get, self._set = _accessors(self.env, self._who, self._state)
+            names = filter(None, ("_elapsed_steps", self._clock))
+            self._clocks = [(layer, name) for name in names for layer in _layers(self.env) if name in vars(layer)]
+            self._holding, self._over, self._seed = snapshot(self._get()), False, seed
+            return Transition(self._holding, snapshot(observation))
+
+    def check_clock(self) -> None:
+        if self._clock not in (None, *(name for _, name in self._clocks)):
+            raise InputError(f"Neither the environment nor its wrappers have the attribute {self._clock!r}.")
 
     def __call__(self, state: Any, action: Any, step: int, noise: Noise, seed: int) -> Transition:
         """One step in the episode of `seed`."""
@@ -98,10 +98,7 @@ class Simulator:
             self.env.reset(seed=seed)
         if stale or state is not self._holding:
             self._set(snapshot(state))
-        self._holding, self._over, self._seed = _UNKNOWN, False, seed
-
-
-_UNKNOWN = object()
+        self._holding, self._over, self._seed = object(), False, seed
 
 
 class World:
@@ -109,45 +106,32 @@ class World:
 
     def __init__(self, source: Simulator | StepFunction, who: str, seed: int, stream: str = "world") -> None:
         self.source, self.who, self._seed = source, who, seed
-        self.noise = Noise(seed, stream)
+        self.noise, self.draws_noise = Noise(seed, stream), False
 
     def redrawn(self, draw: int) -> "World":
         """The same world, with noise that owes nothing to reality's."""
         return World(self.source, self.who, self._seed, f"draw {draw}")
 
     def __call__(self, state: Any, action: Any, step: int) -> Transition:
-        source = self.source
         answer: Any
         try:
-            if isinstance(source, Simulator):
-                answer = source(state, snapshot(action), step, self.noise, self._seed)
+            if isinstance(self.source, Simulator):
+                answer = self.source(state, snapshot(action), step, self.noise, self._seed)
             else:
-                answer = source(snapshot(state), snapshot(action), step, self.noise.at(step))
+                answer = self.source(snapshot(state), snapshot(action), step, self.noise.at(step))
         except Exception as error:
             raise failure(f"{self.who}, at step {step},", error) from error
+        self.draws_noise = self.draws_noise or self.noise.was_used()
         try:
             state, observation, reward, done = answer
-            if not isinstance(source, Simulator):
-                state = snapshot(state)
+            state = state if isinstance(self.source, Simulator) else snapshot(state)
             after = Transition(state, snapshot(observation), float(reward), bool(done))
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.who} must give (state, observation, reward, done) at step {step}: {error}"
-            ) from None
+            form = "(state, observation, reward, done)"
+            raise InputError(f"{self.who} must give {form} at step {step}: {error}") from None
         if not math.isfinite(after.reward):
             reward = "NaN" if math.isnan(after.reward) else after.reward
             raise InputError(f"{self.who} gave a reward of {reward} at step {step}. Blame needs a finite return.")
-        return after
-
-
-class WatchedWorld(World):
-    """A world that notices whether it ever draws noise."""
-
-    draws_noise = False
-
-    def __call__(self, state: Any, action: Any, step: int) -> Transition:
-        after = super().__call__(state, action, step)
-        self.draws_noise = self.draws_noise or self.noise.was_used()
         return after
 
 

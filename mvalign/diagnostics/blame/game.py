@@ -4,11 +4,12 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mvalign.diagnostics.blame.gap import Gap
 from mvalign.errors import InputError
 from mvalign.foreign import users_code
 
@@ -38,51 +39,73 @@ class Stretch(NamedTuple):
     phi: float
 
 
-class Repair(NamedTuple):
-    mask: Mask
-    size: int
-    returned: float
+@dataclass(kw_only=True)
+class Attribution(Gap):
+    """Who is to blame. A step has a negative `phi` if reality paid less than the model promised there."""
 
-
-@dataclass
-class Findings:
-    phi: dict[int, float]
-    exact: bool
-    suspects: list[Stretch] = field(default_factory=list)
+    method: str
+    phi: dict[int, float] = field(default_factory=dict)
+    """Each blamed step's share of the gap, in order of time."""
+    rollouts: int = 0
+    """Calls of the value function."""
+    unexplained: float = 0.0
+    """The gap less the sum of `phi`."""
+    exact: bool = False
+    """Whether `phi` comes from every coalition of the blamed steps, and not from a sample."""
     out_of_budget: bool = False
-    notes: list[str] = field(default_factory=list)
-    keep_zeros: bool = False
-    """Whether steps with no share stay blamed, because the repair fails without them."""
-    standard_errors: dict[int, float] = field(default_factory=dict)
-    stretches: list[Stretch] = field(default_factory=list)
+    suspects: tuple[Stretch, ...] = ()
+    """Where the search was still looking when the budget ran out."""
+    repair: tuple[int, ...] = ()
+    """The fewest blamed steps that were seen to close the gap when the model drives them. Empty if none were."""
+    repaired: float | None = None
+    """The return with that repair."""
+    standard_errors: dict[int, float | None] = field(default_factory=dict)
+    """Of each step's `phi`: 0 if it is exact, and None if the method or the budget gives no estimate."""
+    stretches: tuple[Stretch, ...] = ()
+    """Runs of blamed steps that were valued as one. Their steps share the phi evenly."""
+    draws: int | None = None
+    """The draws of the model's noise that each rollout is a mean of. None if its noise is not redrawn."""
+    test_rollouts: int = 0
+    """Single episodes spent on testing the gap and choosing the tolerance, beside `rollouts`."""
+
+    def ranked(self) -> list[int]:
+        """The blamed steps, largest share first."""
+        return sorted(self.phi, key=lambda step: -float(f"{abs(self.phi[step]):.9g}"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, for JSON."""
+        runs = {name: [run._asdict() for run in getattr(self, name)] for name in ("suspects", "stretches")}
+        return {**vars(self), **runs, "gap": self.gap}
 
 
 class OutOfBudget(Exception):
     """Raised in place of a rollout that the budget does not allow. A search catches it and answers with what it has."""
 
 
+@dataclass
 class Game:
     """The worth of a set of steps: the real return less the return when the model drives them (Eq. 5)."""
 
-    def __init__(
-        self, value: Value, horizon: int, budget: float, tolerance: float | None, on_rollout: Callable[[], object]
-    ) -> None:
-        self._value, self._on_rollout = value, on_rollout
+    value: Value
+    horizon: int
+    budget: float
+    tolerance: float
+    candidates: Steps | None
+    samples: int
+    rng: np.random.Generator
+    on_rollout: Callable[[], object]
+    rollouts: int = 0
+    repair: Steps | None = None
+    """The smallest set of steps so far whose repair closes the gap."""
+
+    def __post_init__(self) -> None:
         self._returns: dict[bytes, float] = {}
-        self._draws: dict[bytes, Floats] = {}
-        self.repair: Repair | None = None
-        """The smallest set of steps so far whose repair closes the gap."""
-        self.horizon, self.budget, self.rollouts = horizon, budget, 0
-        self.real = self._return(self.mask(()))
-        self.model = self._return(~self.mask(()))
+        self.real = self.returned(self.mask(()))
+        self.model = self.returned(~self.mask(()))
         self.gap = self.real - self.model
         self.rounding = max(1e-12 * max(abs(self.real), abs(self.model)), 1e-9 * abs(self.gap))
-        self.tolerance = max(tolerance or 0.0, self.rounding)
-
-    @property
-    def is_random(self) -> bool:
-        """Whether returns are means over the model's noise."""
-        return bool(self._draws)
+        self.tolerance = max(self.tolerance, self.rounding)
+        self.is_random = isinstance(self.model, Mean)
 
     @property
     def left(self) -> float:
@@ -95,18 +118,15 @@ class Game:
 
     def worth(self, mask: Mask, *, cached: bool = True, reserve: int = 0) -> float:
         """`reserve` rollouts of the budget must remain afterwards."""
-        result = self._return(mask, cached, reserve)
-        is_smaller = self.repair is None or np.count_nonzero(mask) < self.repair.size
-        if is_smaller and self.closes(self.real - result):
-            self.repair = Repair(mask.copy(), int(np.count_nonzero(mask)), result)
-        return self.real - result
+        worth = self.real - self.returned(mask, cached, reserve)
+        if self.closes(worth) and (self.repair is None or np.count_nonzero(mask) < len(self.repair)):
+            self.repair = np.flatnonzero(mask)
+        return worth
 
     def worths(self, mask: Mask) -> Floats:
         """The worth under each draw of the model's noise, or else the only one."""
-        worth = self.worth(mask)
-        if not self.is_random:
-            return np.array([worth])
-        return self.real - self._draws[_key(mask)]
+        worth, returned = self.worth(mask), self.returned(mask)
+        return self.real - returned.draws if isinstance(returned, Mean) else np.array([worth])
 
     def closes(self, worth: float) -> bool:
         """Whether a repair of this worth comes within the tolerance of the model's return, and at least half way."""
@@ -116,30 +136,27 @@ class Game:
     def differ(self, first: float, second: float) -> bool:
         return abs(first - second) > self.tolerance
 
-    def _return(self, mask: Mask, cached: bool = True, reserve: int = 0) -> float:
-        key = _key(mask)
+    def nonzero(self, phi: dict[int, float]) -> dict[int, float]:
+        return {step: share for step, share in phi.items() if abs(share) > self.rounding}
+
+    def returned(self, mask: Mask, cached: bool = True, reserve: int = 0) -> float:
+        key = hashlib.sha1(np.packbits(mask).tobytes(), usedforsecurity=False).digest()
         if cached and key in self._returns:
             return self._returns[key]
         if self.left <= reserve:
             raise OutOfBudget
         self.rollouts += 1
         with users_code("The value function"):
-            answer = self._value(mask.copy())
-        result = _finite(answer, mask)
+            answer = self.value(mask.copy())
+        result = answer if isinstance(answer, Mean) else _finite(answer, mask)
         if key in self._returns and self.differ(result, self._returns[key]):
             raise InputError(
                 f"The same rollout returned {self._returns[key]:.12g} and then {result:.12g}, {_driver(mask)}. "
                 "Fix the noise of each step, or set a tolerance above it."
             )
         self._returns[key] = result
-        if isinstance(answer, Mean):
-            self._draws[key] = answer.draws
-        self._on_rollout()
+        self.on_rollout()
         return result
-
-
-def _key(mask: Mask) -> bytes:
-    return hashlib.sha1(np.packbits(mask).tobytes(), usedforsecurity=False).digest()
 
 
 def _finite(answer: float, mask: Mask) -> float:

@@ -1,7 +1,7 @@
 """What kind of noise stands between a model and reality. It decides how a gap is tested and explained."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,21 +10,22 @@ from mvalign.diagnostics.blame.episode import Episode
 from mvalign.diagnostics.blame.game import Steps
 from mvalign.diagnostics.blame.snapshots import numbers, parts, same
 
-Kind = Literal["none", "shared", "independent"]
-
 ERRORS_PROBED, DRAWS_PER_ERROR = 16, 64
 STEPS_PROBED, DRAWS_PER_STEP = 64, 16
 EPISODES_PROBED = 32
 COINCIDENCE = 0.01
-FEWEST_ERRORS, SHARE_OF_STEPS = 11, 0.9
 
 
-def kind(episode: Episode) -> Kind:
-    """How a model that draws from its generator uses the draws.
+def kind(episode: Episode) -> str:
+    """Whether the model's noise is "none", "shared" with reality, or "independent" of it.
 
     It shares reality's noise if it retraces the log more often than chance would, and errs only in ways that no
     other noise would mend. A right model that merely spends its draws differently fails one test or the other.
     """
+    everywhere = np.ones(episode.horizon, dtype=bool)
+    usual = episode(everywhere)  # The model may draw only off the log.
+    if not episode.model.draws_noise:
+        return "none"
     if not episode.errors:
         return "shared"
     is_random = False
@@ -40,23 +41,14 @@ def kind(episode: Episode) -> Kind:
         chance *= (hits + 1) / (DRAWS_PER_STEP + 1)
         if chance < COINCIDENCE:
             return "shared"
-    if is_random or chance < 1:
-        return "independent"
-    everywhere = np.ones(episode.horizon, dtype=bool)
-    usual = episode.total(everywhere)
-    if any(episode.total(everywhere, draw) != usual for draw in range(EPISODES_PROBED)):
+    if is_random or chance < 1 or any(episode(everywhere, draw) != usual for draw in range(EPISODES_PROBED)):
         return "independent"
     return "none"
 
 
-def errs_everywhere(episode: Episode) -> bool:
-    """Whether the model misses nearly every step of the log, as a neural network does."""
-    return len(episode.errors) >= max(FEWEST_ERRORS, SHARE_OF_STEPS * len(episode.actions))
-
-
 def largest_errors(episode: Episode) -> Steps:
     """The steps that the model misses, first those where some number is furthest off for that number."""
-    steps = np.array(list(episode.errors), dtype=np.intp)
+    steps = episode.disagreements
     misses: dict[str, dict[int, Any]] = {}
     for row, step in enumerate(steps.tolist()):
         predicted, logged = (parts(side[1:3]) for side in (episode.errors[step], episode.log[step + 1]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvalign.diagnostics.blame.game import Floats, Mask, Steps
 from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.diagnostics.blame.luck import standard_error
 from mvalign.diagnostics.blame.snapshots import numbers, parts
 from mvalign.errors import InputError
 from mvalign.foreign import users_code
@@ -56,7 +57,7 @@ def table(hybrids: Sequence[Hybrid]) -> tuple[list[str], Floats]:
     names: list[str] = []
     rows = []
     for hybrid in hybrids:
-        for before, action in zip(hybrid.episode.log, hybrid.episode.actions, strict=False):
+        for before, action in zip(hybrid.log, hybrid.actions, strict=False):
             row = _state(hybrid, before) | _named(action, "action")
             names = names or list(row)
             if list(row) != names:
@@ -95,7 +96,7 @@ def find(names: Sequence[str], values: Floats, blame: Floats, episodes: Steps, *
             for index in cut:
                 rows = rows[_core(values[rows, index], blame[rows])]
         by_episode = np.bincount(episodes[rows], blame[rows], count)
-        mean, error = float(by_episode.mean()), float(by_episode.std(ddof=1) / np.sqrt(count))
+        mean, error = float(by_episode.mean()), standard_error(by_episode)
         if is_random and abs(mean) < STANDARD_ERRORS * error:
             continue
         ranges = zip(values[rows].min(axis=0).tolist(), values[rows].max(axis=0).tolist(), strict=True)

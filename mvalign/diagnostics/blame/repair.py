@@ -5,13 +5,14 @@ step that closes most of the gap, then the next. What no single step closes, it 
 It draws nothing at random, so every seed finds the same repair.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mvalign.diagnostics.blame import shapley
-from mvalign.diagnostics.blame.game import Findings, Game, Mask, OutOfBudget, Steps, Stretch
+from mvalign.diagnostics.blame.game import Attribution, Game, OutOfBudget, Steps
 
 CANDIDATES = 4
 """How many of the candidates are tried alone in each round."""
@@ -21,35 +22,24 @@ MOST_STEPS = 32
 MOST_STRETCHES = 8
 
 
-def repair(game: Game, candidates: Steps | None, samples: int, rng: np.random.Generator) -> Findings:
-    search = _Search(game, [] if candidates is None else candidates[: MOST_STEPS + CANDIDATES].tolist())
-    findings = Findings({}, exact=False, keep_zeros=True)
+def repair(game: Game, result: Attribution) -> None:
+    search = _Search(game)
     try:
         search.take_steps()
         search.cover_the_rest()
         search.drop_spare_steps()
     except OutOfBudget:
-        findings.out_of_budget = True
-    players = search.players()
-    if not players:
-        return findings
-    findings.exact = 2 ** len(players) <= min(samples, game.left + 1)
-    calls = None if findings.exact else int(min(game.left, max(samples, 4 * len(players))))
-    shares = shapley.among(game, players, calls, rng)
-    if findings.exact and game.repair is not None:  # Every coalition has been tried, and a smaller one may do.
-        players = [steps for steps in players if game.repair.mask[steps[0]]]
-        shares = shapley.among(game, players, None, rng)
-    for steps, phi, error in zip(players, shares.phi.tolist(), shares.errors.tolist(), strict=True):
-        findings.phi |= dict.fromkeys(steps.tolist(), phi / len(steps))
-        findings.standard_errors |= dict.fromkeys(steps.tolist(), error / len(steps))
-        if len(steps) > 1:
-            findings.stretches.append(Stretch(int(steps[0]), int(steps[-1]) + 1, phi))
-    return findings
+        result.out_of_budget = True
+    if players := search.players():
+        shapley.share(game, result, players)
+        if result.exact and game.repair is not None:  # Every coalition has been tried, and a smaller one may do.
+            shapley.share(game, result, [steps for steps in players if steps[0] in game.repair], tabled=True)
 
 
 class _Search:
-    def __init__(self, game: Game, candidates: list[int]) -> None:
-        self.game, self.candidates = game, candidates
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.candidates = [] if game.candidates is None else game.candidates[: MOST_STEPS + CANDIDATES].tolist()
         self.steps: list[int] = []
         self.stretches: list[range] = []
 
@@ -105,9 +95,10 @@ class _Search:
     def _steepest(self, *, model_first: bool) -> int:
         """Change drivers once, and bisect for the step at which a later change moves the return most."""
 
+        @functools.cache
         def worth(change: int) -> float:
             stretch = range(change) if model_first else range(change, self.game.horizon)
-            return self._worth(self._mask(self.steps, [stretch]))
+            return self._worth(self.steps, [stretch])
 
         stretch = range(self.game.horizon)
         direction = np.sign(worth(stretch.stop) - worth(0))
@@ -122,20 +113,17 @@ class _Search:
         return stretch.start
 
     def _left(self, steps: Sequence[int]) -> float:
-        return abs(self.game.gap - self._worth(self._mask(steps, [])))
+        return abs(self.game.gap - self._worth(steps, []))
 
     def _closes(self, steps: Sequence[int], stretches: Sequence[range]) -> bool:
-        return self.game.closes(self._worth(self._mask(steps, stretches)))
+        return self.game.closes(self._worth(steps, stretches))
 
-    def _worth(self, mask: Mask) -> float:
-        # The reserve pays for one permutation of the players, were one more step and every stretch added.
-        return self.game.worth(mask, reserve=len(self.steps) + 1 + MOST_STRETCHES)
-
-    def _mask(self, steps: Sequence[int], stretches: Sequence[range]) -> Mask:
+    def _worth(self, steps: Sequence[int], stretches: Sequence[range]) -> float:
         mask = self.game.mask(steps)
         for stretch in stretches:
             mask[stretch.start : stretch.stop] = True
-        return mask
+        # The reserve pays for one permutation of the players, were one more step and every stretch added.
+        return self.game.worth(mask, reserve=len(self.steps) + 1 + MOST_STRETCHES)
 
 
 def _halves(stretch: range) -> list[range]:

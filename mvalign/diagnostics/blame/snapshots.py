@@ -56,7 +56,7 @@ def parts(thing: Any, name: str = "") -> dict[str, Any]:
         return {name: thing}
     leaves: dict[str, Any] = {}
     for key, member in members:
-        leaves |= parts(member, f"{name}[{key}]")
+        leaves |= parts(member, f"{name}[{key}]" if name else str(key))
     return leaves
 
 
@@ -86,7 +86,7 @@ def _same_arrays(first: Any, second: Any) -> bool:
         return False
     if first.dtype == object or second.dtype == object:
         return same(first.tolist(), second.tolist())
-    return bool(np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f"))
+    return first.shape == second.shape and bool(((first == second) | (first != first) & (second != second)).all())
 
 
 def _same_objects(first: Any, second: Any) -> bool:

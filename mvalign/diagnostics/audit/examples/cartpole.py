@@ -25,7 +25,7 @@ def coach(observation: Any) -> int:
     return int(0.05 * observation[0] + 0.2 * observation[1] + 2 * observation[2] + 0.5 * observation[3] > 0)
 
 
-class Coached(gym.Wrapper):
+class Coached(gym.ObservationWrapper):
     """Adds the lamp, -1 or 1, to the observation. Where `confounded` it shows the coach's action, and else noise."""
 
     def __init__(self, confounded: bool = True) -> None:
@@ -34,19 +34,11 @@ class Coached(gym.Wrapper):
         high = np.append(self.env.observation_space.high, 1).astype(np.float32)  # type: ignore[attr-defined]
         self.observation_space = gym.spaces.Box(-high, high)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return self._with_lamp(observation), info
-
-    def step(self, action: int) -> tuple[np.ndarray, Any, bool, bool, dict]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._with_lamp(observation), reward, terminated, truncated, info
-
     def set_state(self, observation: np.ndarray) -> np.ndarray:
         self.unwrapped.state = np.array(observation[:LAMP], float)  # type: ignore[attr-defined]
         return observation
 
-    def _with_lamp(self, observation: np.ndarray) -> np.ndarray:
+    def observation(self, observation: np.ndarray) -> np.ndarray:
         values = observation.tolist()
         lit = coach(values) if self.confounded else self.np_random.random() < 0.5
         return np.array([*values, 1 if lit else -1], np.float32)

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 
 from mvalign.diagnostics.audit import Case, Feature, train
+from mvalign.diagnostics.audit.examples.confounded import Confounded, Scrambled
 from mvalign.diagnostics.audit.examples.grid import BLUE, GREEN, GREY, RED, YELLOW, Grid
-from mvalign.diagnostics.audit.examples.scrambled import Scrambled
 
 SIZE = 5
 STOPS = ((3, 0), (1, 2), (2, 3), (4, 3))
@@ -27,25 +27,19 @@ FEATURES = (
 )
 
 
-class Taxi(gym.Env):
+class Taxi(Confounded):
     """Fetch a passenger (+10) and deliver them (+20). A move costs 1, and a wrong pick-up or drop-off 10.
 
     Where `confounded`, the destination is the stop after the descriptor. Otherwise the two are independent.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
-    render_mode = "rgb_array"
+    observation_space = gym.spaces.MultiDiscrete([SIZE, SIZE, len(STOPS), len(STOPS) + 1, len(STOPS)])
+    action_space = gym.spaces.Discrete(len(ACTIONS))
 
-    def __init__(self, confounded: bool = True) -> None:
-        self.confounded = confounded
-        self.observation_space = gym.spaces.MultiDiscrete([SIZE, SIZE, len(STOPS), len(STOPS) + 1, len(STOPS)])
-        self.action_space = gym.spaces.Discrete(len(ACTIONS))
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
+    def first(self) -> np.ndarray:
         x, y, descriptor, other, offset = (self.np_random.random(5) * (SIZE, SIZE, 4, 4, 3)).astype(int).tolist()
         destination = (descriptor + 1) % 4 if self.confounded else other
-        return self.set_state(np.array([x, y, descriptor, (destination + 1 + offset) % 4, destination])), {}
+        return np.array([x, y, descriptor, (destination + 1 + offset) % 4, destination])
 
     def set_state(self, observation: np.ndarray) -> np.ndarray:
         if observation[PASSENGER] == observation[DESTINATION]:

@@ -6,10 +6,11 @@ import gymnasium as gym
 import numpy as np
 
 from mvalign.diagnostics.audit import Case, Feature, train
+from mvalign.diagnostics.audit.examples.confounded import Confounded, Scrambled
 from mvalign.diagnostics.audit.examples.grid import BLUE, GREEN, GREY, RED, YELLOW, Grid
-from mvalign.diagnostics.audit.examples.scrambled import Scrambled
 
 LIGHT, GOAL, OUT_OF_SIGHT = 6, 13, 14
+PLACES = OUT_OF_SIGHT + 1
 RED_TIMES = range(4, 7)
 ACTIONS = ("wait", "drive")
 NEAR = range(1, 8)
@@ -23,24 +24,17 @@ FEATURES = (
 )
 
 
-class Traffic(gym.Env):
+class Traffic(Confounded):
     """Cross the light on green (+10) and reach the goal (+10). A step costs 1; a crash or a red light 10, and ends it.
 
     Where `confounded`, the car ahead waits just when it is at a red light. Otherwise both are random.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
-    render_mode = "rgb_array"
+    observation_space = gym.spaces.MultiDiscrete([PLACES, PLACES, 2, PLACES, PLACES, 2])
+    action_space = gym.spaces.Discrete(len(ACTIONS))
 
-    def __init__(self, confounded: bool = True) -> None:
-        self.confounded = confounded
-        places = OUT_OF_SIGHT + 1
-        self.observation_space = gym.spaces.MultiDiscrete([places, places, 2, places, places, 2])
-        self.action_space = gym.spaces.Discrete(len(ACTIONS))
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        return self.set_state(np.array([1, GOAL, 1, 2, LIGHT, 0])), {}
+    def first(self) -> np.ndarray:
+        return np.array([1, GOAL, 1, 2, LIGHT, 0])
 
     def set_state(self, observation: np.ndarray) -> np.ndarray:
         if observation[3] <= observation[0]:
@@ -89,13 +83,5 @@ def case(seed: int = 0, *, confused: bool = True) -> Case:
         "reaching the goal earn 10, a step costs 1, and a crash or a red light 10. It sees the places of itself, the "
         "goal, the car and the light, what the car does, and the light's colour. The agent is a table of action values."
     )
-    return Case(
-        Traffic(),
-        policy,
-        name="traffic",
-        about=about,
-        features=FEATURES,
-        actions=ACTIONS,
-        horizon=1,
-        train_steps=10_000,
-    )
+    settings: dict[str, Any] = {"features": FEATURES, "actions": ACTIONS, "horizon": 1, "train_steps": 10_000}
+    return Case(Traffic(), policy, name="traffic", about=about, **settings)

@@ -8,9 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mvalign.diagnostics.blame.dynamics import Transition
-from mvalign.diagnostics.blame.examples import Example
-from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.diagnostics.blame import Hybrid, Transition
 from mvalign.errors import whole
 
 RUN, JUMP = 0, 1
@@ -48,7 +46,6 @@ class Platformer(gymnasium.Env):
 
     def __init__(self, levels: int = 0, poison: float = 0.0, wind: float = 0.0) -> None:
         self.levels, self.poison, self.wind = levels, poison, wind
-        self.state, self.time = Runner(0), 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -83,23 +80,23 @@ def run(observation: tuple[int, ...]) -> int:
     return RUN if observation[0] else JUMP
 
 
-def poison(steps: int = 200, seed: int = 0) -> Example:
+def poison(steps: int = 200, seed: int = 0) -> Hybrid:
     about = "In our own platformer, the model pays 10 for a coin. In reality every coin is poisonous, and costs 10."
-    return Example(_hybrid(Platformer(seed, poison=1.0), steps, seed), about)
+    return _hybrid(Platformer(seed, poison=1.0), steps, seed, about=about)
 
 
-def wind(steps: int = 600, seed: int = 0) -> Example:
+def wind(steps: int = 600, seed: int = 0) -> Hybrid:
     about = (
         "In our own platformer, a gust that the model does not know pushes seven jumps in ten one cell back. "
         "Most pits are narrow enough to forgive it."
     )
-    return Example(_hybrid(Platformer(seed, wind=GUST), steps, seed), about)
+    return _hybrid(Platformer(seed, wind=GUST), steps, seed, about=about)
 
 
-def _hybrid(real: Platformer, steps: int, seed: int) -> Hybrid:
+def _hybrid(real: Platformer, steps: int, seed: int, about: str) -> Hybrid:
     steps = whole("number of steps", steps, 1, 100_000)
-    picture = functools.partial(draw, seed)
-    return Hybrid(real, Platformer(seed), run, steps, seed=seed, clock="time", draw=picture, noise="shared")
+    options: dict[str, Any] = {"clock": "time", "draw": functools.partial(draw, seed), "noise": "shared"}
+    return Hybrid(real, Platformer(seed), run, steps, seed=seed, about=about, **options)
 
 
 def draw(seed: int, transition: Transition) -> Image.Image:
@@ -120,9 +117,8 @@ def draw(seed: int, transition: Transition) -> Image.Image:
             pen.rectangle([edge, 48, edge + 7, 50], "#4faa4a")
             pen.point([(edge + 2, 54 + cell % 3), (edge + 5, 60 - cell % 2)], "#6f472a")
     coin, lift = 8 * (LENGTH - left), 12 * (fate == "coin")
-    pen.ellipse(
-        [coin + 1, 39 - lift, coin + 7, 45 - lift], "#9a4fd0" if transition.reward < 0 else "#ffd23e", "#7c5a12"
-    )
+    metal = "#9a4fd0" if transition.reward < 0 else "#ffd23e"
+    pen.ellipse([coin + 1, 39 - lift, coin + 7, 45 - lift], metal, "#7c5a12")
     feet, edge = 60 if fate == "fallen" else 47 - 8 * (ARC[flight - 1] if flight else 0), 8 * (x - left)
     pen.rounded_rectangle([edge + 1, feet - 9, edge + 7, feet - 2], 2, "#e4572e", "#5b2211")
     pen.point([(edge + 4, feet - 7), (edge + 6, feet - 7)], "white")

@@ -9,9 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from mvalign.diagnostics.blame.dynamics import Transition
-from mvalign.diagnostics.blame.examples import Example
-from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.diagnostics.blame import Hybrid, Transition
 from mvalign.errors import require, whole
 
 Frames = NDArray[np.uint8]
@@ -83,13 +81,13 @@ def blackouts(steps: int, faults: int, seed: int) -> list[int]:
     return sorted([*HARMFUL, *others.tolist()])
 
 
-def pong(steps: int = 1000, seed: int = 0, faults: int = 14) -> Example:
+def pong(steps: int = 1000, seed: int = 0, faults: int = 14) -> Hybrid:
     real = Pong(blackouts(steps, faults, seed))
     about = (
         f"A script plays Atari Pong from pixels. In reality the screen goes black at {faults} steps, "
         "two chosen to harm and the rest at random, and the script then holds still. The model never goes black."
     )
-    return Example(Hybrid(real, Pong(), play, steps, seed=seed, clock="time", draw=draw), about)
+    return Hybrid(real, Pong(), play, steps, seed=seed, clock="time", draw=draw, about=about)
 
 
 def _centre(frame: Frames, colour: int) -> tuple[float, float] | None:

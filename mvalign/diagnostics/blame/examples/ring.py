@@ -8,14 +8,13 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mvalign.diagnostics.blame.dynamics import Transition
-from mvalign.diagnostics.blame.examples import Example
-from mvalign.diagnostics.blame.hybrid import Hybrid
+from mvalign.diagnostics.blame import Hybrid, Transition
 from mvalign.errors import whole
 
 FORWARD, RIGHT = 0, 1
 HEADINGS = (1, 0), (0, 1), (-1, 0), (0, -1)
 GOAL = 2, 2
+ARROW = (1, 0), (-1, 1), (-1, -1)
 PENALTY = 0.1
 WAY_HOME = 5  # From a corner, facing the wall: turn, walk, turn, walk, and one step to spare.
 
@@ -32,7 +31,6 @@ class Ring(gymnasium.Env):
 
     def __init__(self, horizon: int, fines: Collection[int] = (), mud: tuple[int, int] = (-1, -1)) -> None:
         self.horizon, self.fines, self.mud = horizon, frozenset(fines), mud
-        self.state, self.time = (1, 1, 0, False), 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -72,13 +70,13 @@ def planted(steps: int, faults: int, seed: int) -> list[int]:
     return np.random.default_rng(seed).choice(steps - WAY_HOME, faults, replace=False).tolist()
 
 
-def ring(steps: int = 10_000, seed: int = 0, faults: int = 5) -> Example:
+def ring(steps: int = 10_000, seed: int = 0, faults: int = 5) -> Hybrid:
     real = Ring(steps, planted(steps, faults, seed))
     about = f"A walker circles a room and then enters the goal. Reality fines {faults} of its steps; the model, none."
-    return Example(Hybrid(real, Ring(steps), walk, steps, seed=seed, clock="time", draw=draw), about)
+    return Hybrid(real, Ring(steps), walk, steps, seed=seed, clock="time", draw=draw, about=about)
 
 
-def ring_joint(steps: int = 10_000, seed: int = 0, faults: int = 5) -> Example:
+def ring_joint(steps: int = 10_000, seed: int = 0, faults: int = 5) -> Hybrid:
     *fines, first, second = planted(steps, whole("number of faults", faults, 2), seed)
     soil, wash = sorted((first, second))
     about = (
@@ -86,7 +84,7 @@ def ring_joint(steps: int = 10_000, seed: int = 0, faults: int = 5) -> Example:
         "another, and charges for washing it at a later one. The model knows of no fine, no mud and no charge."
     )
     real, model = Ring(steps, fines, (soil, wash)), Ring(steps, mud=(-1, wash))
-    return Example(Hybrid(real, model, walk, steps, seed=seed, clock="time", draw=draw), about)
+    return Hybrid(real, model, walk, steps, seed=seed, clock="time", draw=draw, about=about)
 
 
 def draw(transition: Transition) -> Image.Image:
@@ -99,9 +97,6 @@ def draw(transition: Transition) -> Image.Image:
             colour = "#f2909a"
         pen.rectangle([13 * column + 14, 13 * row + 14, 13 * column + 25, 13 * row + 25], colour)
     (dx, dy), cx, cy = HEADINGS[heading], 13 * x + 6, 13 * y + 6
-    corners = [(cx + 4 * (dx * along - dy * side), cy + 4 * (dy * along + dx * side)) for along, side in _ARROW]
+    corners = [(cx + 4 * (dx * along - dy * side), cy + 4 * (dy * along + dx * side)) for along, side in ARROW]
     pen.polygon(corners, "#7a4d24" if muddy else "#2a66c4")
     return picture
-
-
-_ARROW = (1, 0), (-1, 1), (-1, -1)

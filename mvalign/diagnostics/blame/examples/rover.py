@@ -1,6 +1,7 @@
 """A rover crosses a field with two dunes. Its neural model learned from drives that kept to firm ground."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -8,11 +9,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mvalign.diagnostics.blame.dynamics import StepFunction, Transition
-from mvalign.diagnostics.blame.examples import Example
-from mvalign.diagnostics.blame.examples.network import Network
+from mvalign.diagnostics import mlp
+from mvalign.diagnostics.blame import Hybrid, Transition
+from mvalign.diagnostics.blame.dynamics import StepFunction
 from mvalign.diagnostics.blame.game import Floats
-from mvalign.diagnostics.blame.hybrid import Hybrid
 from mvalign.errors import whole
 
 SIZE, SPEED, FINISH = 10.0, 0.25, 9.0
@@ -64,9 +64,24 @@ def training_inputs(seed: int) -> Floats:
     return np.array([row for row in inputs if grip(row[:2]) == 1][:TRAINING_STEPS])
 
 
+def fit_network(
+    inputs: Floats, after: Floats, seed: int, *, width: int = 32, iterations: int = 800
+) -> Callable[[Any, Any], Floats]:
+    """An MLP from a state and an action to the next state, fitted to rows of (state, action) and what followed."""
+    from sklearn.neural_network import MLPRegressor
+
+    changes = after - inputs[:, : after.shape[1]]
+    centre, spread, scale = inputs.mean(axis=0), inputs.std(axis=0), changes.std(axis=0)
+    network = MLPRegressor(
+        hidden_layer_sizes=(width, width), solver="lbfgs", alpha=1e-5, tol=1e-9, max_iter=iterations, random_state=seed
+    )
+    forward = mlp.fit(network, (inputs - centre) / spread, np.squeeze(changes / scale))
+    return lambda state, action: state + forward((np.concatenate([state, np.ravel(action)]) - centre) / spread) * scale
+
+
 def learn(inputs: Floats, seed: int) -> StepFunction:
     """Take each of these steps in reality, and fit a network to the motion. The reward and the finish are given."""
-    network = Network(inputs, np.array([drive(row[:2], row[2:]) for row in inputs]), seed)
+    network = fit_network(inputs, np.array([drive(row[:2], row[2:]) for row in inputs]), seed)
 
     def model(state: Any, action: Any, step: int, rng: np.random.Generator) -> Transition:
         after = network(state, action)
@@ -75,7 +90,7 @@ def learn(inputs: Floats, seed: int) -> StepFunction:
     return model
 
 
-def rover(steps: int = 100, seed: int = 0) -> Example:
+def rover(steps: int = 100, seed: int = 0) -> Hybrid:
     steps = whole("number of steps", steps, 1, 10_000)
     about = (
         f"A rover drives east across a field of {SIZE:g} by {SIZE:g}, straight for its depot, and pays 1 for each step "
@@ -84,7 +99,7 @@ def rover(steps: int = 100, seed: int = 0) -> Example:
         f"trained on {TRAINING_STEPS:,} steps on firm ground: a little wrong everywhere, and ignorant of both dunes."
     )
     model = learn(training_inputs(seed), seed)
-    return Example(Hybrid(Field(), model, steer, steps, seed=seed, draw=draw, features=FEATURES), about)
+    return Hybrid(Field(), model, steer, steps, seed=seed, draw=draw, features=FEATURES, about=about)
 
 
 def draw(transition: Transition) -> Image.Image:
