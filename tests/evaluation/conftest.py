@@ -23,9 +23,9 @@ def no_pretrained_weights(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="package", autouse=True)
-def processor_seeds():
-    """Seeding the absent GPUs too records a stack trace for each, at every call of an editor."""
-    with mock.patch.object(torch, "manual_seed", torch.default_generator.manual_seed):
+def no_gpu_chores():
+    """Each seeding of an absent GPU records a stack trace, and each training ends by collecting all garbage."""
+    with mock.patch.object(torch, "manual_seed", torch.default_generator.manual_seed), mock.patch("gc.collect"):
         yield
 
 

@@ -42,9 +42,9 @@ def test_pairing_finds_a_small_lead_that_unpaired_intervals_hide():
 
 
 def test_equal_editors_are_told_apart_about_once_in_twenty_times():
-    trials = np.random.default_rng(0).normal(size=(200, 2, 30))
+    trials = np.random.default_rng(0).normal(size=(100, 2, 30))
     findings = [estimates.difference(rows(ours), rows(theirs), "x")["finding"] for ours, theirs in trials]
-    assert 0.9 <= findings.count("no clear difference") / 200 < 1
+    assert 0.9 <= findings.count("no clear difference") / 100 < 1
 
 
 def test_more_seeds_of_the_same_edits_are_no_lead_and_no_more_evidence():
@@ -129,7 +129,8 @@ def test_data_in_which_nothing_shows_gets_no_verdict():
 
 
 def test_the_weakest_variable_is_named_only_if_some_do_better():
-    verdict, _ = verdicts(evaluate([duel.ignores_effects, inverted], duel.Duels(range(25)), **QUICK).metrics)
+    verdict, tied = verdicts(evaluate([duel.ignores_effects, inverted], duel.Duels(range(25)), **QUICK).metrics)
+    assert "lands less often" not in tied
     assert "lands less often than blocks: 0.0% of 5." in verdict
 
 

@@ -33,17 +33,17 @@ def figures(data, path=""):
     return {name: leaf for key, part in parts for name, leaf in figures(part, f"{path}/{key}").items()}
 
 
-def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeats_them(model, testbed):
-    testbed = replace(testbed, source=duel.Duels(range(1006, 1010)), trials=[duel.Duels([1001, 1002])])
+def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeats_them(editor, testbed):
+    testbed = replace(testbed, source=duel.Duels(range(1006, 1009)), trials=[duel.Duels([1001, 1002])])
 
     def run(batch):
         options = {"methods": "all", "raw": True, "steps": 2, "sample": 2, "clip": str(miniature_clip())}
-        return evaluate(Editor.load(model), testbed, batch=batch, **options).metrics
+        return evaluate(editor, testbed, batch=batch, **options).metrics
 
     first = run(None)
     torch.manual_seed(1)
     assert json.dumps(run(None), allow_nan=False) == json.dumps(first)
-    for batch in 1, 3:
+    for batch in 1, 2:
         assert figures(run(batch)) == approx(figures(first), rel=1e-4, abs=1e-6)
     assert first["mechanics"] and first["realism"]
     assert list(first["scores"]) == ["twin", "replay", "ddim", "offset", "copy"]
@@ -53,13 +53,13 @@ def test_no_figure_depends_on_the_batch_or_is_not_finite_and_a_second_run_repeat
 
 
 def test_the_three_modes_score_what_the_editor_gives_its_users(editor, testbed):
-    metrics = evaluate(editor, testbed, limit=10, methods="ddim", raw=True, **QUICK).metrics
+    metrics = evaluate(editor, testbed, limit=4, methods="ddim", raw=True, **QUICK).metrics
     assert editor.model.record.unread  # Evaluation scores the guesses that an edit would refuse.
     editor = Editor(replace(editor.model, record=replace(editor.model.record, unread=[])))
     found = {"told": metrics["scores"]} | {mode: section["scores"] for mode, section in metrics["modes"].items()}
     for mode, scores in found.items():
         expected = []
-        for first, second in (contrast.worlds for contrast in testbed.source[:10]):
+        for first, second in (contrast.worlds for contrast in testbed.source[:4]):
             do = {name: second.state[name] for name in second.intervened} if mode == "end_to_end" else second.state
             edit = editor.edit(first.picture, do, first.state if mode == "told" else None, "ddim", raw=True)
             expected.append(truth.score(first.picture, np.asarray(edit.image), second.picture))

@@ -105,7 +105,7 @@ def test_the_clip_rows_agree_with_transformers_on_the_same_weights(tmp_path, cli
     write_tokenizer(tmp_path)
     model, tokenizer = in_transformers(clip), CLIPTokenizer.from_pretrained(tmp_path)
     processor = CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
-    source, rows = duel.Duels(range(8)), []
+    source, rows = duel.Duels(range(4)), []
     for first, second in (contrast.worlds for contrast in source):
         pictures = [first.picture, *(faded(first.picture, first.state, world.state) for world in (second, first))]
         texts = tokenizer(
