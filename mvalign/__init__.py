@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mvalign.training.config_file import load_config
     from mvalign.training.run import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings", "TrainingData", "load_config", "restore", "train"]
 
 _MODULES = {

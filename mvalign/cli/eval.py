@@ -34,6 +34,7 @@ def command(
     editor: Annotated[
         list[str] | None, typer.Option(help="Your own module:function(picture, factual, target). Repeatable.")
     ] = None,
+    restore: Annotated[bool, typer.Option("--restore", help="Score --edits and --editor restored as well.")] = False,
     variable: Annotated[str | None, typer.Option(help="Score only visible edits of this variable.")] = None,
     steps: Annotated[int | None, typer.Option(help="Of each method.")] = None,
     guidance: Annotated[float | None, typer.Option(help="For every method but twin.")] = None,
@@ -64,9 +65,8 @@ def command(
     from mvalign.reporting import console
     from mvalign.reporting.tracking import check_mode
 
-    options = Options(
-        method or (), steps, guidance, raw, limit, variable, sample, judge_steps, clip, dino, batch, seed, seeds, device
-    )
+    editing = method or (), steps, guidance, raw
+    options = Options(*editing, limit, variable, sample, judge_steps, clip, dino, batch, seed, seeds, device, restore)
     models, functions, folders = (list(map(_labelled, words or ())) for words in (model, editor, edits))
     check_mode(wandb)
     _check_places(data, [Path(folder) for _, folder in folders], out)

@@ -20,7 +20,7 @@ from mvalign.errors import InputError
 from mvalign.evaluation.baselines import BASELINES
 from mvalign.evaluation.cases import Case, Caveats, spelt
 from mvalign.evaluation.options import Options
-from mvalign.evaluation.outside import EditFunction, FinishedEdits, call_editor, name_of
+from mvalign.evaluation.outside import EditFunction, FinishedEdits, Opener, call_editor, name_of
 from mvalign.networks.pixels import to_pixels
 
 Entry = Editor | EditFunction | str | os.PathLike[str]
@@ -65,6 +65,11 @@ def entered(entries: Sequence[tuple[str | None, Entry]], options: Options, cavea
     models = sum(isinstance(entry, Editor) for _, entry in entries)
     folders = sum(isinstance(entry, str | os.PathLike) for _, entry in entries)
     seeds = range(options.seed, options.seed + options.seeds)
+    openers = {"": Opener(caveats, restores=False)}
+    if options.restore:
+        if models == len(entries):
+            raise InputError("--restore is for outside editors. Give --edits or --editor.")
+        openers[", restored"] = Opener(caveats, restores=True)
     groups: dict[tuple[object, str], list[Contender]] = defaultdict(list)
     for place, (name, entry) in enumerate(entries):
         if isinstance(entry, Editor):
@@ -72,10 +77,16 @@ def entered(entries: Sequence[tuple[str | None, Entry]], options: Options, cavea
             found = [of_model(entry, settings, prefix) for settings in _methods(entry, options, seeds)]
         elif callable(entry):
             label = name or name_of(entry)
-            found = [Contender(label, partial(call_editor, entry, label, s, caveats), name_of(entry)) for s in seeds]
+            found = [
+                Contender(label + ending, partial(call_editor, entry, label, seed, opened), name_of(entry))
+                for (ending, opened), seed in itertools.product(openers.items(), seeds)
+            ]
         else:
             label = name or (str(entry) if folders > 1 else "edits")
-            found = [Contender(label, FinishedEdits(Path(entry), caveats), str(entry), fixed=True)]
+            found = [
+                Contender(label + ending, FinishedEdits(Path(entry), opened), str(entry), fixed=True)
+                for ending, opened in openers.items()
+            ]
         for contender in found:
             groups[name or place, contender.name].append(contender)
     return list(_told_apart(groups.values()))

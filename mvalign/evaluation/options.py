@@ -34,6 +34,8 @@ class Options:
     """Each model and function edits so many times, with the noise of `seed`, `seed + 1` and so on."""
     device: str = "auto"
     """Of the judge, CLIP and DINOv2. By default that of the first model."""
+    restore: bool = False
+    """Score each function and folder of edits a second time, after `restore`."""
 
     def __post_init__(self) -> None:
         words = [self.methods] if isinstance(self.methods, str) else self.methods

@@ -4,6 +4,7 @@ import random
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +16,7 @@ from mvalign.causal import CausalModel, State
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, size_of
+from mvalign.contrasts.restoring import UnrelatedError, restore
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Case, Caveats
 from mvalign.foreign import users_code
@@ -25,11 +27,31 @@ JudgeFunction = Callable[[Image.Image], Mapping[str, object]]
 """`function(picture)` returns some or all of the variables, and the same ones each time."""
 
 
+@dataclass(frozen=True)
+class Opener:
+    """Gives an outside editor's answer at the size of the case: as it is, or restored."""
+
+    caveats: Caveats
+    restores: bool
+
+    def __call__(self, source: Image.Image | Pixels | Path, case: Case, whose: str) -> Pixels:
+        edit = open_picture(source).pixels
+        if self.restores:
+            try:
+                return open_picture(restore(case.picture, edit).image).pixels
+            except UnrelatedError:
+                self.caveats.warn(f"Some edits of {whose} could not be restored, and are scored as they are.")
+        width, height = size = size_of(case.picture)
+        if size_of(edit) != size:
+            self.caveats.warn(f"Edits of {whose} are not of the data's {width} x {height}, and were scaled to it.")
+        return fit(edit, size)
+
+
 def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", "editor").strip("<>")
 
 
-def call_editor(function: EditFunction, name: str, seed: int, caveats: Caveats, cases: Sequence[Case]) -> list[Pixels]:
+def call_editor(function: EditFunction, name: str, seed: int, opened: Opener, cases: Sequence[Case]) -> list[Pixels]:
     """The global generators are seeded by the seed and the picture, so that an edit repeats in any batch."""
     edits = []
     for case in cases:
@@ -40,32 +62,25 @@ def call_editor(function: EditFunction, name: str, seed: int, caveats: Caveats, 
             answer = function(Image.fromarray(case.picture), factual, target)
         if not isinstance(answer, Image.Image | np.ndarray):
             raise InputError(f"{name} must return a PIL image or an array, not {type(answer).__name__}.")
-        edits.append(_opened(answer, case, name, caveats))
+        edits.append(opened(answer, case, name))
     return edits
-
-
-def _opened(source: Image.Image | Pixels | Path, case: Case, whose: str, caveats: Caveats) -> Pixels:
-    """An outside editor's answer, at the size of the case."""
-    edit, (width, height) = open_picture(source).pixels, size_of(case.picture)
-    if edit.shape != case.picture.shape:
-        caveats.warn(f"Edits of {whose} have another size than the data's {width} x {height}, and were scaled to it.")
-    return fit(edit, (width, height))
 
 
 class FinishedEdits:
     """A folder of edits, each named after its true counterfactual's file, its contrast, or its factual file."""
 
-    def __init__(self, folder: Path, caveats: Caveats) -> None:
+    def __init__(self, folder: Path, opened: Opener) -> None:
         if not folder.is_dir():
             raise InputError(f"There is no folder of edits at {folder}.")
-        self.folder, self.caveats = folder, caveats
+        self.folder = folder
+        self.opened = opened
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for path in sorted(folder.rglob("*")):
             if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
                 self.paths[_stem(path.relative_to(folder).as_posix())].append(path)
 
     def __call__(self, cases: Sequence[Case]) -> list[Pixels]:
-        return [_opened(self._find(case), case, str(self.folder), self.caveats) for case in cases]
+        return [self.opened(self._find(case), case, str(self.folder)) for case in cases]
 
     def check(self, cases: Iterable[Case]) -> None:
         """A missing file is found before any scoring. Scoring only those present would reward leaving some out."""

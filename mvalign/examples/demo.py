@@ -45,7 +45,7 @@ def run(editor: Editor, out: Path) -> dict[str, list[Score]]:
     }
     scores = {name: list(map(score, before, edited, after)) for name, edited in pictures.items()}
 
-    rows = [row[:SHOWN] for row in (*pictures.values(), after)]
+    rows = [list(row[:SHOWN]) for row in (*pictures.values(), after)]
     above = ["\n".join(f"{name}={value}" for name, value in do.items()) for do in what_ifs[:SHOWN]]
     below = [_decibels(scores, column) for column in range(len(above))]
     save_picture(montage(rows, ["factual", *METHODS, "truth"], above, below), out / SHEET)
