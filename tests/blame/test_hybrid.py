@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mvalign import InputError
 from mvalign.diagnostics.blame import Hybrid, Transition, episode, report
 from mvalign.diagnostics.blame.dynamics import Noise
+from mvalign.diagnostics.blame.examples import ring
 from mvalign.diagnostics.blame.snapshots import same, snapshot
 
 HORIZON = 24
@@ -69,6 +70,18 @@ def test_skipping_and_remembering_never_change_a_return(wrong, seed, discount, m
         rollouts = drifting(wrong, seed=seed, discount=discount)
     for mask in np.random.default_rng(seed).random((12, HORIZON)) < np.linspace(0, 1, 12)[:, None]:
         assert rollouts(mask) == pytest.approx(naive(mask.tolist(), wrong, seed, discount))
+
+
+def test_with_room_for_each_place_once_no_step_is_simulated_twice(monkeypatch):
+    monkeypatch.setattr(episode, "MEMORY", 14 * 750)
+    rollouts, simulated, step = ring.ring_joint(60, faults=2), [], ring.Ring.step
+    monkeypatch.setattr(ring.Ring, "step", lambda self, action: simulated.append(action) or step(self, action))
+    soil, wash = sorted(ring.planted(60, 2, 0))
+    for _ in range(2):
+        simulated.clear()
+        for mask in np.arange(60) == soil, np.arange(60) >= soil:
+            rollouts(mask)
+    assert wash - soil > 5 and not simulated
 
 
 def test_a_right_model_of_a_random_world_has_no_gap():

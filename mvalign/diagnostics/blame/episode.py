@@ -128,19 +128,20 @@ class Episode:
                     if step < len(log) and same_place(here, log[step]):
                         break
                     after = world(here.state, self.actor(here.observation, step), step)
-                    if draw is None and self._room:
-                        after = self._next[world][id(here)] = self._merge(after, step)
+                    if draw is None:
+                        after = self._remember(world, here, after, step)
                 here = after
 
-    def _merge(self, after: Transition, step: int) -> Transition:
+    def _remember(self, world: World, here: Transition, after: Transition, step: int) -> Transition:
         """Rollouts that arrive at the same place share one transition, and so all that is known to follow it."""
-        self._room -= 1
         arrivals = self._arrivals.get(step, ())
-        for known in arrivals:
-            if same(after, known):
-                return known
-        self._arrivals[step] = (after, *arrivals[: MERGED - 1])
-        return after
+        known = next((one for one in arrivals if same(after, one)), None)
+        if self._room or id(here) in self._next[self.real] or id(here) in self._next[self.model]:
+            self._next[world][id(here)] = known or after
+        if self._room and known is None:
+            self._room -= 1
+            self._arrivals[step] = (after, *arrivals[: MERGED - 1])
+        return known or after
 
     def _check_replay(self) -> None:
         """Play some steps of the log again, out of order, so that whatever the state leaves out shows."""
