@@ -29,7 +29,6 @@ def case():
 def inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo, "CONTRASTS", 1)
-    monkeypatch.setattr(demo, "WHAT_IFS", demo.WHAT_IFS[:1])
     monkeypatch.setattr(demo, "FIGURE_4", {})
     generate(GameContrasts(2), "data")
     for name, world in zip(["before", "after"], GameContrasts(1)[0].worlds, strict=True):
