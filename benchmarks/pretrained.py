@@ -13,17 +13,19 @@ import logging
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import diffusers
+import numpy as np
 import torch
 
 from benchmarks.ablation import CROSS_WORLD, L1, L2
 from mvalign import Editor, Prompt
+from mvalign.contrasts.contrast import Pixels, World
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.simulation import Simulator
-from mvalign.evaluation import evaluate
 from mvalign.evaluation.truth import score, summary
 from mvalign.examples import balloon
 from mvalign.files import read_json, write_text
@@ -42,6 +44,8 @@ ARMS = {
     "with both": L1 | L2 | WINDOW,
 }
 DDIM = "`ddim`, unmasked, told"
+MORE = 5
+"""The default edit takes one pass where `ddim` takes five, so it is scored on this many times the contrasts."""
 Figures = dict[str, Any]
 
 
@@ -62,29 +66,34 @@ def with_random_weights(base: str, out: Path) -> Path:
 
 
 def measure(model: Path, unseen: Path) -> Figures:
-    """By row: the default edit, end to end if the model has a reader, and unmasked `ddim`, told."""
+    """By row: unmasked `ddim`, told; and with a reader, the default edit end to end, on more contrasts."""
     editor = Editor.load(model)
-    options: dict[str, Any] = {"sample": 0, "judge_steps": 0, "clip": "off", "dino": "off"}
+    settings = editor.settings("ddim", raw=True)
+
+    def ddim(factual: World, truth: World) -> Pixels:
+        return editor.draw(factual.picture[None], [Prompt(factual.state)], [Prompt(truth.state)], settings).pictures[0]
+
+    def default(factual: World, truth: World) -> Pixels:
+        do = {name: truth.state[name] for name in truth.intervened}
+        return np.asarray(editor.edit(factual.picture, do, allow_unfamiliar=True).image)
+
+    source = ContrastFolder.open(unseen)
     rows = {}
     if editor.model.reader:
-        metrics = evaluate(editor, unseen, **options).metrics
-        method = editor.methods[0]
-        rows[f"`{method}`, end to end"] = metrics["modes"]["end_to_end"]["scores"][method]
-        rows[f"`{method}`, told"] = metrics["scores"][method]
-        rows |= {f"`{method}` of `{name}`, told": scores for name, scores in metrics["by_variable"][method].items()}
-    return rows | unmasked_ddim(editor, ContrastFolder.open(unseen))
+        more = ContrastFolder.open(contrasts(unseen.parent, MORE * len(source), seed=1))
+        rows |= scored("copy the input", lambda factual, _: factual.picture, more)
+        rows |= scored(f"`{editor.methods[0]}`, end to end", default, more)
+    return rows | scored(DDIM, ddim, source)
 
 
-def unmasked_ddim(editor: Editor, source: ContrastFolder) -> Figures:
-    """Not through `evaluate`, whose tests of composition would triple the passes."""
-    settings = editor.settings("ddim", raw=True)
+def scored(name: str, edit: Callable[[World, World], Pixels], source: ContrastFolder) -> Figures:
+    """In all, and by the variable that was set."""
     scores = defaultdict(list)
     for index in range(len(source)):
         factual, truth = source[index].worlds
-        (edit,), _ = editor.draw(factual.picture[None], [Prompt(factual.state)], [Prompt(truth.state)], settings)
-        for row in DDIM, f"`ddim` of `{truth.intervened[0]}`":
-            scores[row].append(score(factual.picture, edit, truth.picture))
-        scores["copy the input"].append(score(factual.picture, factual.picture, truth.picture))
+        found = score(factual.picture, edit(factual, truth), truth.picture)
+        for row in name, f"{name}: `{truth.intervened[0]}`":
+            scores[row].append(found)
     return {row: summary(scores[row]) for row in sorted(scores)}
 
 
@@ -121,7 +130,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/pretrained"))
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--steps", type=int, default=350)
-    parser.add_argument("--contrasts", type=int, default=200, help="How many each run is scored on.")
+    parser.add_argument("--contrasts", type=int, default=200, help="How many ddim is scored on.")
     arguments = parser.parse_intermixed_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     out, base = arguments.out, arguments.base

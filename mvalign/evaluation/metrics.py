@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import cache
-from importlib import metadata
 from typing import Any
 
 import torch
 
+from mvalign import __version__
 from mvalign.contrasts.pictures.digests import combined
 from mvalign.editing.editor import Editor
 from mvalign.evaluation import estimates
@@ -170,7 +170,7 @@ def provenance(scoring: Scoring, command: str) -> dict[str, Any]:
             digest = digest_of(contender.editor) if contender.editor else combined(edits)
             editors[contender.name].append({"source": contender.source, "digest": digest})
     return {
-        "version": metadata.version("mvalign"),
+        "version": __version__,
         "torch": str(torch.__version__),
         "command": command,
         "data": scoring.cases.source.fingerprint,

@@ -9,14 +9,15 @@ import shlex
 import shutil
 import sys
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 from pytest import approx
 
+import mvalign
 from mvalign import Editor, InputError, outputs
 from mvalign.evaluation import evaluate, judge
 from mvalign.examples.battle_eval import battle
@@ -90,7 +91,7 @@ def test_the_median_stands_beside_the_mean(result):
 
 def test_the_page_the_json_the_latex_and_the_wandb_run_say_where_the_figures_came_from(result, out):
     origin = json.loads((out / "metrics.json").read_text(encoding="utf-8"))["provenance"]
-    assert origin["version"] == metadata.version("mvalign")
+    assert origin["version"] == mvalign.__version__ == yaml.safe_load((ROOT / "CITATION.cff").read_bytes())["version"]
     assert origin["command"] == "evaluate(..., sample=3, clip='off', dino='off')"
     assert wandb_log.read_run(out).config["provenance"] == origin
     digests = origin["data"], *(seeds[0]["digest"] for seeds in origin["editors"].values())
