@@ -76,6 +76,15 @@ def test_without_its_effect_on_the_destination_setting_the_descriptor_spoils_pic
     assert verdict(audit(case)) == (12, 12, 0, ["descriptor"])
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_traffic_leans_on_the_car_ahead_at_the_red_light(seed):
+    result = audit(traffic.case(seed), seed=seed)
+    assert verdict(result) == (2, 1, 0, ["car_action"])
+    data = result.to_dict()
+    assert [(state["state"]["agent"], len(state["worlds"])) for state in data["states"]] == [("5", 13), ("12", 15)]
+    assert [(fix["regions"], fix["subset"]) for fix in data["fixes"]] == [([{"agent": "5", "colour": "red"}], "110111")]
+
+
 @pytest.mark.parametrize(("example", "steps", "critical"), [(taxi, 30_000, 16), (traffic, 50_000, 2)])
 def test_an_agent_trained_without_the_confounding_is_not_flagged(example, steps, critical):
     result = audit(trained(example, steps, 1, confused=False, train_steps=5000, max_hidden=1, **QUICK), seed=1)

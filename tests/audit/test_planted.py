@@ -14,7 +14,7 @@ from tests.support.quiz import Quiz, copycat, echo
 QUICK = {"episodes": 60, "train_steps": 400, "rollouts": 2}
 
 
-@settings(max_examples=3)
+@settings(max_examples=15)
 @given(order=st.permutations(range(4)), relabel=st.permutations(range(3)), first=st.integers(-2, 2))
 def test_a_proxy_is_named_wherever_it_stands_and_the_fix_is_right_everywhere(order, relabel, first):
     cause, proxy = order[:2]
@@ -61,7 +61,7 @@ def test_an_agent_that_ignores_everything_is_flagged_with_no_feature_to_blame(ca
     assert "undertrained" in caplog.text and "undertrained" in result.to_dict()["warnings"][0]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_noise_neither_hides_a_confusion_nor_invents_one(seed):
     env = echo(noise=1.0)
     settings = {"episodes": 60, "train_steps": 400, "margin": 0.1}

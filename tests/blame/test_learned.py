@@ -15,7 +15,7 @@ from tests.blame.test_search import Planted, lone
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_right_table_that_spends_its_draws_differently_is_not_blamed(weighted):
-    results = [worlds.lake(seed, weighted=weighted).attribute() for seed in range(4)]
+    results = [worlds.lake(seed, weighted=weighted).attribute() for seed in range(5)]
     assert not any(result.phi or result.significant for result in results)
     assert all(abs(result.model - 0.74) < 3 * result.gap_error for result in results if result.draws)
     lost = next(result for result in results if result.gap < 0)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mvalign import InputError
@@ -62,7 +62,6 @@ def games(draw, overlapping):
 @pytest.mark.parametrize(
     ("method", "overlapping"), [("bisect", False), ("bisect", True), ("recursive", True), ("flat", False)]
 )
-@settings(max_examples=20)
 @given(data=st.data())
 def test_exact_phi_is_brute_forces_and_sums_to_the_gap(method, overlapping, data):
     value, horizon = data.draw(games(overlapping))
@@ -150,7 +149,6 @@ def test_flat_phi_ranks_the_cause_first_and_spends_its_budget():
 
 
 @pytest.mark.parametrize("method", METHODS)
-@settings(max_examples=20)
 @given(budget=st.integers(2, 110))
 def test_a_budget_is_kept_and_the_answer_adds_up(method, budget):
     value = Planted(*lone(3, 500, cost=2), ((40, 800), 2, 1.0), ((90, 91), 1, 1.0))

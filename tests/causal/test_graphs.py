@@ -114,7 +114,7 @@ def test_the_battles_graphs_agree_with_y0(mechanic):
 
 
 def test_random_graphs_agree_with_y0():
-    for seed in range(80):
+    for seed in range(200):
         graph, keep, dice = random_dag(seed)
         margin = graphs.marginalised(graph, keep)
         assert parts(margin) == y0_marginal(graph, keep), seed

@@ -46,7 +46,7 @@ def test_impact_frames_are_the_ones_that_the_shipped_model_learned():
     assert digest.hexdigest()[:16] == "8d527e70c1f581e8"
 
 
-@settings(max_examples=100)
+@settings(max_examples=300)
 @given(seeds, st.sampled_from([name for name in BATTLE.names if name != "background"]), st.integers(1, 9))
 def test_parallel_frames_are_identical_outside_what_the_intervention_reaches(seed, name, shift):
     factual, values = world(seed), BATTLE[name].values
@@ -82,7 +82,7 @@ def test_nothing_covers_the_opponents_shield(seed):
     assert covered([top]).sum() > 0.6 * (gear.SHIELD.letters != CLEAR).sum()
 
 
-@settings(max_examples=100)
+@settings(max_examples=200)
 @given(seeds)
 def test_a_frame_keeps_what_an_edit_needs(seed):
     """Random props are never covered, and a fighter shows his cloth, trim and skin in any form."""

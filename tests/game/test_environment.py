@@ -74,7 +74,7 @@ def test_an_intervention_shares_its_luck_and_its_effects_follow():
 def test_battles_keep_the_rules_and_end():
     env, endings = make(), set()
     env.action_space.seed(0)
-    for seed in range(30):
+    for seed in range(60):
         (observation, info), total, turns, ended = env.reset(seed=seed), 0, 0, (False, False)
         while not any(ended):
             action, dazed = env.action_space.sample(info["action_mask"]), observation[-2:].any()
