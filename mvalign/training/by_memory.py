@@ -5,22 +5,18 @@ from pathlib import Path
 
 import torch
 
-from mvalign.backbones.stable.cost import Cost
+from mvalign.backbones.stable import presets
 from mvalign.devices import free_memory, process_count, training_device
 from mvalign.training.config_file import load_config
 from mvalign.training.runtime import workspace
 
 log = logging.getLogger(__name__)
 
-PRESETS = {"openjourney": "OpenJourney in full", "lora": "OpenJourney with LoRA"}
-"""The most demanding first."""
-
 
 def choose_preset(out: Path, device: str = "auto") -> str | None:
     """A preset, or None for the pocket backbone. A run that has begun keeps its choice, whatever is free today."""
     if workspace.has_progress(out) and (out / workspace.RUN).exists():
-        begun = dict(workspace.Run.read(out).settings(out))
-        return begun["base"] and ("lora" if begun["stable"].lora_rank else "openjourney")
+        return presets.preset_of(workspace.Run.read(out).settings(out))
     preset, reason = by_memory(gpu_memory(device))
     log.info("%s", reason)
     return preset
@@ -31,9 +27,8 @@ def by_memory(free: float | None) -> tuple[str | None, str]:
     if free is None:
         return None, "Training the pocket backbone: OpenJourney needs a CUDA GPU, and this run uses none."
     reason = f"the GPU has {free:.1f} GiB free"
-    for preset, title in PRESETS.items():
-        config = load_config(preset)
-        needed = Cost(config, dict(config)["stable"], processes=process_count()).memory(checkpointing=True)
+    for preset, title in presets.TITLES.items():
+        needed = presets.least_memory(load_config(preset), process_count())
         if needed <= free:
             return preset, f"Training {title} (--config {preset}): {reason}, and it needs about {needed:.0f}."
         reason += f", {title} would need about {needed:.0f}"

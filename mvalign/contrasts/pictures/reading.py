@@ -138,6 +138,9 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
         several = _has_several_frames(image)
         image.load()
         upright = ImageOps.exif_transpose(image)
+    except _DAMAGE as error:
+        raise InputError(f"{name} is damaged: {error}.") from None
+    try:
         upright.format = image.format
         upright = in_working_mode(upright)
         pixels = flattened(upright)
