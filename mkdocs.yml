@@ -68,4 +68,5 @@ nav:
       - docs/api.md
       - docs/files.md
       - The shipped model: mvalign/models/battle/README.md
+      - The shipped judge: mvalign/models/battle_judge/README.md
       - CHANGELOG.md
