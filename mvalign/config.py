@@ -105,6 +105,7 @@ class LossConfig(Section):
     """The weight of each term of the loss, and what it looks at. A term of weight 0 is not computed."""
 
     denoising: NonNegativeFloat = 1.0
+    """The weight of the ordinary denoising loss."""
     root: bool = False
     """Take the root of each picture's denoising error, which weighs the low noise levels up."""
     min_snr: PositiveFloat | None = None
@@ -128,15 +129,19 @@ class LossConfig(Section):
     structure_mask: Literal["none", "unchanged"] = "none"
     """With `unchanged`, L2 leaves out the cells in which the two pictures differ."""
     text: NonNegativeFloat = 0.0
+    """The weight of the text term, which needs Stable Diffusion."""
     subspace: NonNegativeFloat = 0.0
+    """The weight of the subspace term."""
     subspace_layers: tuple[str, ...] = ("middle.0",)
     """The modules whose outputs the subspace term compares."""
     cross_world: NonNegativeFloat = 0.0
+    """The weight of cross-world denoising."""
     unrolled: NonNegativeFloat = 0.0
     """The weight of the error of Algorithm 2's edit against the other world, through all of its passes."""
     unrolled_steps: int = Field(default=8, ge=1, le=1000)
     """The steps of that edit. Give `edit.ddim_steps` the same."""
     unrolled_pairs: PositiveInt = 1
+    """How many pairs of a step it edits."""
     twin: NonNegativeFloat = 1.0
     """The weight of the twin's errors on the picture, its mask and its colours."""
     twin_area: float = share(0.7)
@@ -197,6 +202,7 @@ class ReaderConfig(Section):
     steps: NonNegativeInt | None = None
     """By default as many as the denoiser, up to 4,000, or its share of `minutes`. With 0, edits need `--given`."""
     time_share: float = Field(default=0.2, gt=0, lt=1)
+    """Its share of `minutes`."""
     batch: PositiveInt = 16
     architecture: ReaderArchitecture | None = None
     """Its `patch`, `channels` and `blocks`. By default they suit the size of the pictures."""
@@ -266,10 +272,12 @@ class LogConfig(Section):
     wandb: Literal["auto", "online", "offline", "off"] = "auto"
     """Only `online` uploads."""
     every: PositiveInt = 20
+    """Steps between logged figures."""
     review_every: NonNegativeInt = 500
     """Steps between validations and previews; 0 for none, not even at the end."""
     checkpoint_every: PositiveInt = 250
     keep: PositiveInt = 2
+    """How many checkpoints are kept."""
     pictures: str | None = None
     """Up to 8 pictures of your own for the previews of Stable Diffusion: a file, a folder or a pattern."""
     prompt: str | None = None
@@ -285,6 +293,7 @@ class SharedConfig(Section):
     base: str | None = None
     """A checkpoint to fine-tune, by hub id, folder or file. Without one, the pocket backbone trains."""
     seed: int = Field(default=0, ge=0, lt=2**63)
+    """It decides the first weights, the batches and the noise."""
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
