@@ -39,7 +39,7 @@ def command(
     sizes = f"{len(done.sizes):,} sizes, from {smallest} to {larger[-1]}" if larger else smallest
     terminal.out.print(f"Wrote {counted(done.sizes.total(), 'contrast')} of {sizes}, to {out}.")
     if done.restored:
-        terminal.out.print(f"Made exact: {counted(len(done.restored), 'pair')}. For one, {done.restored[0]}.")
+        terminal.out.print(f"Made exact: {counted(len(done.restored), 'pair')}. The edit of {done.restored[0]}.")
     if done.whole:
         terminal.out.print(f"Edited all over: {counted(len(done.whole), 'pair')}, such as {done.whole[0]}.")
     if done.cropped:

@@ -1,5 +1,6 @@
 """Pictures in a grid, with words above and below them."""
 
+import textwrap
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
@@ -8,6 +9,7 @@ from mvalign.contrasts.contrast import Pixels
 
 PAPER, INK, FAINT = "#17191f", "#eceae4", "#a3a8b3"
 GAP, LINE, LABELS, FONT_SIZE = 8, 16, 64, 13
+LONGEST = 1000
 
 
 def montage(
@@ -46,9 +48,13 @@ def _height(texts: Sequence[str]) -> int:
     return LINE * max((text.count("\n") + 1 for text in texts), default=0)
 
 
-def shortened(text: str, room: int) -> str:
-    """The text as one line that is at most `room` pixels wide."""
-    font, text = ImageFont.load_default(FONT_SIZE), " ".join(text.split())[:80]
-    while font.getlength(text) > room:
-        text = text.removesuffix("...")[:-1] + "..."
-    return text
+def wrapped(text: str, room: int) -> list[str]:
+    """The text in lines that are at most `room` pixels wide. Past `LONGEST` characters, it ends in dots."""
+    font = ImageFont.load_default(FONT_SIZE)
+    if len(text) > LONGEST:
+        text = text[:LONGEST] + "..."
+    for letters in range(room // 5, 0, -1):
+        lines = textwrap.wrap(text, letters)
+        if all(font.getlength(line) <= room for line in lines):
+            break
+    return lines

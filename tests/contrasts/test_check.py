@@ -3,12 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont
 
 from mvalign import InputError
 from mvalign.causal import CausalModel, Variable
 from mvalign.causal.spelling import numbers
 from mvalign.contrasts.checking.check import check
+from mvalign.contrasts.montage import FONT_SIZE, wrapped
 from mvalign.contrasts.tables import columns
 from mvalign.contrasts.tables.bins import parse_bins
 
@@ -213,6 +214,13 @@ def test_the_sheet_never_replaces_the_data(toy, cli):
     before = picture.read_bytes()
     assert cli("check", toy.path, "--sheet", picture).code == 2
     assert picture.read_bytes() == before
+
+
+@pytest.mark.parametrize("text", ["paste a thing in, with its faint shadow on the ground " * 6, "W" * 90, "do(a_b)"])
+def test_the_sheets_words_are_wrapped_and_none_is_lost(text):
+    lines = wrapped(text, 144)
+    assert "".join(lines).replace(" ", "") == text.replace(" ", "")
+    assert max(map(ImageFont.load_default(FONT_SIZE).getlength, lines)) <= 144
 
 
 def test_users_text_stays_text(toy, cli):

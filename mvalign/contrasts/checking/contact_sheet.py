@@ -10,7 +10,7 @@ from mvalign.causal.node import spelt
 from mvalign.contrasts.checking.check import Report
 from mvalign.contrasts.checking.grading import Grade
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.montage import PAPER, montage, shortened
+from mvalign.contrasts.montage import PAPER, montage, wrapped
 from mvalign.contrasts.pictures import open_picture
 from mvalign.contrasts.pictures.scaling import Size, fit
 from mvalign.errors import InputError
@@ -35,6 +35,8 @@ def contact_sheet(report: Report, grades: Sequence[Grade] = ()) -> Image.Image |
     remarks = {grade.row: str(grade) for grade in grades}
     worlds = max(map(len, chosen))
     panels = [_panel(report, rows, worlds, size, remarks) for rows in chosen]
+    tallest = max(map(len, panels))
+    panels = [np.pad(panel, [(0, tallest - len(panel)), (0, 0), (0, 0)], "edge") for panel in panels]
     across = _PICTURES_ACROSS // worlds
     return montage([panels[start : start + across] for start in range(0, len(panels), across)], side=1)
 
@@ -47,8 +49,8 @@ def _panel(report: Report, rows: tuple[int, ...], worlds: int, size: Size, remar
         padded = Image.fromarray(pictures[place]).copy()
         padded.paste(_thumbnail(report, row, size))
         pictures[place] = np.asarray(padded)
-        lines = _values(report, row, rows), _origin(report, row), remarks.get(row, "")
-        words.append("\n".join(shortened(line, room) for line in lines))
+        texts = _values(report, row, rows), _origin(report, row), remarks.get(row, "")
+        words.append("\n".join(line for text in texts for line in wrapped(text, room)))
     return np.asarray(montage([pictures], below=words, side=1))
 
 
