@@ -22,12 +22,20 @@ FAINT = 0.4
 """Of the logarithm of a gain. Past this the edit is painted over the original, since a relit one would show ghosts."""
 SAMPLES = 20_000
 LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [0.5, -0.419, -0.081], [-0.169, -0.331, 0.5]])
+Details = tuple[np.ndarray, np.ndarray]
 
 
-def changed(original: np.ndarray, edited: np.ndarray, agreeing: Mask) -> Mask:
+def blend(original: np.ndarray, edited: np.ndarray, agreeing: Mask) -> np.ndarray:
+    """Four weights a pixel, 0 outside the change: what to add of each of the original's channels, and of the edit."""
+    details = _detail(original), _detail(edited)
+    return _changed(original, edited, details, agreeing)[..., None] * _weights(original, edited, details, agreeing)
+
+
+def _changed(original: np.ndarray, edited: np.ndarray, details: Details, agreeing: Mask) -> Mask:
     """Sharp changes are found first, and taken out, so that they do not spread at the scales that show faint ones."""
     difference = cv2.transform(edited - original, LUMA_AND_CHROMA)
-    detail = np.maximum(_detail(original), _detail(edited) / 2)
+    of_original, of_edit = details
+    detail = np.maximum(of_original, of_edit / 2)
     vivid = cv2.transform(original, LUMA_AND_CHROMA * [[0], [VIVID], [VIVID]]) ** 2
     mask, evidence = np.zeros(agreeing.shape, bool), []
     for scale, sure in SCALES.items():
@@ -42,19 +50,16 @@ def changed(original: np.ndarray, edited: np.ndarray, agreeing: Mask) -> Mask:
     return (closed > 0) | ((cv2.dilate(closed, _disc(1)) > 0) & (evidence[0] > POSSIBLE))
 
 
-def blend(original: np.ndarray, edited: np.ndarray, mask: Mask, agreeing: Mask) -> np.ndarray:
-    """Four weights a pixel, 0 outside the mask: what to add of each of the original's channels, and of the edit.
-
-    Where the edit is the original in a slightly different light, as in a faint shadow, the original's texture is kept.
-    """
+def _weights(original: np.ndarray, edited: np.ndarray, details: Details, agreeing: Mask) -> np.ndarray:
+    """Where the edit is the original in a slightly different light, as in a faint shadow, its texture is kept."""
     gain = (_blurred(edited, 3) + 4) / (_blurred(original, 3) + 4)
-    detail = _detail(original)
-    floor, slope = _noise(_power(edited - original), detail, agreeing)
-    noise = _summed(floor + slope * np.minimum(detail, _detail(edited)))
+    of_original, of_edit = details
+    floor, slope = _noise(_power(edited - original), of_original, agreeing)
+    noise = _summed(floor + slope * np.minimum(of_original, of_edit))
     unexplained = 1 - 3 * noise / (_summed(_power(edited - gain * original)) + 1e-3)  # Wiener's filter.
     strong = cv2.dilate(np.maximum.reduce(cv2.split(np.abs(np.log(gain)))), _disc(2)) / FAINT - 1
     painted = np.maximum(unexplained, strong).clip(0, 1)[..., None]
-    return mask[..., None] * np.dstack([(1 - painted) * gain - 1, painted])
+    return np.dstack([(1 - painted) * gain - 1, painted])
 
 
 def _disc(radius: int) -> np.ndarray:

@@ -163,7 +163,7 @@ def _denoised(original: Pixels, whole: Registered, part: np.ndarray, anchors: np
     if not tint.plausible:
         return whole._replace(fault="its colours differ from the original's everywhere, by more than a tint")
     after = untinted(after, before, tint.coefficients)
-    weights = change.blend(before, after, change.changed(before, after, tint.agreeing), tint.agreeing)
+    weights = change.blend(before, after, tint.agreeing)
     carried_on = whole.drift.cropped < WIDE_CROP
     restored, mask = _blended(original, whole.aligned, tint.coefficients, weights, part, carried_on)
     return whole._replace(restored=restored, mask=mask)
