@@ -9,7 +9,7 @@ import torch
 
 from mvalign.causal import State
 from mvalign.config import SMALL_SIDE
-from mvalign.contrasts.contrast import ContrastSource, Pixels
+from mvalign.contrasts.contrast import ContrastSource, Pixels, spread
 from mvalign.contrasts.pictures.scaling import fit
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Cases
@@ -104,7 +104,7 @@ class Judging:
             return {}
         factuals, dos = zip(*edits[COPY, 0], strict=True)
         count = min(max(FEWEST_REAL, 2 * len(dos)), MOST_REAL, len(source))
-        worlds = (source[place * len(source) // count].worlds[0] for place in range(count))
+        worlds = (pair[0] for pair in spread(source, count))
         pictures, states = zip(*((fit(one.picture, judge.network.size), one.state) for one in worlds), strict=True)
         _, real = judge.look(pictures)
         alike = [real[[agrees(self.causal, state, do) for state in states]] for do in dos]
