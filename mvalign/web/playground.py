@@ -47,10 +47,7 @@ def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Block
     with gr.Blocks(title="mvalign", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         _offer_api(editor, first)
         view = _View(editor, first)
-        for source in view.before, view.upload:
-            view.on(source.upload, _upload, source)
-        # Gradio clears the picture as soon as a file is dropped on it. It comes back unless the file can be read.
-        view.on(view.before.clear, lambda session: None)
+        view.on(view.upload.upload, _upload, view.upload)
         view.on(view.variable.change, Session.choose, view.variable)
         for name, control in view.controls.items():
             view.on(control.picked, partial(_pick, name), control.component, trigger_mode=control.trigger_mode)
@@ -103,8 +100,7 @@ class _View:
         self.anyway = gr.Button("Edit it anyway", size="md", visible=False)
         with gr.Row():
             with gr.Column(scale=2), gr.Row():
-                sources = ["upload", "clipboard"]
-                self.before = gr.Image(label="Before", elem_id="before", sources=sources, buttons=[], **_PICTURE)
+                self.before = gr.Image(label="Before", elem_id="before", interactive=False, buttons=[], **_PICTURE)
                 self.after = _result("After", "after")
             with gr.Column():
                 self.variable = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")

@@ -179,6 +179,20 @@ def test_edit_keep_edit_keep_and_download_gives_both_edits_and_undo_goes_back(pa
     assert np.array_equal(shown(page, "before"), shieldless.picture)
 
 
+def test_a_picture_that_is_dropped_while_an_edit_ends_is_taken(page, editor, tmp_path):
+    Image.fromarray(GameContrasts(1, seed=3, size=96)[0].worlds[0].picture).save(tmp_path / "other.png")
+    sending = []
+    page.route("**/upload*", lambda route: sending.append(route))
+    with held_up(editor, page) as wait_for_an_edit:
+        choose(page, "Variable", "background")
+        wait_for_an_edit()
+        drop(page, tmp_path / "other.png")
+    page.wait_for_selector("#story li:has-text('background')")
+    sending[0].continue_()
+    page.wait_for_function("document.querySelector('#after img')?.naturalWidth == 96")
+    page.unroute("**/upload*")
+
+
 def test_the_last_value_picked_wins_and_is_the_one_kept(page, editor, shieldless):
     land, last = other_lands(shieldless)
     wanted = editor.edit(shieldless.picture, set={"background": last}).image
