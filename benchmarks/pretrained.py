@@ -83,6 +83,8 @@ def measure(model: Path, unseen: Path) -> Figures:
         more = ContrastFolder.open(contrasts(unseen.parent, MORE * len(source), seed=1))
         rows |= scored("copy the input", lambda factual, _: factual.picture, more)
         rows |= scored(f"`{editor.methods[0]}`, end to end", default, more)
+    else:
+        rows |= scored("copy the input", lambda factual, _: factual.picture, source)
     return rows | scored(DDIM, ddim, source)
 
 

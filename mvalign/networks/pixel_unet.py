@@ -22,12 +22,13 @@ TWIN_NOISE = 1.0
 
 
 class PixelUNet(nn.Module):
-    def __init__(self, unet: Any, schedule: Schedule, counts: Sequence[int], numbers: int) -> None:
+    def __init__(self, unet: Any, schedule: Schedule, counts: Sequence[int], numbers: int, *, twin: bool) -> None:
         """`counts` has the number of values of each category."""
         super().__init__()
         self.unet = unet
         self.schedule = schedule
         self.counts = counts
+        self.twin = twin
         self.twin_timestep = schedule.timestep_at(TWIN_NOISE)
         state = 4 * (sum(counts) + LINEAR_FEATURES * numbers) + 1
         embed = zeroed(nn.Linear(state, unet.time_embedding.linear_2.out_features))
@@ -50,8 +51,9 @@ class PixelUNet(nn.Module):
         if not self.training:  # Much noise magnifies the UNet's errors, far past any colour.
             picture = picture.clamp(-1, 1).where(leading(seen_t > self.twin_timestep, picture), picture)
         moved, mask = self.added["adapter"](picture, features, state)
-        clean = moved.where(shown, torch.lerp(picture, moved, mask.sigmoid()))
-        return Output(schedule.output_for(clean, noisy, t), mask)
+        if self.twin:  # Only a twin's pairs teach the mask.
+            moved = moved.where(shown, torch.lerp(picture, moved, mask.sigmoid()))
+        return Output(schedule.output_for(moved, noisy, t), mask)
 
     def drop_idle_gradients(self) -> None:
         """Where no pair of a step reached the UNet, DDP leaves zeros, on which Adam's momentum would move it."""

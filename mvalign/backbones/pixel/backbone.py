@@ -35,6 +35,8 @@ ADAPTED = (*lora.ATTENTION, "conv1", "conv2", "time_emb_proj")
 GREY_TOLERANCE = 8
 ADDED_LR = 3e-3
 """The layers beside the UNet start from nothing, and would hardly move at a fine-tune's learning rate."""
+STATE_LR = 2e-2
+"""Without a twin, the UNet has a few hundred steps in which to learn the state, and so its embedding must be quick."""
 
 
 class Pixel(Backbone):
@@ -49,7 +51,7 @@ class Pixel(Backbone):
         self.lora_scale = 1.0
         unet = load_part(base, "unet", diffusers.UNet2DModel)
         counts = [len(values) for values in causal.values.values()]
-        network = PixelUNet(unet, load_schedule(base), counts, len(causal.numbers))
+        network = PixelUNet(unet, load_schedule(base), counts, len(causal.numbers), twin=spec.twin)
         channels_last(network)
         use_winograd(network)
         codec = Grey() if unet.config.in_channels == 1 else Codec()
@@ -107,7 +109,10 @@ class Pixel(Backbone):
         self.spec.write(folder, self.base)
 
     def optimizer(self, config: OptimizerConfig) -> torch.optim.Optimizer:
-        optimizer = Muon(self.network.added, config.model_copy(update={"lr": ADDED_LR}))
+        added = self.network.added
+        optimizer = Muon(added if self.spec.twin else added["adapter"], config.model_copy(update={"lr": ADDED_LR}))
+        if not self.spec.twin:
+            optimizer.add_param_group({"params": list(added["state"].parameters()), "lr": STATE_LR})
         trained = [weight for weight in self.network.unet.parameters() if weight.requires_grad]
         rates = {"lr": config.lr, "weight_decay": config.weight_decay}
         optimizer.add_param_group({"params": trained, "fused": True, "foreach": False, **rates})
