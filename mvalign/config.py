@@ -289,7 +289,7 @@ class SharedConfig(Section):
     model_config = ConfigDict(extra="allow")  # A section for each backbone.
 
     backbone: str | None = None
-    """A name in `backbones.BACKBONES`. By default, `base` decides."""
+    """A name in `backbones.BACKBONES`. By default, `base` decides, and clips get `clip`."""
     base: str | None = None
     """A checkpoint to fine-tune, by hub id, folder or file. Without one, the pocket backbone trains."""
     seed: int = Field(default=0, ge=0, lt=2**63)

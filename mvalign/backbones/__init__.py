@@ -4,16 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from mvalign.backbones.builder import Builder
+from mvalign.backbones.clip.builder import ClipBuilder
 from mvalign.backbones.pixel.builder import PixelBuilder
 from mvalign.backbones.pocket.builder import PocketBuilder
 from mvalign.backbones.retoucher.builder import RetoucherBuilder
 from mvalign.backbones.stable.builder import StableBuilder
 from mvalign.backbones.stable.config import OPENJOURNEY
 from mvalign.config import SharedConfig
+from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError, unknown
 from mvalign.pretrained.base import works_in_pixels
 
-BACKBONES: dict[str, type[Builder]] = {"pocket": PocketBuilder, "stable": StableBuilder, "pixel": PixelBuilder}
+BACKBONES: dict[str, type[Builder]] = {
+    "pocket": PocketBuilder,
+    "stable": StableBuilder,
+    "pixel": PixelBuilder,
+    "clip": ClipBuilder,
+}
 """Those that a config can choose. A retoucher trains beside the chosen one, or in its place."""
 RETOUCHER = "retoucher"
 
@@ -56,6 +63,11 @@ def builders_for(config: SharedConfig) -> dict[str, Builder]:
         return builders
     retoucher: dict[str, Builder] = {RETOUCHER: RetoucherBuilder(config, config.retoucher)}
     return retoucher if config.retoucher.alone else builders | retoucher
+
+
+def name_by_data(config: SharedConfig, data: TrainingData) -> str:
+    """Clips get the clip backbone, unless the config asks for another."""
+    return "clip" if data.timing and is_undecided(config) else name_of(config)
 
 
 def is_undecided(config: SharedConfig) -> bool:

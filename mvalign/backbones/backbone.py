@@ -17,6 +17,8 @@ from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion.schedule import Schedule
 from mvalign.diffusion.tensors import Tree, each, sent
 from mvalign.errors import InputError
+from mvalign.networks.clips.config import ClipSpec
+from mvalign.networks.clips.motion import MotionNetwork
 from mvalign.networks.muon import Muon
 
 
@@ -29,6 +31,10 @@ class Backbone(ABC):
     """The share of the twin's pairs that train only the network's cheap layers."""
     is_large = False
     """Whether the activations of several passes are too many to keep."""
+    clips: ClipSpec | None = None
+    """What its clips are like. None if it edits pictures."""
+    motion: MotionNetwork | None = None
+    """It trains after the network, on the tracks that the network finds."""
 
     def __init__(
         self,

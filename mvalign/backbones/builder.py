@@ -28,6 +28,8 @@ class Builder(ABC):
     how_to_choose: ClassVar[str] = "Drop them, or choose it with the key backbone."
     pretrained: ClassVar[bool] = False
     reads_captions: ClassVar[bool] = False
+    takes_clips: ClassVar[bool] = False
+    """Any other trains on the frames of clips."""
     task: ClassVar[str] = "denoiser"
     """The name of its training, in logs and checkpoints."""
     keeps_best: ClassVar[bool] = False

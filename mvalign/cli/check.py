@@ -95,10 +95,9 @@ def _describe(report: "Report") -> None:
     size = " of {} x {}".format(*report.size) if report.size else ""
     if len({facts.size for facts in report.facts if facts}) > 1:
         size = f", the most{size}"
+    kind = f"clips{size}, {report.timing}" if report.timing else f"pictures{size}"
     splits = ", ".join(f"{count:,} {name}" for name, count in report.split_sizes().items())
-    terminal.out.print(
-        f"{report.path}: {len(report.members):,} contrasts, {len(report.lines):,} pictures{size}", style="bold"
-    )
+    terminal.out.print(f"{report.path}: {len(report.members):,} contrasts, {len(report.lines):,} {kind}", style="bold")
     terminal.out.print(f"Contrasts by split: {splits}\n")
     counts = report.counts()
     width = max(map(len, report.columns), default=0)

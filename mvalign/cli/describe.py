@@ -12,7 +12,7 @@ from mvalign.cli.options import AS_JSON, DEVICE, MODEL, PRECISION, assignments
 
 def command(
     model: MODEL = None,
-    image: Annotated[Path | None, typer.Option(help="Say what the model reads in this picture.")] = None,
+    image: Annotated[Path | None, typer.Option(help="Say what the model reads in this picture or clip.")] = None,
     given: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A fact about the picture.")] = None,
     as_json: AS_JSON = False,
     device: DEVICE = "auto",
@@ -48,6 +48,8 @@ def _list(found: dict[str, Any]) -> None:
 
     size, methods = " x ".join(map(str, found["size"])), ", ".join(found["methods"])
     terminal.out.print(f"Model: {found['model']}. Backbone: {found['backbone']}, {size} pixels. Methods: {methods}.")
+    if "frames" in found:
+        terminal.out.print(f"It edits clips of {found['frames']:,} frames, at {found['fps']:.4g} a second.")
     if found["any_size"]:
         terminal.out.print("twin edits a picture at its own size.")
     if not found["variables"]:

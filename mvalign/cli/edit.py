@@ -14,11 +14,11 @@ from mvalign.cli.options import AS_JSON, DEVICE, FORCE, MODEL, PRECISION, assign
 from mvalign.errors import InputError
 
 if TYPE_CHECKING:
-    from mvalign import Edit
+    from mvalign import Edit, Editor
 
 
 def command(
-    image: Annotated[list[str], typer.Option(help="A picture, a folder of them, or a pattern such as 'in/*.png'.")],
+    image: Annotated[list[str], typer.Option(help="A picture or a clip, a folder, or a pattern like 'in/*.png'.")],
     # The rest of a pattern that the shell expanded.
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     set_: Annotated[
@@ -48,16 +48,25 @@ def command(
     ] = False,
     force: FORCE = False,
 ) -> None:
-    """Show a picture as it would be if something were set: its effects follow, and no other pixel changes."""
-    from mvalign.contrasts.pictures import open_picture, save_picture
-    from mvalign.editing.bulk import destinations, names_one_file
+    """Show a picture or a clip as it would be if something were set: its effects follow, and no other pixel changes."""
+    from mvalign.contrasts.clips import is_clip
+    from mvalign.contrasts.pictures import open_picture
+    from mvalign.editing.bulk import destinations, names_frames, names_one_file
+
+    @functools.cache
+    def loaded() -> "Editor":
+        from mvalign import Editor
+
+        return Editor.load(model, device, precision, lora_scale=lora_scale)
 
     do, facts, words = assignments("--set", set_), assignments("--given", given), [*image, *(more or ())]
     _check_request(bool(do), bool(facts), source_prompt, prompt, more or [])
-    jobs, single = destinations(words, out), names_one_file(words)
+    clips = bool(model and not names_one_file(words) and loaded().backbone.clips)
+    jobs = destinations(words, out, clips=clips)
+    single = names_one_file(words) or (clips and names_frames(words))
     for folder in sorted({output.parent for output in jobs.values()}):
         check_out_folder(folder)
-    if single:
+    if single and not is_clip(words[0]):
         open_picture(words[0])  # A broken picture should not wait for a model to load.
     if mask:
         open_picture(mask)
@@ -65,10 +74,9 @@ def command(
             raise InputError(f"{mask} is the mask, and inputs are never overwritten. Choose another --out.")
     outputs.check_replaceable(jobs.values(), force=force)
 
-    from mvalign import Editor
     from mvalign.editing import sweeps
 
-    editor = Editor.load(model, device, precision, lora_scale=lora_scale)
+    editor = loaded()
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
     sets, swept = sweeps.steps_of(editor, do)
     facts = editor.resolve(facts)
@@ -89,7 +97,7 @@ def command(
                     if swept:
                         sweeps.save_sweep(edits, swept, output)
                     else:
-                        save_picture(edits[0].image, output)
+                        edits[0].save(output)
             except InputError as error:
                 if single:
                     raise

@@ -1,16 +1,20 @@
 """`mvalign serve`"""
 
+import functools
 import os
 import secrets
 import signal
 import tempfile
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvalign import terminal
 from mvalign.cli.options import DEVICE, MODEL, PRECISION
 from mvalign.errors import require
+
+if TYPE_CHECKING:
+    from mvalign.web.session import Renderer
 
 
 def command(
@@ -25,10 +29,14 @@ def command(
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     from mvalign import Editor
     from mvalign.contrasts.contrast import Pixels
-    from mvalign.game import BATTLE, GameContrasts
+    from mvalign.game import BATTLE, GameClips, GameContrasts, render_clip
 
     def fresh() -> Pixels:
         return GameContrasts(1, secrets.randbits(32), size=512, level=1)[0].worlds[0].picture
+
+    def film() -> tuple[Pixels, "Renderer"]:
+        turns = GameClips(1, secrets.randbits(32), level=1)
+        return turns[0].worlds[0].picture[:], functools.partial(render_clip, seed=turns.scene_seed(0))
 
     editor = Editor.load(model, device, precision)
 
@@ -40,6 +48,7 @@ def command(
     # Uploads and their edits go when the server does, whether Ctrl-C, `kill` or a closed terminal stops it.
     with tempfile.TemporaryDirectory(prefix="mvalign-", ignore_cleanup_errors=True) as uploads:
         os.environ["GRADIO_TEMP_DIR"] = uploads
-        page = build(editor, fresh if editor.causal.names == BATTLE.names else None)
+        is_battle, clips = editor.causal.names == BATTLE.names, editor.backbone.clips
+        page = build(editor, fresh if is_battle and not clips else None, film if is_battle and clips else None)
         terminal.out.print(f"The playground is at {launch(page, host, port)} (Ctrl-C stops it).")
         page.block_thread()

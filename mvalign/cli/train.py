@@ -75,7 +75,7 @@ def command(
     resumed = check_place(out, chosen)
     if first:
         check_out_folder(out)
-    contrasts = _training_data(resumed)
+    chosen, contrasts = chosen.suited(_training_data(resumed))
 
     from mvalign.config import METHODS
     from mvalign.storage.record import Record

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,25 @@ from numpy.typing import NDArray
 from mvalign.causal import CausalModel, State
 
 Pixels = NDArray[np.uint8]
-"""An RGB picture, (height, width, 3), or a stack of them."""
+"""An RGB picture, (height, width, 3), or a stack of them. A clip is a stack of its frames."""
 UNEDITED = "the original picture"
 """The factual caption of a pair that comes with an instruction and no description."""
+
+
+class Timing(NamedTuple):
+    frames: int
+    fps: float
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.fps
+
+    @property
+    def durations(self) -> list[float]:
+        return [1 / self.fps] * self.frames
+
+    def __str__(self) -> str:
+        return f"{self.frames:,} frames in {self.seconds:.3g} seconds"
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,12 @@ class World:
     state: State
     intervened: tuple[str, ...] = ()
     caption: str | None = None
+    fps: float | None = None
+    """With it, `picture` is a clip: (frame, height, width, 3)."""
+
+    @property
+    def timing(self) -> Timing | None:
+        return Timing(len(self.picture), self.fps) if self.fps else None
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,28 @@ class ContrastSource(Protocol):
 
 def distinct_sizes(source: ContrastSource) -> set[tuple[int, int]]:
     return set(getattr(source, "sizes", None) or [source.size])
+
+
+def timing_of(source: ContrastSource) -> Timing | None:
+    """Of all its clips. None for pictures."""
+    if hasattr(source, "timing"):
+        return source.timing
+    return source[0].worlds[0].timing if len(source) else None
+
+
+def evenly(frames: int, most: int) -> NDArray[np.int64]:
+    """At most so many of a clip's frames, with the first and the last."""
+    return np.linspace(0, frames - 1, min(frames, most)).round().astype(int)
+
+
+def still(picture: Pixels) -> Pixels:
+    """The picture itself, or the middle frame of a clip."""
+    return picture[len(picture) // 2] if picture.ndim == 4 else picture
+
+
+def tall(picture: Pixels) -> Pixels:
+    """The picture itself, or a clip's frames one below another."""
+    return np.asarray(picture).reshape(-1, *picture.shape[-2:])
 
 
 def spread(source: ContrastSource, count: int) -> Iterator[tuple[World, ...]]:

@@ -16,7 +16,7 @@ def captioned_tensors(folder: ContrastFolder, style: str = "terse") -> Dataset:
     """One item a contrast, so that no shuffle or batch parts its worlds. The pictures stay on disk until they are read.
 
     An item has `contrast`, `captions` (one a world, the factual first) and `pixel_values`, (world, 3, height, width)
-    in [-1, 1].
+    in [-1, 1]. Clips have their frames after the world.
     """
     if not len(folder):
         raise InputError(f"This part of {folder.path} has no contrasts.")
@@ -43,5 +43,5 @@ def _with_tensors(store: PictureStore, batch: dict[str, list[Any]]) -> dict[str,
     """Until here, `pixel_values` holds places in the store."""
     if "pixel_values" not in batch:
         return batch
-    tensors = [torch.tensor(store[place]).permute(0, 3, 1, 2) / 127.5 - 1 for place in batch["pixel_values"]]
+    tensors = [torch.tensor(store[place]).movedim(-1, -3) / 127.5 - 1 for place in batch["pixel_values"]]
     return batch | {"pixel_values": tensors}

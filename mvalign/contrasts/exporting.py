@@ -73,6 +73,8 @@ def export_data(data: Path, out: Path, trainer: str) -> Path:
     folder = ContrastFolder.open(data)
     if not folder.paired:
         raise InputError(f"{data} has no pairs: every picture stands alone.")
+    if folder.timing:
+        raise InputError(f"{data} holds clips, and these trainers take pairs of pictures.")
     name, config = TRAINERS[trainer.lower()]
     side = min(1024, 64 * math.ceil(math.sqrt(math.prod(folder.size)) / 64))
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -35,6 +35,7 @@ class ContrastFolder:
         self.path, self.causal = report.path, report.causal
         self.size = size
         """The commonest of the whole folder, where contrasts differ."""
+        self.timing = report.timing
         self.has_split_column = report.has_split_column
         self.has_captions = report.captions is not None
 
@@ -58,8 +59,9 @@ class ContrastFolder:
     def __getitem__(self, index: int) -> Contrast:
         place = self.indices[index]
         pictures = decoded(self._report, place) if self.store is None else self.store[place]
-        worlds = map(World, pictures, self.states(index), self.interventions(index), self.captions(index))
-        return Contrast(self.id(index), tuple(worlds))
+        fps = self.timing.fps if self.timing else None
+        worlds = zip(pictures, self.states(index), self.interventions(index), self.captions(index), strict=True)
+        return Contrast(self.id(index), tuple(World(*world, fps) for world in worlds))
 
     def split(self, name: str) -> "ContrastFolder":
         """`train`, `validation` or `test`. Only when there is one contrast to train on does it also validate."""
@@ -138,6 +140,8 @@ class ContrastFolder:
         if "wording" in causal and causal["wording"] == legacy_wording.implied(self.causal.values):
             del causal["wording"]  # The captions are the same without it, so runs on such a folder resume.
         content = hashlib.sha256(json.dumps([self.size, worlds, contrasts, captions, causal]).encode())
+        if self.timing:
+            content.update(repr(tuple(self.timing)).encode())
         for column in report.columns.values():
             content.update(column.encoded[np.array(rows, int)].astype("<i2" if column.values else "<f8").tobytes())
         return content.hexdigest()[:32]

@@ -44,6 +44,11 @@ def montage(
     return sheet
 
 
+def in_step(clips: Sequence[Pixels], below: Sequence[str], side: int = 192) -> list[Image.Image]:
+    """Clips side by side, as the frames of one."""
+    return [montage([frames], below=below, side=side) for frames in zip(*clips, strict=True)]
+
+
 def _height(texts: Sequence[str]) -> int:
     return LINE * max((text.count("\n") + 1 for text in texts), default=0)
 

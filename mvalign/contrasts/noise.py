@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mvalign.contrasts.contrast import ContrastSource, Pixels, spread
+from mvalign.contrasts.contrast import ContrastSource, Pixels, spread, still
 
 PAIRS, BLOCK = 12, 8
 QUIETEST = 0.25
@@ -24,7 +24,8 @@ def changed_pixels(pictures: Pixels | Sequence[Pixels], tolerance: int) -> NDArr
 
 def noise_tolerance(source: ContrastSource) -> int:
     """The largest difference that is still noise, out of 255. It is 0 where most pairs agree exactly somewhere."""
-    found = [_deviation(worlds[0].picture, worlds[1].picture) for worlds in spread(source, PAIRS) if len(worlds) == 2]
+    pairs = (worlds for worlds in spread(source, PAIRS) if len(worlds) == 2)
+    found = [_deviation(still(first.picture), still(second.picture)) for first, second in pairs]
     return min(MOST, math.ceil(DEVIATIONS * np.median(found))) if found else 0
 
 

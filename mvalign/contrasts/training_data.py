@@ -2,13 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mvalign.causal import CausalModel
 from mvalign.config import DataConfig
-from mvalign.contrasts.contrast import UNEDITED, Contrast, ContrastSource, Pixels, distinct_sizes, spread
+from mvalign.contrasts.contrast import (
+    UNEDITED,
+    Contrast,
+    ContrastSource,
+    Pixels,
+    Timing,
+    World,
+    distinct_sizes,
+    evenly,
+    spread,
+    still,
+    timing_of,
+)
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures.scaling import Size, fit, size_within
 from mvalign.contrasts.prompt import Prompt
@@ -31,6 +44,8 @@ class Fitted:
 
     source: ContrastSource
     size: Size
+    frames: int | None = None
+    """Of a clip, it keeps so many."""
 
     @property
     def causal(self) -> CausalModel:
@@ -44,16 +59,44 @@ class Fitted:
     def has_workers(self) -> bool:
         return getattr(self.source, "has_workers", False)
 
+    def close(self) -> None:
+        getattr(self.source, "close", lambda: None)()
+
     def __len__(self) -> int:
         return len(self.source)
 
     def __getitem__(self, index: int) -> Contrast:
         contrast = self.source[index]
-        return replace(contrast, worlds=tuple(replace(w, picture=fit(w.picture, self.size)) for w in contrast.worlds))
+        return replace(contrast, worlds=tuple(map(self._fitted, contrast.worlds)))
+
+    def _fitted(self, world: World) -> World:
+        picture = world.picture[evenly(len(world.picture), self.frames)] if self.frames else world.picture
+        return replace(world, picture=fit(picture, self.size))
 
 
-def resized(source: ContrastSource, size: Size) -> ContrastSource:
-    """A folder has a cache of its own for this."""
+@dataclass(frozen=True)
+class Frames(Fitted):
+    """A source of clips as one of pictures: each contrast, at each moment."""
+
+    timing = None
+
+    def __len__(self) -> int:
+        return len(self.source) * (1 if len(self.source) >= ENDLESS else self.frames or 1)
+
+    def __getitem__(self, index: int) -> Contrast:
+        turn, place = divmod(range(len(self))[index], len(self.source))
+        frame, contrast = (turn + place) % (self.frames or 1), self.source[place]
+        worlds = (replace(world, picture=world.picture[frame], fps=None) for world in contrast.worlds)
+        return Contrast(f"{contrast.id}-{frame}", tuple(worlds))
+
+    def resized(self, size: Size) -> "Frames":
+        return Frames(resized(self.source, size), size, self.frames)
+
+
+def resized(source: ContrastSource, size: Size, frames: int | None = None) -> ContrastSource:
+    """A folder has a cache of its own for this. With `frames`, clips are cut down to so many."""
+    if frames:
+        return Fitted(resized(source, size), size, frames)
     if hasattr(source, "resized"):
         return source.resized(size)
     if distinct_sizes(source) == {size}:
@@ -130,6 +173,11 @@ class TrainingData:
         return self.overview or self.train
 
     @property
+    def timing(self) -> Timing | None:
+        """Of its clips. None for pictures."""
+        return timing_of(self.surveyed)
+
+    @property
     def sizes(self) -> set[Size]:
         return distinct_sizes(self.train)
 
@@ -151,9 +199,15 @@ class TrainingData:
     def size_within(self, side: int) -> Size:
         return size_within(self.native_size or self.train.size, side)
 
-    def at(self, size: Size) -> "TrainingData":
-        scaled = self._with(resized(self.train, size), resized(self.validation, size))
-        return replace(scaled, overview=self.overview and resized(self.overview, size))
+    def at(self, size: Size, frames: int | None = None) -> "TrainingData":
+        scaled = self._with(resized(self.train, size, frames), resized(self.validation, size, frames))
+        return replace(scaled, overview=self.overview and resized(self.overview, size, frames))
+
+    def as_frames(self) -> "TrainingData":
+        """Of clips."""
+        frames = partial(Frames, size=self.train.size, frames=self.timing and self.timing.frames)
+        overview = self.overview and frames(self.overview)
+        return replace(self, train=frames(self.train), validation=frames(self.validation), overview=overview)
 
     def in_buckets(self, size: Size, bucket: Callable[[Size], Size]) -> "TrainingData":
         """At `size`; but a folder of several sizes has each contrast at that of its `bucket`."""
@@ -166,11 +220,11 @@ class TrainingData:
         return replace(self, train=train, validation=validation, tolerance=tolerance)
 
     def survey(self, size: Size) -> Pixels:
-        """Pictures from all over the training set, to take statistics of."""
+        """Pictures from all over the training set, to take statistics of. A clip gives its middle frame."""
         if size not in self._surveys:
             source = resized(self.surveyed, size) if len(self.sizes) == 1 else Fitted(self.surveyed, size)
             count = min(SURVEYED_CONTRASTS, max(32, SURVEYED_PIXELS // (2 * size[0] * size[1])))
-            self._surveys[size] = np.stack([world.picture for worlds in spread(source, count) for world in worlds])
+            self._surveys[size] = np.stack([still(one.picture) for worlds in spread(source, count) for one in worlds])
         return self._surveys[size]
 
     def known_values(self) -> dict[str, tuple[str, ...]]:

@@ -13,6 +13,7 @@ from PIL import Image
 
 from mvalign import files, outputs
 from mvalign.causal import CausalModel
+from mvalign.contrasts.clips.writing import write_animation
 from mvalign.contrasts.contrast import Contrast
 from mvalign.errors import InputError
 
@@ -35,7 +36,10 @@ def save_contrast(
     for index, world in enumerate(contrast.worlds):
         name = picture_name(number, index)
         with files.atomic(folder / name, suffix=False) as scratch:
-            Image.fromarray(world.picture).save(scratch, "PNG", compress_level=1 if fast else 6)
+            if world.timing:
+                write_animation(list(map(Image.fromarray, world.picture)), world.timing.durations, scratch, ".png")
+            else:
+                Image.fromarray(world.picture).save(scratch, "PNG", compress_level=1 if fast else 6)
         row = {"file_name": name, "contrast": contrast.id, "intervened": "+".join(world.intervened)}
         if split is not None:
             row["split"] = split

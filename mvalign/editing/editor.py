@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,12 +16,14 @@ from torch import Tensor
 from mvalign import devices
 from mvalign.causal import State, counterfactuals
 from mvalign.causal.changes import Change, changes, oddities
+from mvalign.contrasts.clips import Clip, ClipSource, is_clip, save_clip
 from mvalign.contrasts.contrast import UNEDITED, Pixels
-from mvalign.contrasts.pictures import Picture, fit, open_picture
+from mvalign.contrasts.pictures import Picture, fit, open_picture, save_picture
+from mvalign.contrasts.pictures import Source as PictureSource
 from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
-from mvalign.editing import framing, methods, ranges, user_mask
+from mvalign.editing import clips, framing, methods, ranges, user_mask
 from mvalign.editing.correction import corrected
 from mvalign.editing.methods import Drawn, Settings
 from mvalign.editing.preprocessing import Preprocessed, preprocess
@@ -34,7 +36,7 @@ from mvalign.storage.model_folder import Model
 
 log = logging.getLogger(__name__)
 
-Source = Image.Image | Path | str | Pixels
+Source = ClipSource
 SWEPT_PIXELS = 2**28
 SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
 
@@ -42,8 +44,9 @@ SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
 @dataclass(frozen=True)
 class Edit:
     image: Image.Image
+    """Of a clip, the first frame."""
     mask: NDArray[np.bool_]
-    """(height, width): outside it, `image` has the input's pixels."""
+    """(height, width), or (frame, height, width): outside it, the result has the input's pixels."""
     factual: State = field(default_factory=dict)
     counterfactual: State = field(default_factory=dict)
     probability: float = 1.0
@@ -57,6 +60,19 @@ class Edit:
     """False for a picture that is unlike the training data. The factual state is then a guess."""
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Of each factual number that was read. Nine in ten hold the truth."""
+    frames: tuple[Image.Image, ...] = ()
+    """Of a clip. A picture has none."""
+    durations: tuple[float, ...] = ()
+    """Of the frames, in seconds."""
+    video: Path | None = None
+    """The video that was edited, which has the sound."""
+
+    def save(self, path: str | Path) -> None:
+        """In the format that the suffix names."""
+        if self.frames:
+            save_clip(self.frames, self.durations, path, self.video)
+        else:
+            save_picture(self.image, path)
 
 
 class Editor:
@@ -86,7 +102,8 @@ class Editor:
         """
         if lora_scale is not None and not math.isfinite(lora_scale):
             raise InputError(f"--lora-scale takes a number, such as 0.8, not {lora_scale}.")
-        name, chosen = "battle (shipped)" if model is None else str(model), devices.choose_device(device)
+        name = "battle (shipped)" if model is None else str(model)
+        chosen = devices.choose_device(device)
         devices.check_precision(chosen, precision)
         try:
             with devices.memory_advice(SHORT_OF_MEMORY):
@@ -112,11 +129,11 @@ class Editor:
         guidance: float | None = None,
         raw: bool = False,
         seed: int = 0,
-        mask: Source | None = None,
+        mask: PictureSource | None = None,
         negative_prompt: str | None = None,
         allow_unfamiliar: bool = False,
     ) -> Edit:
-        """The picture in the likeliest world where `set` held. `given` states facts; the rest is read.
+        """The picture or clip in the likeliest world where `set` held. `given` states facts; the rest is read.
 
         Only the pixels that are white in `mask` may change. An unfamiliar picture needs `allow_unfamiliar`.
         """
@@ -131,18 +148,18 @@ class Editor:
         given: Mapping[str, object] | None = None,
         settings: Settings | None = None,
         *,
-        mask: Source | None = None,
+        mask: PictureSource | None = None,
         allow_unfamiliar: bool = False,
     ) -> list[Edit]:
         """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
         asked = [self.resolve(do) for do in sets]
         facts = self.resolve(given)
         self.check_given(facts)
-        picture = open_picture(image)
-        most = max(1, SWEPT_PIXELS // math.prod(picture.size))
+        picture = self._opened(image)
+        most = max(1, SWEPT_PIXELS // picture.pixels[..., 0].size)
         if len(asked) > most:
             raise InputError(f"A sweep holds {most} edits of a picture as large as {picture.name}. Take fewer steps.")
-        allowed = user_mask.opened(mask, picture)
+        allowed = user_mask.opened(mask, picture.frames[0] if isinstance(picture, Clip) else picture)
         seen = preprocess(self.model, picture.pixels)
         # Stable Diffusion knows far more pictures than it was fine-tuned on. Only its reader does not.
         takes_any = self.backbone.conditioner.captions and len(facts) == len(self.causal.names)
@@ -157,12 +174,12 @@ class Editor:
     @devices.memory_advice(SHORT_OF_MEMORY)
     def edit_prompt(
         self,
-        image: Source,
+        image: PictureSource,
         source_prompt: str | None,
         prompt: str,
         settings: Settings | None = None,
         *,
-        mask: Source | None = None,
+        mask: PictureSource | None = None,
     ) -> Edit:
         """Edit by captions, with a Stable Diffusion model. A twin sees the picture, and needs no `source_prompt`.
 
@@ -199,11 +216,11 @@ class Editor:
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
-        """The state that a picture shows."""
+        """The state that a picture or a clip shows."""
         facts = self.resolve(given)
         if not self.model.reader:
             self.check_given(facts)
-        return self._read(preprocess(self.model, open_picture(image).pixels), facts)
+        return self._read(preprocess(self.model, self._opened(image).pixels), facts)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
@@ -321,8 +338,23 @@ class Editor:
             "size": self.size,
             "methods": self.methods,
             "any_size": self.model.any_size,
+            **(self.backbone.clips.timing._asdict() if self.backbone.clips else {}),
             "variables": variables,
         }
+
+    def _opened(self, source: Source) -> Picture | Clip:
+        spec = self.backbone.clips
+        if spec and is_clip(source):
+            return clips.opened(source, spec, self.name)
+        if is_clip(source):
+            raise InputError(
+                f"{self.name} edits pictures, and this is an animation, a video or a folder of frames. "
+                "Give a --model that trained on clips, or save the frames that you want as pictures."
+            )
+        picture = open_picture(cast(PictureSource, source))
+        if spec:
+            raise InputError(f"{picture.name} is one picture, and {self.name} edits clips of {spec.timing}.")
+        return picture
 
     def _read(self, seen: Preprocessed, given: State) -> Reading:
         record = self.model.record
@@ -334,7 +366,7 @@ class Editor:
 
     def _answer(
         self,
-        picture: Picture,
+        picture: Picture | Clip,
         seen: Preprocessed,
         reading: Reading,
         do: State,
@@ -342,9 +374,11 @@ class Editor:
         allowed: Mask | None,
     ) -> Edit:
         factual, best = reading.state, next(counterfactuals(self.causal, reading.state, do))
-        edit = self._edit(
-            picture, seen, Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state), settings, allowed
-        )
+        prompts = Prompt(factual, estimated=bool(reading.intervals)), Prompt(best.state)
+        if isinstance(picture, Clip):
+            edit = self._edit_clip(picture, seen, *prompts, settings, allowed)
+        else:
+            edit = self._edit(picture, seen, *prompts, settings, allowed)
         odd = *oddities(self.causal, factual, best.state, do), *ranges.notes_on(self.ranges, best.state)
         return replace(
             edit,
@@ -356,6 +390,22 @@ class Editor:
             notes=(*edit.notes, *reading.notes, *odd),
             intervals=reading.intervals,
         )
+
+    def _edit_clip(
+        self, clip: Clip, seen: Preprocessed, factual: Prompt, target: Prompt, settings: Settings, allowed: Mask | None
+    ) -> Edit:
+        drawn = Drawn(seen.pixels[None], np.zeros((1, *seen.pixels.shape[:-1]), bool))
+        if factual != target or settings.raw:
+            drawn = self.draw(drawn.pictures, [factual], [target], settings)
+        frames, masks = [], []
+        for frame, edited, changed in zip(clip.frames, drawn.pictures[0], drawn.masks[0], strict=True):
+            image, mask = frame.restored(edited, changed)
+            if allowed is not None:
+                image, mask = user_mask.confined(frame, image, allowed), mask & allowed
+            frames.append(image)
+            masks.append(mask)
+        edit = Edit(frames[0], np.stack(masks), familiar=seen.familiar)
+        return replace(edit, frames=tuple(frames), durations=tuple(clip.durations), video=clip.video)
 
     def _edit(
         self,

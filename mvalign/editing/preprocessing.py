@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.contrast import Pixels, still
 from mvalign.contrasts.pictures.scaling import fit, is_blocky, size_of
 from mvalign.editing import framing
 from mvalign.editing.framing import Box
@@ -30,7 +30,7 @@ def preprocess(model: Model, picture: Pixels) -> Preprocessed:
     """The whole picture, or what lies inside its border, unless the reader is clearly surer of another box."""
     seen = _read_box(model, picture, framing.whole(picture))
     reader, calibration, size = model.reader, model.record.calibration, model.backbone.size
-    if not (reader and calibration and seen.output) or size_of(picture) == size:
+    if not (reader and calibration and seen.output) or size_of(picture) == size or model.backbone.clips:
         return seen
     if model.head and model.head.any_size:  # It edits the whole picture. The reader needs proportions that it knows.
         view = model.head.field_of_view(size_of(picture))
@@ -74,8 +74,8 @@ def _read_box(model: Model, picture: Pixels, box: Box) -> Preprocessed:
     familiar = True
     doubted = False
     if colours:
-        familiar = colours.knows(pixels, margin)
-        doubted = not colours.knows(pixels)
+        familiar = colours.knows(still(pixels), margin)
+        doubted = not colours.knows(still(pixels))
     if calibration and output:
         familiar = familiar and not calibration.rejects(output, margin)[0]
         doubted = doubted or not calibration.knows(output)[0]

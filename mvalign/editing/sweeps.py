@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from mvalign import files
 from mvalign.causal import State
 from mvalign.causal.node import spelt
-from mvalign.contrasts.montage import montage
+from mvalign.contrasts.clips import open_clip, save_clip
+from mvalign.contrasts.montage import in_step, montage
 from mvalign.contrasts.pictures import open_picture, save_picture
 from mvalign.editing.editor import Edit, Editor
 from mvalign.errors import InputError
@@ -44,14 +43,15 @@ def _values(editor: Editor, key: str, text: str) -> list[float]:
 
 
 def save_sweep(edits: Sequence[Edit], swept: Sequence[str], path: Path) -> None:
-    """A GIF that goes there and back, or in any other format a strip with the values below."""
+    """A GIF that goes there and back, or in any other format a strip with the values below. Clips play in one."""
+    labels = ["\n".join(f"{name}={spelt(edit.counterfactual[name])}" for name in swept) for edit in edits]
+    if edits[0].frames:
+        clips = [open_clip(edit.frames).pixels for edit in edits]
+        save_clip(in_step(clips, labels, STRIP_SIDE), edits[0].durations, path, edits[0].video)
+        return
     pictures = [open_picture(edit.image).pixels for edit in edits]
     if path.suffix.lower() != ".gif":
-        labels = ["\n".join(f"{name}={spelt(edit.counterfactual[name])}" for name in swept) for edit in edits]
         save_picture(montage([pictures], below=labels, side=STRIP_SIDE), path)
         return
-    # One palette for all, or the pixels that no edit touches would flicker.
-    palette = Image.fromarray(np.concatenate(pictures)).quantize()
-    first, *rest = (Image.fromarray(one).quantize(palette=palette, dither=Image.Dither.NONE) for one in pictures)
-    with files.atomic(path) as scratch:
-        first.save(scratch, "GIF", save_all=True, append_images=rest + rest[-2::-1], duration=GIF_MILLISECONDS, loop=0)
+    pictures += pictures[-2:0:-1]
+    save_clip(np.stack(pictures), [GIF_MILLISECONDS / 1000] * len(pictures), path)

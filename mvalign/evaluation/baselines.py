@@ -78,6 +78,9 @@ class Baselines:
 
 
 def baselines_for(cases: Cases) -> Baselines | None:
+    if cases.timing:
+        cases.caveats.not_computed["Baselines"] = "For clips they are copying, and any --model of pictures."
+        return None
     source = None if cases.mixed else cases.testbed.training_pairs or cases.unscored()
     baselines = Baselines(source, cases.size, max(64, 10 * len(cases))) if source else None
     if baselines and baselines.precedents:

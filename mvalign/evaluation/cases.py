@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mvalign.causal import CausalModel, State, counterfactuals
-from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World, distinct_sizes
+from mvalign.contrasts.contrast import Contrast, ContrastSource, Pixels, World, distinct_sizes, timing_of
 from mvalign.contrasts.folder import ContrastFolder
 from mvalign.contrasts.noise import noise_tolerance
 from mvalign.contrasts.pictures.digests import contrast_digest
@@ -125,7 +125,7 @@ def _imagined(contrast: Contrast, size: Size, causal: CausalModel, name: str, se
     else:
         do[name] = str(random.choice([value for value in causal[name].values if value != world.state[name]]))
     target = next(counterfactuals(causal, world.state, do)).state
-    return Case(contrast.id, fit(world.picture, size), Prompt(world.state), Prompt(target), do, None)
+    return Case(contrast.id, fit(np.asarray(world.picture), size), Prompt(world.state), Prompt(target), do, None)
 
 
 @dataclass
@@ -151,6 +151,7 @@ class Cases:
         self.testbed, self.editors, self.size, self.options, self.caveats = testbed, editors, size, options, caveats
         self.source, self.causal, self.name = testbed.source, testbed.source.causal, testbed.name
         self.folder = self.source if isinstance(self.source, ContrastFolder) else None
+        self.timing = timing_of(self.source)
         self.mixed = len(distinct_sizes(self.source)) > 1
         """Each contrast is then scored at its own size."""
         self.tolerance = LOSSY_TOLERANCE if self.folder and self.folder.lossy else 0

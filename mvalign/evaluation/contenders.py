@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from mvalign.contrasts.contrast import Pixels
-from mvalign.contrasts.pictures.scaling import fit, paste, size_of
+from mvalign.contrasts.pictures.scaling import Mask, fit, paste, size_of
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.editor import Editor
 from mvalign.editing.methods import Settings
@@ -148,10 +148,27 @@ def _draw(editor: Editor, settings: Settings, cases: Sequence[Case]) -> list[Pix
     asked = [index for index, (factual, target) in enumerate(prompts) if settings.raw or factual != target]
     if not asked:
         return edits
+    if edits[0].ndim == 4 and not editor.backbone.clips:
+        return [_frame_by_frame(editor, settings, case) for case in cases]
     pictures = fit(np.stack([edits[index] for index in asked]), editor.size_for(size_of(edits[0]), settings))
     factuals, targets = zip(*(prompts[index] for index in asked), strict=True)
     for index, picture, mask in zip(asked, *editor.draw(pictures, factuals, targets, settings), strict=True):
         if edits[index].shape != picture.shape:
-            picture, _ = paste(edits[index], picture, mask)
+            picture = _pasted(edits[index], picture, mask)
         edits[index] = picture
     return edits
+
+
+def _pasted(original: Pixels, edited: Pixels, mask: Mask) -> Pixels:
+    if original.ndim == 4:
+        return np.stack(list(map(_pasted, original, edited, mask)))
+    return paste(original, edited, mask)[0]
+
+
+def _frame_by_frame(editor: Editor, settings: Settings, case: Case) -> Pixels:
+    """A frame that recurs is edited once."""
+    edits: dict[bytes, Pixels] = {}
+    for frame in case.picture:
+        if frame.tobytes() not in edits:
+            edits[frame.tobytes()] = _draw(editor, settings, [replace(case, picture=frame)])[0]
+    return np.stack([edits[frame.tobytes()] for frame in case.picture])

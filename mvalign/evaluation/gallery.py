@@ -1,18 +1,22 @@
 """The best, typical and worst edits of one editor, kept in bounded memory."""
 
+import io
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from mvalign.causal.node import spelt
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.clips.writing import animated_png
+from mvalign.contrasts.contrast import Pixels, Timing
+from mvalign.contrasts.montage import in_step
+from mvalign.contrasts.pictures.scaling import fit, size_of, size_within
 from mvalign.evaluation.cases import Case
 
 SHOWN = 2
 CANDIDATES = 48
 """The typical edits are chosen among the first so many."""
-SIDE, LONGEST_CAPTION = 256, 90
+SIDE, CLIP_SIDE, LONGEST_CAPTION = 256, 128, 90
 
 
 class Example(NamedTuple):
@@ -23,12 +27,13 @@ class Example(NamedTuple):
 
 
 class Gallery:
-    def __init__(self) -> None:
+    def __init__(self, timing: Timing | None = None) -> None:
+        self.timing = timing
         self.first: list[Example] = []
         self.extremes: list[Example] = []
 
     def add(self, case: Case, edit: Pixels, psnr: float) -> None:
-        example = _example(case, edit, psnr)
+        example = _example(case, edit, psnr, self.timing)
         self.first = [*self.first, example][:CANDIDATES]
         self.extremes = sorted([*self.extremes, example], key=lambda one: one.psnr)
         del self.extremes[SHOWN:-SHOWN]
@@ -41,10 +46,15 @@ class Gallery:
         return {"Best": self.extremes[::-1][:SHOWN], "Typical": typical[:SHOWN], "Worst": self.extremes[:SHOWN]}
 
 
-def _example(case: Case, edit: Pixels, psnr: float) -> Example:
+def _example(case: Case, edit: Pixels, psnr: float, timing: Timing | None) -> Example:
     settings = ", ".join(f"{name}={spelt(value)}" for name, value in case.do.items())
     label = short(settings or case.target.caption or "no change")
     score = "" if case.truth is None else f", {psnr:.1f} dB"
+    if timing:
+        clips = {"factual": case.picture, "edit": edit, **({} if case.truth is None else {"truth": case.truth})}
+        small = [fit(clip, size_within(size_of(edit), CLIP_SIDE)) for clip in clips.values()]
+        animation = animated_png(in_step(small, list(clips), CLIP_SIDE), timing.durations)
+        return Example(psnr, label, [(f"{short(case.contrast)}{score}\n{label}", Image.open(io.BytesIO(animation)))])
     pictures = {f"factual\n{short(case.contrast)}": case.picture, f"edit{score}\n{label}": edit}
     if case.truth is not None:
         error = np.abs(edit.astype(np.int16) - case.truth).max(-1)

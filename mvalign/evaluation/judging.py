@@ -1,5 +1,6 @@
 """Does what was set show, and did the rest stay? The pictures wait in a file, so that other scores need no judge."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
@@ -9,7 +10,7 @@ import torch
 
 from mvalign.causal import State
 from mvalign.config import SMALL_SIDE
-from mvalign.contrasts.contrast import ContrastSource, Pixels, spread
+from mvalign.contrasts.contrast import ContrastSource, Pixels, evenly, spread
 from mvalign.contrasts.pictures.scaling import fit
 from mvalign.errors import InputError
 from mvalign.evaluation.cases import Cases
@@ -19,6 +20,7 @@ from mvalign.evaluation.judge import Accuracy, Judge, agrees, judge_data, judge_
 from mvalign.evaluation.outside import JudgeFunction, UsersJudge
 from mvalign.evaluation.similarity import frechet, share_nearer
 from mvalign.files import cache_folder
+from mvalign.reading.reader import MOST_FRAMES
 
 FEWEST_TO_JUDGE = 8
 FEWEST_REAL, MOST_REAL = 32, 1000
@@ -37,12 +39,17 @@ class Judging:
         self.users = UsersJudge(function, cases.causal, first.picture) if function else None
         self.data = self._training_data()
         self.size = judge_data(self.data).size_within(SMALL_SIDE) if self.data and not self.users else cases.size
+        self.shape: tuple[int, ...] = ()
         self.exhibits: list[tuple[Mapping[str, Any], str, Row | None]] = []
 
     def add(self, picture: Pixels, state: Mapping[str, Any], editor: str = "", row: Row | None = None) -> None:
         """An edit that should show this state; or, with no row, a true picture, which tests the judge."""
         if self.users or self.data:
-            self.spool.write(fit(picture, self.size).tobytes())
+            if self.cases.timing and not self.users:
+                picture = picture[evenly(len(picture), MOST_FRAMES)]
+            fitted = fit(picture, self.size)
+            self.shape = fitted.shape
+            self.spool.write(fitted.tobytes())
             self.exhibits.append((state, editor, row))
 
     def judged(self, device: torch.device) -> tuple[Judge | UsersJudge | None, dict[str, Any]]:
@@ -72,11 +79,10 @@ class Judging:
 
     def _shown_to(self, ours: Judge | None) -> Iterator[tuple[Any, State, Any]]:
         """Each exhibit, what the judge sees in it, and its features in our judge."""
-        width, height = self.size
         self.spool.seek(0)
         for start in range(0, len(self.exhibits), AT_ONCE):
-            data = self.spool.read(AT_ONCE * height * width * 3)
-            pictures = list(np.frombuffer(data, np.uint8).reshape(-1, height, width, 3))
+            data = self.spool.read(AT_ONCE * math.prod(self.shape))
+            pictures = list(np.frombuffer(data, np.uint8).reshape(-1, *self.shape))
             states, features = ours.look(pictures) if ours else ([], [None] * len(pictures))
             if self.users:
                 states = self.users.read(pictures)

@@ -15,7 +15,7 @@ import torch
 from mvalign import __version__
 from mvalign.contrasts.pictures.digests import combined
 from mvalign.editing.editor import Editor
-from mvalign.evaluation import estimates
+from mvalign.evaluation import estimates, over_time
 from mvalign.evaluation.baselines import BASELINES
 from mvalign.evaluation.contenders import COPY, ORACLE, RESERVED, TRUTH, VAE
 from mvalign.evaluation.estimates import Row, Rows
@@ -54,6 +54,8 @@ def scores(scoring: Scoring) -> dict[str, Any]:
         "data": _data(scoring),
         "settings": {one.name: {"model": one.source, **asdict(one.settings)} for one in firsts if one.settings},
     }
+    if scoring.cases.timing:
+        sections["over_time"] = {name: over_time.summary(rows) for name, rows in listed.items()}
     if scoring.baselines:
         sections["baselines"] = estimates.summary(baselines, AGAINST_TRUTH) | {"pairs": scoring.baselines.count}
     if sections["modes"]:
@@ -127,6 +129,7 @@ def _data(scoring: Scoring) -> dict[str, Any]:
         "name": cases.name,
         "fingerprint": cases.source.fingerprint,
         "size": list(cases.size),
+        **(cases.timing._asdict() if cases.timing else {}),
         "mixed_sizes": cases.mixed,
         "contrasts": len({row["contrast"] for row in rows}),
         "edits": len(rows),

@@ -13,7 +13,8 @@ import torch
 from PIL import Image
 
 from mvalign.causal import CausalModel, State
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.clips import CLIP_SUFFIXES, ClipSource, is_clip, open_clip
+from mvalign.contrasts.contrast import Pixels, Timing
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, open_picture
 from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.contrasts.restoring import UnrelatedError, restore
@@ -35,16 +36,38 @@ class Opener:
     restores: bool
 
     def __call__(self, source: Image.Image | Pixels | Path, case: Case, whose: str) -> Pixels:
+        if case.picture.ndim == 4:
+            return self._clip(source, case, whose)
         edit = open_picture(source).pixels
         if self.restores:
             try:
                 return open_picture(restore(case.picture, edit).image).pixels
             except UnrelatedError:
                 self.caveats.warn(f"Some edits of {whose} could not be restored, and are scored as they are.")
+        return self._fitted(edit, case, whose)
+
+    def _clip(self, source: ClipSource, case: Case, whose: str) -> Pixels:
+        """Its frames are spread over the case's, whatever its speed."""
+        if self.restores:
+            raise InputError("--restore is for pictures, and these are clips.")
+        if not is_clip(source):
+            raise InputError(f"An edit of {whose} is one picture, and the data has clips.")
+        clip = open_clip(source)
+        frames = len(case.picture)
+        return self._fitted(
+            clip.on(Timing(frames, frames / (sum(clip.durations) or 1)), "the data's").pixels, case, whose
+        )
+
+    def _fitted(self, edit: Pixels, case: Case, whose: str) -> Pixels:
         width, height = size = size_of(case.picture)
         if size_of(edit) != size:
             self.caveats.warn(f"Edits of {whose} are not of the data's {width} x {height}, and were scaled to it.")
         return fit(edit, size)
+
+
+def _as_given(picture: Pixels) -> Any:
+    """To a user's function: a PIL image, or a clip's array."""
+    return picture.copy() if picture.ndim == 4 else Image.fromarray(picture)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -59,8 +82,8 @@ def call_editor(function: EditFunction, name: str, seed: int, opened: Opener, ca
         for reseed in random.seed, np.random.seed, torch.manual_seed:
             reseed(zlib.crc32(case.picture.tobytes(), seed))
         with users_code(name):
-            answer = function(Image.fromarray(case.picture), factual, target)
-        if not isinstance(answer, Image.Image | np.ndarray):
+            answer = function(_as_given(case.picture), factual, target)
+        if not isinstance(answer, Image.Image | np.ndarray) and not (case.picture.ndim == 4 and is_clip(answer)):
             raise InputError(f"{name} must return a PIL image or an array, not {type(answer).__name__}.")
         edits.append(opened(answer, case, name))
     return edits
@@ -76,7 +99,7 @@ class FinishedEdits:
         self.opened = opened
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for path in sorted(folder.rglob("*")):
-            if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
+            if path.suffix.lower() in PICTURE_SUFFIXES | CLIP_SUFFIXES and path.is_file():
                 self.paths[_stem(path.relative_to(folder).as_posix())].append(path)
 
     def __call__(self, cases: Sequence[Case]) -> list[Pixels]:
@@ -109,7 +132,7 @@ class FinishedEdits:
 
 def _stem(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
-    if path.suffix.lower() in PICTURE_SUFFIXES:
+    if path.suffix.lower() in PICTURE_SUFFIXES | CLIP_SUFFIXES:
         path = path.with_suffix("")
     return str(path).removesuffix(".edited")
 
@@ -131,7 +154,7 @@ class UsersJudge:
 
     def _answer(self, picture: Pixels) -> State:
         with users_code(self.name):
-            answer = self.function(Image.fromarray(picture))
+            answer = self.function(_as_given(picture))
         if not (isinstance(answer, Mapping) and answer):
             example = f'{{"{self.causal.names[0]}": ...}}'
             raise InputError(f"{self.name} must return a dict of variables, such as {example}, not {answer!r:.60}.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mvalign.causal.node import spelt
 from mvalign.errors import counted
-from mvalign.evaluation import estimates, verdict
+from mvalign.evaluation import estimates, over_time, verdict
 from mvalign.evaluation.contenders import COPY, RESERVED
 from mvalign.evaluation.estimates import Row
 from mvalign.evaluation.figures import FIGURES, gap, percent, rounded, span, title
@@ -33,6 +33,8 @@ def page(metrics: Metrics, rows: estimates.Rows, examples: Examples, paper: bool
     blocks = [*summary(metrics), *against_truth(metrics)]
     if worst:
         blocks.append(Plot("How good is each edit?", lambda axes: _plot_psnrs(axes, metrics, rows)))
+        if "over_time" in metrics:
+            blocks.append(Plot("Error against time", lambda axes: _plot_over_time(axes, metrics)))
         blocks.append(Links("The worst edits", worst))
     blocks += [*pictures, *rest(metrics, paper)]
     kept = [block for block in blocks if not isinstance(block, Table) or block.rows]
@@ -47,6 +49,7 @@ def subject(metrics: Metrics) -> str:
     data = metrics["data"]
     invisible = f"; {data['invisible']:,} with no visible change count for kept alone" if data["invisible"] else ""
     size = "their own sizes" if data["mixed_sizes"] else "{} x {} pixels".format(*data["size"])
+    size += f" and {data['frames']:,} frames" if "frames" in data else ""
     return f"{counted(data['edits'], 'edit')} of {data['name']}, at {size}{invisible}."
 
 
@@ -103,6 +106,8 @@ def against_truth(metrics: Metrics) -> Iterator[Block]:
     note = "A baseline applies what the training pairs with a like intervention did."
     yield _of_editors("Told both states", told, ("psnr", "median", *AGAINST_TRUTH[1:]), note)
     yield from _comparisons(metrics)
+    if "over_time" in metrics:
+        yield _of_editors("Over time, told both states", metrics["over_time"], over_time.SCORES)
 
 
 def _comparisons(metrics: Metrics) -> Iterator[Block]:
@@ -134,6 +139,16 @@ def _plot_psnrs(axes: Any, metrics: Metrics, rows: estimates.Rows) -> None:
         lines += axes.step([psnrs[0], *psnrs], np.linspace(100, 0, len(psnrs) + 1), where="post", **style)
     axes.set(xlabel="PSNR when told, dB (capped at 60)", ylabel="Edits that do better, %", ylim=(-2, 102))
     axes.legend(lines, list(metrics["scores"]))
+
+
+def _plot_over_time(axes: Any, metrics: Metrics) -> None:
+    lines = []
+    for name, found in metrics["over_time"].items():
+        style = {"color": plots.GREY, "linestyle": "--"} if name == COPY else {}
+        decibels = found["psnr_by_frame"]
+        lines += axes.plot(np.arange(len(decibels)) / metrics["data"]["fps"], decibels, **style)
+    axes.set(xlabel="Seconds", ylabel="PSNR when told, dB (capped at 60)")
+    axes.legend(lines, list(metrics["over_time"]))
 
 
 def _examples(examples: Examples) -> tuple[list[Block], list[tuple[str, Block]]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from functools import cache, partial
 from typing import Any
 
 from mvalign import terminal
-from mvalign.contrasts.contrast import ContrastSource
+from mvalign.contrasts.contrast import ContrastSource, timing_of
 from mvalign.contrasts.pictures.scaling import Size
 from mvalign.contrasts.simulation import Simulator, names_a_function
 from mvalign.devices import choose_device, memory_advice
@@ -66,16 +67,18 @@ def evaluate(
     entered = contenders.entered(entries, chosen, caveats)
     testbed = _testbed(data, models, chosen)
     for model in models:
+        _check_timing(model, testbed, caveats)
         _check_variables(model, testbed, caveats)
     cases = Cases(testbed, models, _size(testbed.source, entered), chosen, caveats)
     for contender in entered:
         if isinstance(contender.draw, FinishedEdits):
             contender.draw.check(cases)
 
+    references = contenders.references([] if cases.timing else models, cases.paired)
     with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool, ExitStack() as stack:
         if hasattr(testbed.source, "close"):
             stack.callback(testbed.source.close)
-        scoring = Scoring(cases, entered + contenders.references(models, cases.paired), Judging(cases, judge, spool))
+        scoring = Scoring(cases, entered + references, Judging(cases, judge, spool))
         sections = _run(scoring, on_scores)
     keywords = (f"{name}={value!r}" for name, value in options.items())
     origin = metrics.provenance(scoring, command or f"evaluate({', '.join(['...', *keywords])})")
@@ -86,11 +89,13 @@ def evaluate(
 def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
     cases, everyone, options = scoring.cases, scoring.contenders, scoring.cases.options
     pixels = max(width * height for width, height in [cases.size, *(editor.size for editor in cases.editors)])
+    pixels *= cases.timing.frames if cases.timing else 1
     batches = partial(_batches, options.batch or min(LARGEST_BATCH, max(1, BATCH_PIXELS // pixels)))
     on_a_models = cases.editors and options.device == "auto"
     device = cases.editors[0].backbone.device if on_a_models else choose_device(options.device)
     table4 = cache(lambda: Table4(cases, everyone, device))
-    if options.sample and {options.clip, options.dino} - {None, OFF}:
+    sample = 0 if cases.timing else options.sample
+    if sample and {options.clip, options.dino} - {None, OFF}:
         table4()  # Weights that were asked for by name must load. The usual ones are fetched after the scores.
 
     for batch in batches("Scoring the edits", cases, len(cases)):
@@ -100,17 +105,20 @@ def _run(scoring: Scoring, on_scores: Listener | None) -> dict[str, Any]:
 
     judge, judged = scoring.judging.judged(device)
     later: dict[str, Any] = {section: {} for section in LATER} | judged
-    if judge:
+    if judge and cases.timing:
+        cases.caveats.not_computed["Mechanics"] = "A model of clips is always told the effects of a change."
+    elif judge:
         count = sum(map(len, cases.testbed.trials)) or len(cases)
         trials = batches("Trying the causal statements", cases.trials(), count)
         later["mechanics"] = Mechanics(cases, everyone, judge).measured(trials)
-    if options.sample:
+    if sample:
         count = min(options.sample, len(cases))
         first, again = (itertools.islice(cases, options.sample) for _ in range(2))
         later["composition"] = composition(everyone, batches("Composition", first, count))
         later["table4"] = table4().measured(batches("Table 4", again, count))
     else:
-        cases.caveats.not_computed |= dict.fromkeys(["Unmasked composition", "Table 4"], "--sample is 0.")
+        reason = "They are for pictures." if cases.timing else "--sample is 0."
+        cases.caveats.not_computed |= dict.fromkeys(["Unmasked composition", "Table 4"], reason)
     return metrics.scores(scoring) | later
 
 
@@ -132,6 +140,14 @@ def _testbed(data: Data, models: Sequence[Editor], options: Options) -> Testbed:
     if isinstance(data, str | os.PathLike):
         return Testbed.of_folder(data, models)
     return data if isinstance(data, Testbed) else Testbed(data, str(getattr(data, "path", "contrasts")))
+
+
+def _check_timing(model: Editor, testbed: Testbed, caveats: Caveats) -> None:
+    theirs, spec = timing_of(testbed.source), model.backbone.clips
+    if spec and not (theirs and theirs.frames == spec.frames and math.isclose(theirs.fps, spec.fps, rel_tol=0.01)):
+        raise InputError(f"{model.name} edits clips of {spec.timing}, and {testbed.name} has {theirs or 'pictures'}.")
+    if theirs and not spec:
+        caveats.warn(f"{model.name} edits pictures, so it takes the clips frame by frame, and reads the middle one.")
 
 
 def _check_variables(model: Editor, testbed: Testbed, caveats: Caveats) -> None:

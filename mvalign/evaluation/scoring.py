@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from mvalign.causal import State, counterfactuals
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.contrast import Pixels, evenly, still, tall
 from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.digests import picture_digest
 from mvalign.contrasts.pictures.scaling import fit, size_of
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.editor import Editor
-from mvalign.evaluation import similarity, truth
+from mvalign.evaluation import over_time, similarity, truth
 from mvalign.evaluation.baselines import baselines_for
 from mvalign.evaluation.cases import Case, Cases, computed_anew, spelt
 from mvalign.evaluation.contenders import COPY, ORACLE, RESERVED, Contender, of_model
@@ -28,6 +28,7 @@ MODES = READ, END_TO_END
 """Beside told. A row holds their scores under these prefixes."""
 AXIOMS = ("composition", "reversibility", "effectiveness")
 CYCLES = {"once": 1, "ten_times": 10}
+FRAMES_COMPARED = 16
 SAME_NUMBER = 0.01
 """The share of its range within which a fitted mechanism's answer counts as the true one."""
 
@@ -39,7 +40,9 @@ class Scoring:
         self.cases, self.contenders, self.judging = cases, contenders, judging
         self.baselines = baselines_for(cases) if cases.paired else None
         self.rows: dict[str, list[Row]] = defaultdict(list)
-        self.galleries = {contender.name: Gallery() for contender in contenders if contender.name not in RESERVED}
+        self.galleries = {
+            contender.name: Gallery(cases.timing) for contender in contenders if contender.name not in RESERVED
+        }
         self.readers = {editor: Accuracy(editor.causal) for editor in cases.editors if editor.model.reader}
 
     def add(self, cases: Sequence[Case]) -> None:
@@ -78,13 +81,16 @@ class Scoring:
         row |= self._against_truth(case, edit)
         row["visible"] = row.get("changed") != 0
         if row["visible"] and case.truth is not None:
-            row["ssim"] = similarity.ssim(edit, case.truth)
-            changed = changed_pixels((case.picture, case.truth), self.cases.tolerance)
-            row["detail"] = similarity.detail(edit, case.truth, changed)
+            factual, edited, true = (_as_picture(one) for one in (case.picture, edit, case.truth))
+            row["ssim"] = similarity.ssim(edited, true)
+            changed = changed_pixels((factual, true), self.cases.tolerance)
+            row["detail"] = similarity.detail(edited, true, changed) if changed.any() else None
+            if self.cases.timing:
+                row |= over_time.score(case.picture, edit, case.truth, self.cases.tolerance)
         return row
 
     def _read(self, editor: Editor, case: Case) -> State:
-        state = editor.read(case.picture).state
+        state = editor.read(case.picture if editor.backbone.clips else still(case.picture)).state
         self.readers[editor].add(state, spelt(editor, case.factual.state))
         return state
 
@@ -113,6 +119,11 @@ class Scoring:
         if not lucky and self.cases.testbed.render:
             picture = fit(self.cases.testbed.render(case.contrast, state), size_of(case.picture))
         return row if picture is None else row | self._against_truth(case, picture)
+
+
+def _as_picture(picture: Pixels) -> Pixels:
+    """SSIM and detail are slow, and take a few frames of a clip."""
+    return tall(picture[evenly(len(picture), FRAMES_COMPARED)]) if picture.ndim == 4 else picture
 
 
 def _in_each_mode(editor: Editor, case: Case, read: State) -> tuple[Case, Case, Case]:

@@ -40,9 +40,12 @@ def psnr(picture: Pixels, reference: Pixels) -> float:
 
 
 def score(factual: Pixels, edit: Pixels, truth: Pixels, tolerance: int = 0) -> Score:
-    """Pictures are (height, width, 3) bytes. For lossy pairs, pixels within `tolerance` of each other are equal."""
+    """Pictures are (height, width, 3) bytes, and a clip is scored as one tall picture.
+
+    For lossy pairs, pixels within `tolerance` of each other are equal.
+    """
     factual, edit, truth = pictures = [np.asarray(picture) for picture in (factual, edit, truth)]
-    if any(p.dtype != np.uint8 or p.shape != (*truth.shape[:2], 3) for p in pictures):
+    if truth.ndim < 3 or any(p.dtype != np.uint8 or p.shape != (*truth.shape[:-1], 3) for p in pictures):
         found = ", ".join(f"{picture.shape} {picture.dtype}" for picture in pictures)
         raise InputError(f"Scores need three RGB pictures of one size, as bytes. These are {found}.")
     needed, error = factual.astype(np.int32) - truth, edit.astype(np.int32) - truth

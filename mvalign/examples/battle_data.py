@@ -1,7 +1,8 @@
 """The game as training data."""
 
+from mvalign.backbones import builder_for
 from mvalign.contrasts.training_data import ENDLESS, TrainingData
-from mvalign.game import GameContrasts
+from mvalign.game import GameClips, GameContrasts
 from mvalign.training.config import Config
 
 VALIDATION_CONTRASTS = 256
@@ -12,8 +13,9 @@ def training_data(config: Config) -> TrainingData:
     data = config.data
     if data.folder:
         return TrainingData.of(data)
-    train = GameContrasts(data.contrasts or ENDLESS, mechanic=data.mechanic, changes=data.changes, stream="training")
-    validation = GameContrasts(VALIDATION_CONTRASTS, mechanic=data.mechanic, stream="validation")
+    game = GameClips if builder_for(config).takes_clips else GameContrasts
+    train = game(data.contrasts or ENDLESS, mechanic=data.mechanic, changes=data.changes, stream="training")
+    validation = game(VALIDATION_CONTRASTS, mechanic=data.mechanic, stream="validation")
     if not data.contrasts:
         return TrainingData(train, validation)
     states = [state for index in range(min(len(train), 20_000)) for state, _ in train.settings(index)]

@@ -15,9 +15,9 @@ from mvalign.contrasts.training_data import ENDLESS
 from mvalign.editing.editor import Editor
 from mvalign.evaluation.cases import Testbed
 from mvalign.evaluation.options import Options
-from mvalign.game import BATTLE, GameContrasts, render
+from mvalign.game import BATTLE, GameClips, GameContrasts, render, render_clip
 
-CONTRASTS = 200
+CONTRASTS, CLIPS = 200, 40
 SPARE = 200
 """With --variable, most contrasts are passed over."""
 CONTRASTS_A_TRIAL = 8
@@ -31,6 +31,9 @@ def testbed_for(data: Path | None, models: list[Editor], options: Options) -> tu
     """What `mvalign eval` scores on: a simulator, a folder, or by default the game."""
     if data:
         return data if names_a_function(data) else recognised(Testbed.of_folder(data, models), options.limit), options
+    if any(editor.backbone.clips for editor in models):
+        count = options.limit or CLIPS
+        return turns(count, options.seed, spare=SPARE if options.variable else 1), replace(options, limit=count)
     count, size = options.limit or CONTRASTS, max([64, *(max(editor.size) for editor in models)])
     return battle(count, size, options.seed, spare=SPARE if options.variable else 1), replace(options, limit=count)
 
@@ -39,14 +42,26 @@ def battle(count: int = CONTRASTS, size: int = 64, seed: int = 0, *, spare: int 
     """Contrasts of the public stream, which training never draws: `spare` times `count`, if some are passed over."""
     source = GameContrasts(count * spare, seed, size=size)
     testbed = Testbed(source, "the battle game", training_pairs=GameContrasts(ENDLESS, stream="training"))
-    return _furnished(testbed, count, seed, lambda name: source.scene_seed(int(name.rpartition("-")[2])))
+    return _furnished(testbed, count, seed, lambda name: _scene(source, name))
+
+
+def turns(count: int = CLIPS, seed: int = 0, *, spare: int = 1) -> Testbed:
+    """The same contrasts as clips. They have an oracle, and no judge."""
+    source = GameClips(count * spare, seed)
+    return Testbed(source, "the battle game", render=lambda name, state: render_clip(state, _scene(source, name)))
+
+
+def _scene(source: GameContrasts, contrast: str) -> int:
+    return source.scene_seed(int(contrast.rpartition("-")[2]))
 
 
 def recognised(testbed: Testbed, count: int | None = None) -> Testbed:
     """A folder that `mvalign generate` wrote gets all that the game has. Any other is left as it is."""
     folder = testbed.source
     same_rules = folder.causal.to_json() | {"wording": None} == BATTLE.to_json() | {"wording": None}
-    if not (isinstance(folder, ContrastFolder) and same_rules and (seeds := _scene_seeds(folder))):
+    if not (
+        isinstance(folder, ContrastFolder) and same_rules and not folder.timing and (seeds := _scene_seeds(folder))
+    ):
         return testbed
     world = folder[0].worlds[0]
     drawn = render(world.state, seeds[folder.id(0)])

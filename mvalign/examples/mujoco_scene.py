@@ -41,13 +41,13 @@ SCENE = """
 
 
 @functools.cache
-def _engine() -> tuple[Any, Any, Any]:
+def engine(scene: str, side: int) -> tuple[Any, Any, Any]:
     """Each worker process makes its own, once."""
     require("mujoco", "This example", "mujoco")
     import mujoco
 
-    model = mujoco.MjModel.from_xml_string(SCENE)
-    renderer = mujoco.Renderer(model, SIDE, SIDE)
+    model = mujoco.MjModel.from_xml_string(scene)
+    renderer = mujoco.Renderer(model, side, side)
     atexit.register(renderer.close)  # Later, its libraries are gone, and it prints a traceback.
     return mujoco, model, renderer
 
@@ -64,7 +64,7 @@ def render(seed: int, intervention: dict[str, Any]) -> tuple[np.ndarray, dict[st
     places = random.uniform(-0.15, 0.15, (2, 2)) + np.array([[-0.3, 0], [0.3, 0]])
     state |= intervention
 
-    mujoco, model, renderer = _engine()
+    mujoco, model, renderer = engine(SCENE, SIDE)
     azimuth = np.radians(state["sun"])
     model.light("sun").dir = np.sin(azimuth), np.cos(azimuth), -1.1
     model.light("sun").pos = -3 * model.light("sun").dir

@@ -6,10 +6,11 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 import gymnasium
 
+from mvalign.game.film import GameClips, render_clip
 from mvalign.game.rules import BATTLE
 from mvalign.game.source import GameContrasts
 from mvalign.game.turn import Turn, render, shows
 
-__all__ = ["BATTLE", "GameContrasts", "Turn", "render", "shows"]
+__all__ = ["BATTLE", "GameClips", "GameContrasts", "Turn", "render", "render_clip", "shows"]
 
 gymnasium.register("mvalign/Battle-v0", entry_point="mvalign.game.environment:BattleEnv")

@@ -74,13 +74,13 @@ class Turn:
 
 def render(state: Mapping[str, object], seed: int = 0) -> NDArray[np.uint8]:
     """The impact frame of a state, (64, 64, 3). `seed` fixes the scenery, the home spots and the colours."""
-    turn = Turn(_whole(state), seed)
+    turn = Turn(whole_state(state), seed)
     return turn.frame(turn.impact)
 
 
 def shows(state: Mapping[str, object], seed: int, variable: str) -> bool:
     """Whether changing this variable alone, and drawing again, changes a pixel."""
-    whole, name = _whole(state), BATTLE[variable].name
+    whole, name = whole_state(state), BATTLE[variable].name
     frame, others = render(whole, seed), [value for value in BATTLE[name].values if value != whole[name]]
     return any(not np.array_equal(frame, render({**whole, name: value}, seed)) for value in others)
 
@@ -90,7 +90,7 @@ def enlarged(frame: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
     return frame if size == SIZE else np.array(Image.fromarray(frame).resize((size, size), Image.Resampling.NEAREST))
 
 
-def _whole(state: Mapping[str, object]) -> State:
+def whole_state(state: Mapping[str, object]) -> State:
     resolved = BATTLE.resolve(state)
     if missing := [name for name in BATTLE.names if name not in resolved]:
         raise InputError(f"A frame needs every variable, and {len(missing)} are missing: {', '.join(missing[:4])}.")

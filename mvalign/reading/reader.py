@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from mvalign.causal import CausalModel
 from mvalign.config import ReaderArchitecture, Section
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.contrast import Pixels, evenly
 from mvalign.contrasts.pictures import fit
 from mvalign.errors import InputError
 from mvalign.networks.layers import AttentionPool, Positions, blocks, in_fp32, normalise, pad_to, sharpened
@@ -23,6 +23,7 @@ from mvalign.networks.weights import save_network, stored_network
 from mvalign.reading.interpretation import Estimates, ReaderOutput, Reading, interpret
 
 AT_ONCE = 32
+MOST_FRAMES = 8
 NUMBER_GAIN = 0.25
 """Of a number's output. The head's usual size is that of log odds, and its steps would be too coarse."""
 
@@ -32,19 +33,24 @@ class ReaderSpec(Section):
 
     architecture: ReaderArchitecture
     size: tuple[PositiveInt, PositiveInt]
+    frames: PositiveInt | None = None
+    """How many frames of a clip it sees. None for pictures."""
     widening: dict[str, PositiveFloat] = {}  # noqa: RUF012
     """By how much the error of each number was larger on held-out pictures than the network expects."""
 
 
 class Reader(nn.Module):
-    def __init__(self, architecture: ReaderArchitecture, size: tuple[int, int], causal: CausalModel) -> None:
+    def __init__(
+        self, architecture: ReaderArchitecture, size: tuple[int, int], causal: CausalModel, frames: int | None = None
+    ) -> None:
         super().__init__()
+        self.frames = frames
         self.architecture, self.size, self.causal = architecture, size, causal
         self.widening: dict[str, float] = {}
         patch, (fine, coarse), depths = architecture.patch, architecture.channels, architecture.blocks
         columns, rows = (math.ceil(side / (2 * patch)) for side in size)
         self.counts = [len(variable.values) or 2 for variable in causal.variables.values()]
-        self.gather = nn.Conv2d(3, fine, patch + 2, patch, 1)
+        self.gather = nn.Conv2d(3 * (frames or 1), fine, patch + 2, patch, 1)
         self.body = nn.Sequential(
             nn.SiLU(),
             Positions(fine, 2 * rows, 2 * columns),
@@ -64,7 +70,12 @@ class Reader(nn.Module):
         return self._outputs(self._cells(pictures))
 
     def _cells(self, pictures: Tensor) -> Tensor:
-        return self.body[:-2](self.gather(pad_to(2 * sharpened(pictures), 2 * self.architecture.patch)))
+        if self.frames:  # The first frame, and how each other differs from it.
+            first = pictures[:, :1]
+            seen = torch.cat([sharpened(first[:, 0]), 4 * (pictures[:, 1:] - first).flatten(1, 2)], 1)
+        else:
+            seen = sharpened(pictures)
+        return self.body[:-2](self.gather(pad_to(2 * seen, 2 * self.architecture.patch)))
 
     def _outputs(self, cells: Tensor) -> Tensor:
         seen = self.body[-2:](cells)
@@ -77,6 +88,8 @@ class Reader(nn.Module):
     @torch.inference_mode()
     def look(self, pictures: Pixels) -> ReaderOutput:
         """A batch of any size."""
+        if self.frames:
+            pictures = pictures[:, evenly(pictures.shape[1], self.frames)]
         fitted, rows = fit(pictures, self.size), []
         for start in range(0, len(fitted), AT_ONCE):
             cells = self._cells(to_tensor(fitted[start : start + AT_ONCE], self.head.weight.device))
@@ -96,13 +109,13 @@ class Reader(nn.Module):
         return interpret(self.causal, self.look(picture[None]), dict(given or {}))
 
     def save(self, folder: Path, half: bool) -> None:
-        spec = ReaderSpec(architecture=self.architecture, size=self.size, widening=self.widening)
+        spec = ReaderSpec(architecture=self.architecture, size=self.size, frames=self.frames, widening=self.widening)
         save_network(folder, self, spec, half)
 
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device) -> "Reader":
         with stored_network(folder, ReaderSpec) as (spec, weights):
-            reader = Reader(spec.architecture, spec.size, causal)
+            reader = Reader(spec.architecture, spec.size, causal, spec.frames)
             reader.load_state_dict(weights)
         reader.widening = spec.widening
         return reader.to(device).eval()

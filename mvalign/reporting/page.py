@@ -150,5 +150,6 @@ def _one_line(text: str) -> str:
 
 def _data_uri(picture: Image.Image) -> str:
     buffer = io.BytesIO()
-    (picture if picture.mode in ("1", "L", "P", "RGB", "RGBA") else picture.convert("RGB")).save(buffer, "PNG")
+    plain = picture if picture.mode in ("1", "L", "P", "RGB", "RGBA") else picture.convert("RGB")
+    plain.save(buffer, "PNG", save_all=getattr(plain, "is_animated", False))
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -81,7 +81,7 @@ def encode(examples: Sequence[Example], backbone: Backbone) -> Batch:
         condition=condition,
         prompts=prompts,
         whole_prompts=[example.whole_prompts for example in examples],
-        changed=F.max_pool2d(field("changed")[:, None].float(), backbone.codec.factor),
+        changed=F.max_pool2d(field("changed").float(), backbone.codec.factor)[:, None],
         parallel=torch.tensor([example.parallel for example in examples]),
         twin=field("twin"),
         reference=Reference(flat(swapped(shown)), flat(swapped(read)), twins, dropped=dropped),

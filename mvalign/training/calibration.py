@@ -21,7 +21,7 @@ FEWEST_UNSHOWN = 3
 
 def calibrate(reader: Reader, data: TrainingData) -> Calibration:
     """Fitted on the training set, with limits from the validation set. The training set makes up for a small one."""
-    data, random = data.at(reader.size), np.random.default_rng(0)
+    data, random = data.at(reader.size, reader.frames), np.random.default_rng(0)
     fitted = _pictures(data.surveyed, FITTED, random)
     held_out = _pictures(data.validation, HELD_OUT, random)
     held_out += _pictures(data.surveyed, HELD_OUT - len(held_out) // 2, random)
@@ -30,7 +30,7 @@ def calibrate(reader: Reader, data: TrainingData) -> Calibration:
 
 def widening(reader: Reader, data: TrainingData) -> dict[str, float]:
     """The factor on each number's intervals with which they hold as often as they claim, on the validation set."""
-    worlds = _worlds(data.at(reader.size).validation)
+    worlds = _worlds(data.at(reader.size, reader.frames).validation)
     if len(worlds) < FEWEST_HELD_OUT or not reader.causal.numbers:
         return {}
     factors, level = {}, min(1, COVERED * (1 + 1 / len(worlds)))
@@ -42,7 +42,7 @@ def widening(reader: Reader, data: TrainingData) -> dict[str, float]:
 
 def unread(reader: Reader, data: TrainingData) -> list[str]:
     """The variables at which the reader does not beat the best constant guess by a standard error, on held-out data."""
-    data = data.at(reader.size)
+    data = data.at(reader.size, reader.frames)
     worlds = _worlds(data.validation)
     if len(worlds) < FEWEST_HELD_OUT:
         worlds += _worlds(data.surveyed)

@@ -1,5 +1,6 @@
 """The one typed config: the YAML keys, the overrides, the wandb config and the model folder's record."""
 
+import logging
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self
@@ -8,6 +9,9 @@ from pydantic import ModelWrapValidatorHandler, PrivateAttr, create_model, model
 
 from mvalign import backbones
 from mvalign.config import LENGTHS, Section, SharedConfig, merged
+from mvalign.contrasts.training_data import TrainingData
+
+log = logging.getLogger(__name__)
 
 
 class Config(SharedConfig):
@@ -33,6 +37,18 @@ class Config(SharedConfig):
         config = self.model_validate(merged(self.model_dump(), chosen))
         config._given = self._given
         return config
+
+    def with_backbone(self, name: str) -> Self:
+        """What was given, with the defaults of this backbone."""
+        return self if name == backbones.name_of(self) else self.model_validate(self._given | {"backbone": name})
+
+    def suited(self, data: TrainingData) -> tuple[Self, TrainingData]:
+        """With the backbone that the data calls for. One that edits pictures gets the frames of clips."""
+        config = self.with_backbone(backbones.name_by_data(self, data))
+        if data.timing and not backbones.builder_for(config).takes_clips:
+            log.info("The %s backbone edits pictures, so it trains on single frames.", backbones.name_of(config))
+            return config, data.as_frames()
+        return config, data
 
     @model_validator(mode="before")
     @classmethod

@@ -5,13 +5,13 @@ import io
 import numpy as np
 from PIL import Image
 
-from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.contrast import Pixels, tall
 from mvalign.contrasts.pictures import fit
 
 
 def degraded(picture: Pixels, random: np.random.Generator) -> Pixels:
     """The picture as it may come back from a chat or a slide: rescaled, recompressed, or both."""
-    image, kind = Image.fromarray(picture), random.integers(3)
+    image, kind = Image.fromarray(tall(picture)), random.integers(3)
     size = image.size
     if kind > 0:
         scale = random.uniform(1.2, 2.5)
@@ -19,4 +19,4 @@ def degraded(picture: Pixels, random: np.random.Generator) -> Pixels:
     if kind < 2:
         image.save(file := io.BytesIO(), "JPEG", quality=int(random.integers(75, 96)))
         image = Image.open(file)
-    return fit(np.asarray(image), size)
+    return fit(np.asarray(image), size).reshape(picture.shape)

@@ -15,6 +15,7 @@ from mvalign.training.editor_task import EditorTask
 @memory_advice("A run would too. Try a smaller batch with more accumulation, or --device cpu.")
 def dry_run(config: Config, data: TrainingData) -> str:
     """The whole config as YAML that `--config` takes, and then the estimates as comments."""
+    config, data = config.suited(data)
     config = config.with_defaults(builder_for(config).defaults_for(data))
     builder, device = builder_for(config), training_device(config.device)
     processes = process_count()

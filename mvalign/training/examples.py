@@ -15,7 +15,6 @@ from mvalign.backbones.backbone import Backbone
 from mvalign.backbones.heads.plain import Labelled, Labeller
 from mvalign.config import SharedConfig, SharesConfig
 from mvalign.contrasts.contrast import Pixels, World
-from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
 from mvalign.contrasts.training_data import TrainingData
@@ -110,10 +109,8 @@ class Examples:
         elif shares.withheld and not twin:
             prompts = self._with_some_withheld(pair)
 
-        pictures = np.stack([first.picture, second.picture])
-        labelled = Labelled(pictures, changed_pixels(pictures, self.tolerance))
-        if self.labeller:
-            labelled = self.labeller(labelled, pair.random)
+        pictures = first.picture, second.picture
+        labelled = self.labeller(pictures, pair.random) if self.labeller else Labelled.of(pictures, self.tolerance)
         spoilt = None
         if twin and happens(shares.twin_untold):
             estimated = Prompt(), Prompt()

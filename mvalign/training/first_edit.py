@@ -4,8 +4,11 @@ import itertools
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
+
 from mvalign import outputs
 from mvalign.causal.node import spelt
+from mvalign.contrasts.clips import save_clip
 from mvalign.contrasts.contrast import UNEDITED, ContrastSource, World
 from mvalign.contrasts.pictures import save_picture
 from mvalign.contrasts.prompt import Prompt
@@ -32,7 +35,10 @@ def _save(world: World, out: Path) -> Path:
     """Under the first name that no file of the user's has."""
     names = itertools.chain(["example.png"], (f"example-{number}.png" for number in itertools.count(2)))
     path = next(out / name for name in names if outputs.is_free(out / name))
-    save_picture(world.picture, path)
+    if world.timing:
+        save_clip(np.asarray(world.picture), world.timing.durations, path)
+    else:
+        save_picture(world.picture, path)
     outputs.record([path])
     return path
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from mvalign.backbones.backbone import Backbone
 from mvalign.config import LogConfig, SharedConfig
+from mvalign.contrasts.clips.stills import strobe
 from mvalign.contrasts.contrast import ContrastSource, Pixels, World
 from mvalign.contrasts.montage import PAPER, montage
 from mvalign.contrasts.pictures import fit, open_picture
@@ -49,15 +50,13 @@ def preview(
     pairs = [_pair(source, index) for index in range(min(len(source), 8 if backbone.head else 4))]
     columns = []
     for factual, truth in pairs:
-        columns.append((factual.picture, edited(factual.picture, *Prompt.of_edit(factual, truth)), truth.picture))
-    before, after = Prompt.of_edit(*pairs[0])
-    if config.log.source_prompt is not None:
-        before = Prompt(caption=config.log.source_prompt)
-    if config.log.prompt is not None:
-        after = Prompt(caption=config.log.prompt)
+        before, after = np.asarray(factual.picture), np.asarray(truth.picture)
+        columns.append(list(map(strobe, [before, edited(before, *Prompt.of_edit(factual, truth)), after])))
+    captions = zip(Prompt.of_edit(*pairs[0]), (config.log.source_prompt, config.log.prompt), strict=True)
+    prompts = [usual if caption is None else Prompt(caption=caption) for usual, caption in captions]
     for picture in own:
         blank = np.asarray(Image.new("RGB", picture.shape[1::-1], PAPER))
-        columns.append((picture, edited(picture, before, after), blank))
+        columns.append([picture, edited(picture, *prompts), blank])
     height, width = np.max([column[0].shape[:2] for column in columns], 0).tolist()
     rows = [[_padded(picture, (width, height)) for picture in row] for row in zip(*columns, strict=True)]
     return montage(rows, rows=("factual", "edit", "truth"))

@@ -12,7 +12,7 @@ from mvalign.contrasts.contrast import Pixels, World
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.networks.muon import Muon
 from mvalign.networks.pixels import to_tensor
-from mvalign.reading.reader import Reader, number_of
+from mvalign.reading.reader import MOST_FRAMES, Reader, number_of
 from mvalign.training.degradation import degraded
 from mvalign.training.loop import Term
 from mvalign.training.pairs import Pairs
@@ -32,8 +32,9 @@ class ReaderTask:
     ) -> None:
         size = data.size_within(SMALL_SIDE)
         architecture = config.architecture or ReaderArchitecture(patch_for(size))
-        self.network = Reader(architecture, size, data.train.causal).to(device)
-        self.data, self.config, self.device = data.at(size), config, device
+        frames = data.timing and min(data.timing.frames, MOST_FRAMES)
+        self.network = Reader(architecture, size, data.train.causal, frames).to(device)
+        self.data, self.config, self.device = data.at(size, frames), config, device
         self.batch, self.settings = config.batch, config.optimizer
         self.pairs = Pairs(self.data.train, seed, config.batch * processes)
 

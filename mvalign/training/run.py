@@ -28,9 +28,10 @@ from mvalign.training.config import Config
 from mvalign.training.editor_task import EditorTask
 from mvalign.training.loop import Loop, Task
 from mvalign.training.method_choice import best_method
+from mvalign.training.motion_task import MotionTask
 from mvalign.training.prefetch import workers_for
 from mvalign.training.reader_objective import ReaderTask
-from mvalign.training.runtime import workspace
+from mvalign.training.runtime import checkpoints, workspace
 from mvalign.training.runtime.journal import Journal
 from mvalign.training.runtime.launch import launched
 from mvalign.training.runtime.monitor import RunMonitor
@@ -38,6 +39,8 @@ from mvalign.training.runtime.monitor import RunMonitor
 log = logging.getLogger(__name__)
 
 READER_STEPS = 4000
+MOTION_SHARE = 0.25
+"""Of `minutes`."""
 SAVING_SECONDS = 5
 
 
@@ -50,6 +53,7 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
         if not config.data.folder:
             raise InputError("There is nothing to train on. Give data.folder, or a TrainingData.")
         data = TrainingData.of(config.data)
+    config, data = config.suited(data)
     for builder in backbones.builders_for(config).values():
         builder.check_data(data)
 
@@ -69,6 +73,8 @@ def train(config: Config, out: Path | str, data: TrainingData | None = None, sta
         tracker = Tracker(out, "train", mode=config.log.wandb if main else "off", config=run.config, run_id=run.id)
         journal = Journal(out, stack.enter_context(tracker), config.log.every)
         trainer.fit_editors(tasks.values(), journal)
+        for task in tasks.values():
+            trainer.fit_motion(task, journal)
         reader = trainer.fit_reader(journal)
         if main:
             trainer.save(editors, reader)
@@ -94,6 +100,10 @@ class _Trainer:
     def seconds(self) -> float:
         return 60 * (self.config.minutes or math.inf)
 
+    @property
+    def reading_starts(self) -> float:
+        return self.started + (1 - self.config.reader.time_share * self.reads) * self.seconds
+
     def editor_tasks(self) -> dict[str, EditorTask]:
         """By the names of their backbones."""
         builders = backbones.builders_for(self.config)
@@ -110,15 +120,26 @@ class _Trainer:
 
     def fit_editors(self, tasks: Collection[EditorTask], journal: Journal) -> None:
         """Those whose length is the clock's share its time evenly."""
-        deadline = self.started + (1 - self.config.reader.time_share * self.reads) * self.seconds
+        moves = any(task.backbone.motion for task in tasks)
+        deadline = self.reading_starts - (MOTION_SHARE * self.seconds if moves else 0)
         timed = [task for task in tasks if not self._steps(task)]
         for task in tasks:
             share = 1 / (len(timed) - timed.index(task)) if task in timed else 1
             now = time.monotonic()
             machine = self.accelerator.device, self.accelerator.num_processes
             task.prefetch.workers = workers_for(self.config.data, self.data.train, *machine)
+            if self._steps(task) not in (None, self.run.steps.get(task.name)):
+                self._forget(MotionTask.name)  # More steps move the landmarks that it learned from.
             with closing(task.prefetch):
                 self._fit(task, journal, self._steps(task), now + share * (deadline - now), task.score)
+
+    def fit_motion(self, editor: EditorTask, journal: Journal) -> None:
+        """For as many steps as the editor, or for its share of the time."""
+        if editor.backbone.motion:
+            task = MotionTask(editor.backbone, editor.data, self.config.seed, self.accelerator.num_processes)
+            after_resuming = time.monotonic() + MOTION_SHARE * self.seconds
+            self._fit(task, journal, self._steps(editor), min(self.reading_starts, after_resuming))
+            task.calibrate()
 
     def fit_reader(self, journal: Journal) -> Reader | None:
         if not self.reads:
@@ -155,7 +176,7 @@ class _Trainer:
                 record.config["edit"]["without_twin"] = method
             reader.widening = widening(reader, data)
             seen = min(SURVEYED_CONTRASTS, self.run.steps["reader"] * self.config.reader.batch)
-            hidden = unshown(data.at(reader.size), seen)
+            hidden = unshown(data.at(reader.size, reader.frames), seen)
             guessed = [name for name in unread(reader, data) if name not in hidden]
             record = replace(record, calibration=calibrate(reader, data), unshown=hidden, unread=guessed)
         model_folder.save(Model(networks, data.train.causal, reader, record, self.out), data.digests)
@@ -167,6 +188,11 @@ class _Trainer:
                 ", ".join(record.unread),
                 self.run.steps["reader"],
             )
+
+    def _forget(self, task: str) -> None:
+        self.run.steps.pop(task, None)
+        for path in checkpoints.saved(self.out / "checkpoints", task):
+            path.unlink(missing_ok=True)
 
     def _steps(self, task: EditorTask) -> int | None:
         return self.run.fixed_steps.get(task.name) or task.config.steps_for(

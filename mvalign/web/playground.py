@@ -4,10 +4,11 @@ Every click is first noted, in order and at once. One event at a time then carri
 the result. So no click is lost, and an old answer never covers a newer one.
 """
 
+import base64
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -15,17 +16,24 @@ from typing import Any
 
 import gradio as gr
 import numpy as np
+from gradio.processing_utils import save_bytes_to_cache
+from gradio.utils import get_upload_folder
 from PIL import Image
 
+from mvalign.contrasts.clips import is_clip, open_clip
+from mvalign.contrasts.clips.writing import animated_png
 from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.montage import in_step
 from mvalign.contrasts.pictures import open_picture, read_picture
+from mvalign.contrasts.pictures.scaling import fit, size_of, size_within
 from mvalign.editing.editor import Edit, Editor
 from mvalign.errors import InputError
 from mvalign.web import story
 from mvalign.web.controls import control_for
-from mvalign.web.session import Session
+from mvalign.web.session import Renderer, Session
 
 MAX_UPLOAD = "64mb"
+CLIP_SIDE = 192
 CSS = Path(__file__).with_name("playground.css").read_text(encoding="utf-8")
 SCRIPT = Path(__file__).with_name("playground.js").read_text(encoding="utf-8")
 
@@ -35,10 +43,14 @@ _PICTURE = {"format": "png", "image_mode": None, "type": "filepath", "elem_class
 _IN_TURN = {"concurrency_limit": 1, "api_visibility": "private"}
 
 Action = Callable[[Session], None]
+Shown = Image.Image | str
+"""A picture, or the file of an animation."""
 
 
-def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Blocks:
-    """The page. `fresh` draws a new picture. Each browser tab has a history of its own."""
+def build(
+    editor: Editor, fresh: Callable[[], Pixels] | None = None, film: Callable[[], tuple[Pixels, Renderer]] | None = None
+) -> gr.Blocks:
+    """The page. `fresh` draws a new picture, and `film` a new clip. Each browser tab has a history of its own."""
     if not editor.causal.names:
         raise InputError(
             f"{editor.name} has no variables to flip. Use `mvalign edit --source-prompt ... --prompt ...`."
@@ -54,17 +66,26 @@ def build(editor: Editor, fresh: Callable[[], Pixels] | None = None) -> gr.Block
         view.on(view.keep.click, Session.keep)
         view.on(view.undo.click, Session.undo)
         view.on(view.anyway.click, Session.take_refused)
+        starts: dict[str, Action] = {}
         if fresh:
-            with view.sources:
-                draw = gr.Button("Draw a fresh frame", size="md", min_width=120)
-            for event in draw.click, page.load:
-                view.on(event, lambda session: session.start(Image.fromarray(fresh())))
+            starts["Draw a fresh frame"] = lambda session: session.start(Image.fromarray(fresh()))
+        if film:
+            starts["Film a fresh turn"] = lambda session: _start_clip(session, *film())
+        with view.sources:
+            for label, start in starts.items():
+                view.on(gr.Button(label, size="md", min_width=120).click, start)
+        if starts:
+            view.on(page.load, next(iter(starts.values())))
     return page
 
 
 def _upload(session: Session, file: dict[str, Any]) -> None:
     path = Path(file["path"])
-    session.start(read_picture(path, path.name).image)
+    session.start(open_clip(path, path.name) if is_clip(path) else read_picture(path, path.name).image)
+
+
+def _start_clip(session: Session, clip: Pixels, renderer: Renderer) -> None:
+    session.start(open_clip(clip), renderer)
 
 
 def _pick(variable: str, session: Session, value: str | float | None) -> None:
@@ -94,14 +115,17 @@ class _View:
 
     def __init__(self, editor: Editor, first: str) -> None:
         self.editor, self.first = editor, first
+        upload = "Upload a clip" if editor.backbone.clips else "Upload a picture"
         self.session, self.noted = gr.State(), gr.State(deque())
         gr.HTML(story.heading(editor), elem_id="heading")
         self.warning = gr.HTML(elem_id="warning", visible=False)
         self.anyway = gr.Button("Edit it anyway", size="md", visible=False)
         with gr.Row():
-            with gr.Column(scale=2), gr.Row():
-                self.before = gr.Image(label="Before", elem_id="before", interactive=False, buttons=[], **_PICTURE)
-                self.after = _result("After", "after")
+            with gr.Column(scale=2):
+                self.in_step = gr.HTML(elem_id="in-step", visible=False)
+                with gr.Row():
+                    self.before = gr.Image(label="Before", elem_id="before", interactive=False, buttons=[], **_PICTURE)
+                    self.after = _result("After", "after")
             with gr.Column():
                 self.variable = gr.Dropdown(list(editor.causal.names), value=first, label="Variable")
                 self.controls = {name: control_for(editor, name, visible=name == first) for name in editor.causal.names}
@@ -109,7 +133,7 @@ class _View:
                     self.keep = gr.Button("Go on from this edit", size="md", variant="primary", interactive=False)
                     self.undo = gr.Button("Undo", size="md", min_width=80, scale=0, interactive=False)
                 with gr.Row() as self.sources:
-                    self.upload = gr.UploadButton("Upload a picture", size="md", min_width=120, elem_id="upload")
+                    self.upload = gr.UploadButton(upload, size="md", min_width=120, elem_id="upload")
                 self.history = gr.HTML(elem_id="history")
         with gr.Row():
             with gr.Column(scale=2):
@@ -132,7 +156,7 @@ class _View:
             noted.append(lambda session: action(session, *values))
 
         outputs = [self.session, self.warning, self.before, self.after, self.mask, self.chain, self.history]
-        outputs += [self.anyway, self.keep, self.undo, *self._values]
+        outputs += [self.anyway, self.keep, self.undo, self.in_step, *self._values]
         # Gradio's own preprocessing would open an upload, and fail on a bad one without saying why.
         noting = event(
             note, [self.noted, *inputs], preprocess=False, concurrency_id="note", trigger_mode=trigger_mode, **_IN_TURN
@@ -164,8 +188,9 @@ class _View:
             control.component: control.showing(value, session.now, moved=session.picked),
             self.warning: gr.update(value=warning, visible=bool(warning)),
             self.anyway: gr.update(visible=session.refused is not None),
-            self.before: _for_browsers(session.before.image) if session.before else None,
-            self.after: _for_browsers(after.image) if after else None,
+            self.in_step: gr.update(value=_in_step(session, after), visible=bool(after and after.frames)),
+            self.before: _for_browsers(session.before) if session.before else None,
+            self.after: _for_browsers(after) if after else None,
             self.mask: _mask(after) if after else None,
             self.chain: story.chain(session, after),
             self.history: story.history(session),
@@ -179,7 +204,7 @@ def _offer_api(editor: Editor, first: str) -> None:
 
     def edit(
         path: str | None, name: str, value: str, allow_unfamiliar: bool = False
-    ) -> tuple[Image.Image | None, Image.Image | None, str]:
+    ) -> tuple[Shown | None, Shown | None, str]:
         if not path:
             return None, None, "<p>Drop a picture first.</p>"
         try:
@@ -187,7 +212,7 @@ def _offer_api(editor: Editor, first: str) -> None:
                 result = editor.edit(path, set={name: value}, allow_unfamiliar=allow_unfamiliar)
         except InputError as error:
             raise gr.Error(escape(str(error)), print_exception=False) from None  # Gradio reads it as HTML.
-        return _for_browsers(result.image), _mask(result), story.story(result)
+        return _for_browsers(result), _mask(result), story.story(result)
 
     with gr.Group(visible=False):
         picture = gr.Image(**_PICTURE)
@@ -204,12 +229,31 @@ def _result(label: str, elem_id: str) -> gr.Image:
     return gr.Image(label=label, elem_id=elem_id, interactive=False, buttons=["download", "fullscreen"], **_PICTURE)
 
 
-def _for_browsers(image: Image.Image) -> Image.Image:
-    return image if image.mode in ("RGB", "RGBA") else Image.fromarray(open_picture(image).pixels)
+def _for_browsers(edit: Edit) -> Shown:
+    if edit.frames:
+        return _animation(edit.frames, edit)
+    return edit.image if edit.image.mode in ("RGB", "RGBA") else Image.fromarray(open_picture(edit.image).pixels)
 
 
-def _mask(edit: Edit) -> Image.Image:
-    return Image.fromarray(edit.mask.astype(np.uint8) * 255)
+def _mask(edit: Edit) -> Shown:
+    white = edit.mask.astype(np.uint8) * 255
+    return _animation(list(map(Image.fromarray, white)), edit) if edit.frames else Image.fromarray(white)
+
+
+def _animation(frames: Sequence[Image.Image], edit: Edit) -> str:
+    return save_bytes_to_cache(animated_png(frames, edit.durations), "clip.png", get_upload_folder())
+
+
+def _in_step(session: Session, after: Edit | None) -> str:
+    """One animation, since a browser keeps no two in step."""
+    if not (session.before and after and after.frames):
+        return ""
+    clips = {"factual": open_clip(session.before.frames).pixels, "edit": open_clip(after.frames).pixels}
+    if session.renderer:
+        clips["the game, in the edit's state"] = session.renderer(after.counterfactual)
+    small = [fit(clip, size_within(size_of(clips["edit"]), CLIP_SIDE)) for clip in clips.values()]
+    content = base64.b64encode(animated_png(in_step(small, list(clips), CLIP_SIDE), after.durations)).decode()
+    return f'<img alt="The clips, in step" src="data:image/png;base64,{content}">'
 
 
 def launch(page: gr.Blocks, host: str = "127.0.0.1", port: int | None = None) -> str:

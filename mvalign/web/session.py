@@ -1,15 +1,21 @@
 """What one visitor of the playground has done: a picture, the edits kept on it, and the what-if being tried."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from mvalign.causal import State
 from mvalign.causal.changes import changes
+from mvalign.contrasts.clips import Clip, open_clip
+from mvalign.contrasts.contrast import Pixels
 from mvalign.editing.editor import Edit, Editor
 
 Value = str | float
+Renderer = Callable[[State], Pixels]
+"""Draws any state in the scene of a fresh clip."""
 
 
 class Step(NamedTuple):
@@ -32,8 +38,9 @@ class Session:
         self.before: Edit | None = None
         """The current picture as an edit that sets nothing, which holds its state."""
         self.kept: list[Step] = []
-        self.refused: Image.Image | None = None
+        self.refused: Image.Image | Clip | None = None
         """An unfamiliar picture that was just given."""
+        self.renderer: Renderer | None = None
         self._after: Edit | None = None
 
     @property
@@ -45,13 +52,16 @@ class Session:
     def trying(self) -> bool:
         return self.before is not None and self.value not in (None, self.now)
 
-    def start(self, image: Image.Image, *, allow_unfamiliar: bool = False) -> None:
-        """Take another picture, with an empty history. One that is refused changes nothing."""
+    def start(
+        self, image: Image.Image | Clip, renderer: Renderer | None = None, *, allow_unfamiliar: bool = False
+    ) -> None:
+        """Take another picture or clip, with an empty history. One that is refused changes nothing."""
         unedited = self.editor.edit(image, set={}, allow_unfamiliar=True)
         if not (unedited.familiar or allow_unfamiliar):
             self.refused = image
             return
         self.before = unedited
+        self.renderer = renderer
         self.kept = []
         self.choose(self.variable)
 
@@ -106,9 +116,14 @@ class Session:
         Its changes and its mask are those since `before`.
         """
         if not self.kept:
-            return self.editor.edit(before.image, set={self.variable: value}, allow_unfamiliar=True)
+            return self.editor.edit(_source(before), set={self.variable: value}, allow_unfamiliar=True)
         do = {step.variable: step.value for step in self.kept} | {self.variable: value}
-        edit = self.editor.edit(self.kept[0].before.image, set=do, allow_unfamiliar=True)
+        edit = self.editor.edit(_source(self.kept[0].before), set=do, allow_unfamiliar=True)
         moves = changes(self.editor.causal, before.factual, edit.counterfactual, do)
-        mask = np.atleast_3d(np.asarray(edit.image) != np.asarray(before.image)).max(axis=2)
+        now, earlier = (np.stack(one.frames or [one.image]) for one in (edit, before))
+        mask = (now != earlier).reshape(*edit.mask.shape, -1).any(-1)
         return replace(edit, factual=before.factual, changes=moves, mask=mask)
+
+
+def _source(edit: Edit) -> Image.Image | Clip:
+    return replace(open_clip(edit.frames), durations=edit.durations) if edit.frames else edit.image

@@ -10,7 +10,6 @@ from PIL import Image
 
 from mvalign import Editor, InputError, Prompt
 from mvalign.backbones import builder_for
-from mvalign.backbones.heads.plain import Labelled
 from mvalign.backbones.heads.transform_examples import PixelLabeller
 from mvalign.contrasts.contrast import Contrast, World
 from mvalign.contrasts.simulation import Simulator
@@ -150,10 +149,9 @@ def test_the_trainer_chooses_by_the_pictures_unless_the_user_has(data):
 def test_augmentation_keeps_the_worlds_parallel_and_the_weights_add_up():
     pictures, clutter = (np.stack([draw(seed, LEFT), draw(seed, RIGHT)]) for seed in (1, 2))
     area, sums = (pictures[0] != pictures[1]).any(-1).mean(), []
-    pair = Labelled(pictures, (pictures[0] != pictures[1]).any(-1))
     labeller = PixelLabeller((104, 48), 256, [Contrast("", tuple(World(one, {}) for one in clutter))], 0)
     for seed in range(20):
-        thumbnails, _, labels = labeller(pair, np.random.default_rng(seed))
+        thumbnails, _, labels = labeller(pictures, np.random.default_rng(seed))
         one = type(labels)(*(part[0] for part in labels))
         assert np.array_equal(*labels.after[:, ~one.changed])
         assert np.array_equal(labels.before, labels.after[::-1])

@@ -1,5 +1,6 @@
 """The head of pixel art: it chooses each changing pixel's colour from a palette."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Generic, NamedTuple
 
@@ -41,7 +42,7 @@ class PaletteHead(Head):
         return {"painter": self.painter}
 
     def labeller(self, data: TrainingData) -> Labeller:
-        return partial(with_probes, self.painter.palette.cpu().numpy())
+        return partial(with_probes, self.painter.palette.cpu().numpy(), data.tolerance)
 
     def errors(self, output: Output, truth: Truth, area_power: float) -> Errors:
         cells, context = flat(output.features)
@@ -54,8 +55,9 @@ class PaletteHead(Head):
         return self.painter.paint(output, reference.latent, mask_only)
 
 
-def with_probes(palette: Pixels, pair: Labelled, random: np.random.Generator) -> Labelled:
+def with_probes(palette: Pixels, tolerance: int, pictures: Sequence[Pixels], random: np.random.Generator) -> Labelled:
     """A sample of the pixels that change, and of their rim."""
+    pair = Labelled.of(pictures, tolerance)
     inside = torch.from_numpy(pair.changed)[None].float()
     worth = torch.maximum(inside, RIM * F.max_pool2d(inside, 3, 1, 1)).flatten().numpy()
     # Evenly spaced along the cumulative worth, from a random start: unbiased, with hardly a pixel twice.

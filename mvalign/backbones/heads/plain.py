@@ -1,6 +1,6 @@
 """The plain head, whose methods the others override: the network's own latent, inside its own mask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from mvalign.backbones.codecs import Codec
 from mvalign.contrasts.contrast import Pixels
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import Mask, Size, size_of
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion.tensors import Tree
@@ -32,9 +33,13 @@ class Labelled(NamedTuple):
     labels: Tree = None
     """Arrays that lead with the world that is to be drawn."""
 
+    @staticmethod
+    def of(pictures: Sequence[Pixels], tolerance: int) -> "Labelled":
+        return Labelled(np.stack(pictures), changed_pixels(pictures, tolerance))
 
-Labeller = Callable[[Labelled, np.random.Generator], Labelled]
-"""It runs on the CPU, perhaps in a worker, so it holds no layer."""
+
+Labeller = Callable[[Sequence[Pixels], np.random.Generator], Labelled]
+"""It takes a pair's pictures. It runs on the CPU, perhaps in a worker, so it holds no layer."""
 
 
 class Truth(NamedTuple):

@@ -46,8 +46,8 @@ class PixelLabeller:
     clutter: ContrastSource | None
     tolerance: int
 
-    def __call__(self, pair: Labelled, random: np.random.Generator) -> Labelled:
-        pictures, changed, _ = pair
+    def __call__(self, pair: Sequence[Pixels], random: np.random.Generator) -> Labelled:
+        pictures, changed, _ = Labelled.of(pair, self.tolerance)
         size = size_of(pictures)
         small = _any_within(changed, self.thumbnail)
         near = _enlarged(ndimage.maximum_filter(_cells(small), 3), size, self.thumbnail)

@@ -1,6 +1,5 @@
 """Making a pocket backbone that suits the data."""
 
-import hashlib
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from mvalign.backbones.builder import Builder, Weights
+from mvalign.backbones.builder import Weights
+from mvalign.backbones.starting import StartingBuilder
 from mvalign.causal import CausalModel
 from mvalign.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
 from mvalign.contrasts.pictures.scaling import fit, is_flat
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
-from mvalign.files import WEIGHTS
 from mvalign.networks.pocket.config import Architecture, PocketConfig, PocketSpec
-from mvalign.pretrained.hub import SHIPPED
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +44,8 @@ TINY_SIDE = 40
 TINY: dict[str, Any] = {"batch": 32, "pocket": {"architecture": {"patch": 2, "channels": [32, 64], "context": 128}}}
 
 
-class PocketBuilder(Builder):
+class PocketBuilder(StartingBuilder):
+    section = "pocket"
     Options = PocketConfig
     how_to_choose = "Drop them, or --base."
     options: PocketConfig
@@ -88,7 +87,9 @@ class PocketBuilder(Builder):
         size = data.size_within(config.data.resolution or SMALL_SIDE)
         twins = data.paired and config.trains_twin
         architecture = options.architecture or Architecture(patch_for(size))
-        start = self._start(data, size)
+        start = self.start(data, size)
+        if start and options.architecture not in (None, start.spec.architecture):
+            raise InputError(f"pocket.start={options.start} brings its own architecture. Drop pocket.architecture.")
         spec = PocketSpec(
             architecture=start.spec.architecture if start else architecture,
             harmonics=start.spec.harmonics if start else options.harmonics,
@@ -117,39 +118,6 @@ class PocketBuilder(Builder):
         from mvalign.backbones.pocket.backbone import Pocket
 
         return Pocket.load(folder, causal, device, trained)
-
-    def check_sources(self) -> None:
-        folder = self.local_base()
-        if folder and not (folder / "causal.json").is_file():
-            raise InputError(f"pocket.start={self.options.start} is not a model folder. Give one, or `shipped`.")
-
-    def local_base(self) -> Path | None:
-        if not self.options.start:
-            return None
-        return SHIPPED if self.options.start == "shipped" else Path(self.options.start).expanduser()
-
-    def base_fingerprint(self) -> str:
-        self.check_sources()
-        folder = self.local_base()
-        if not folder:
-            return ""
-        return hashlib.sha256((folder / "unet" / WEIGHTS).read_bytes()).hexdigest()[:32]
-
-    def _start(self, data: TrainingData, size: tuple[int, int]) -> "Pocket | None":
-        import torch
-
-        folder = self.local_base()
-        if not folder:
-            return None
-        causal, name = CausalModel.load(folder / "causal.json"), f"pocket.start={self.options.start}"
-        if causal.vocabulary != data.train.causal.vocabulary:
-            raise InputError(f"{name} has other variables or values than the data. Train without it.")
-        start = self.load(folder, causal, torch.device("cpu"))
-        if start.size != size:
-            raise InputError(f"{name} has {start.size[0]} x {start.size[1]} pixels, not {size[0]} x {size[1]}.")
-        if self.options.architecture not in (None, start.spec.architecture):
-            raise InputError(f"{name} brings its own architecture. Drop pocket.architecture.")
-        return start
 
 
 def _is_pixel_art(data: TrainingData, size: tuple[int, int], colours: int) -> bool:

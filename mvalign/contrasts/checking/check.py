@@ -18,6 +18,11 @@ from mvalign.causal.spelling import signs, signs_differ, snake
 from mvalign.contrasts.checking import causes
 from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
 from mvalign.contrasts.checking.stated import check_chances, stated_model
+from mvalign.contrasts.clips import is_clip, open_clip
+from mvalign.contrasts.clips.timing import commonest, repeats
+from mvalign.contrasts.clips.video import FORMATS as VIDEOS
+from mvalign.contrasts.contrast import Pixels, Timing
+from mvalign.contrasts.pictures import open_picture
 from mvalign.contrasts.pictures.digests import combined
 from mvalign.contrasts.problems import Problems, quoted
 from mvalign.contrasts.tables import grouping
@@ -40,6 +45,8 @@ class Report:
     """What the fingerprint takes of `causal`. It leaves out smoothing, and weights that differ with the machine."""
     suggested_edges: list[Edge] = field(default_factory=list)
     has_split_column: bool = False
+    timing: Timing | None = None
+    """Of its clips. None for pictures."""
     # One item for each row.
     lines: list[int] = field(default_factory=list)
     file_names: list[str | None] = field(default_factory=list)
@@ -74,6 +81,15 @@ class Report:
     def facts_of(self, rows: Iterable[int]) -> list[Facts]:
         """Of those rows whose picture can be read."""
         return list(filter(None, map(self.facts.__getitem__, rows)))
+
+    def pixels(self, row: int) -> Pixels:
+        """Decoded from the row's file. A clip has the folder's timing."""
+        path = self.path / (self.file_names[row] or "")
+        if not self.timing:
+            return open_picture(path).pixels
+        if is_clip(path):
+            return open_clip(path).on(self.timing, "the others").pixels
+        return open_picture(path).pixels[None].repeat(self.timing.frames, 0)
 
     def quoted(self, row: int) -> str:
         return quoted(self.file_names[row] or "")
@@ -112,6 +128,7 @@ class Report:
             "contrasts": len(self.members),
             "images": len(self.lines),
             "size": self.size,
+            **(self.timing._asdict() if self.timing else {}),
             "splits": self.split_sizes(),
             "variables": {name: values[name] for name in self.columns},
             "counts": counts,
@@ -148,6 +165,7 @@ def check(
     _read_contrasts(report, table, stated)
     _find_causes(report, table, stated)
     _check_sizes(report)
+    _check_timing(report)
     _find_duplicates(report)
     _find_contradictions(report)
     report.problems.sort(key=lambda problem: (problem.severity, problem.row or 0))
@@ -301,11 +319,33 @@ def _check_sizes(report: Report) -> None:
         report.problems.warn("several sizes", f"{fact}; the pocket backbone stretches them to those of {commonest}.")
 
 
+def _check_timing(report: Report) -> None:
+    """A folder holds pictures, or clips of one length and frame rate."""
+    known = {row: facts.durations for row, facts in enumerate(report.facts) if facts}
+    clips = {row: durations for row, durations in known.items() if durations}
+    if 2 * len(clips) <= len(known):
+        for row in clips:
+            fact = f"{report.quoted(row)} is an animation, a video or a folder of frames, among pictures"
+            report.problems.error("broken file", f"{fact}. Save the frame that you want.", report.lines[row])
+        return
+    report.timing = commonest(clips.values())
+    for row, durations in known.items():
+        if not durations:
+            fact = f"{report.quoted(row)} is one picture among clips"
+            report.problems.warn("still", f"{fact}. It counts as a clip in which nothing moves.", report.lines[row])
+            continue
+        slowest = 1 if Path(str(report.file_names[row])).suffix.lower() in VIDEOS else None
+        try:
+            repeats(durations, report.timing, report.quoted(row), "the folder's other clips", slowest)
+        except InputError as error:
+            report.problems.error("timing", error, report.lines[row])
+
+
 def _find_duplicates(report: Report) -> None:
     """Contrasts that repeat another, and else pictures that do. Equal worlds in one contrast are an unseen cause."""
     seen: dict[str, tuple[int, int]] = {}
 
-    def repeats(kind: str, name: str, digest: str, index: int, row: int) -> bool:
+    def recurs(kind: str, name: str, digest: str, index: int, row: int) -> bool:
         first, other = seen.setdefault(digest, (index, row))
         if first != index:
             message = f"{name} is a duplicate of the {kind} in row {report.lines[other]}"
@@ -315,10 +355,10 @@ def _find_duplicates(report: Report) -> None:
         return first != index
 
     for index, rows in enumerate(report.members):
-        if not repeats("contrast", f"Contrast {quoted(report.ids[index])}", report.digests[index], index, rows[0]):
+        if not recurs("contrast", f"Contrast {quoted(report.ids[index])}", report.digests[index], index, rows[0]):
             for row in rows:
                 if facts := report.facts[row]:
-                    repeats("picture", report.quoted(row), facts.digest, index, row)
+                    recurs("picture", report.quoted(row), facts.digest, index, row)
 
 
 def _find_contradictions(report: Report) -> None:

@@ -9,10 +9,10 @@ from PIL import Image, ImageOps
 from mvalign.causal.node import spelt
 from mvalign.contrasts.checking.check import Report
 from mvalign.contrasts.checking.grading import Grade
+from mvalign.contrasts.clips.stills import strobe
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.montage import PAPER, montage, wrapped
-from mvalign.contrasts.pictures import open_picture
-from mvalign.contrasts.pictures.scaling import Size, fit
+from mvalign.contrasts.pictures.scaling import Size, fit, size_of
 from mvalign.errors import InputError
 
 _CONTRASTS, _WORST, _MOST_WORLDS, _PICTURES_ACROSS = 24, 8, 4, 8
@@ -58,10 +58,10 @@ def _thumbnail(report: Report, row: int, size: Size) -> Image.Image:
     name = report.file_names[row]
     if name and report.facts[row]:
         with suppress(InputError):
-            picture = open_picture(report.path / name)
-            if picture.size != report.size:
-                return ImageOps.pad(Image.fromarray(picture.pixels), size, color=PAPER)
-            return Image.fromarray(fit(picture.pixels, size))
+            pixels = strobe(report.pixels(row))
+            if size_of(pixels) != report.size:
+                return ImageOps.pad(Image.fromarray(pixels), size, color=PAPER)
+            return Image.fromarray(fit(pixels, size))
     return Image.new("RGB", size, _BROKEN)
 
 

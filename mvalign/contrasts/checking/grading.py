@@ -6,7 +6,8 @@ import numpy as np
 
 from mvalign import terminal
 from mvalign.contrasts.checking.check import Report
-from mvalign.contrasts.pictures import open_picture
+from mvalign.contrasts.contrast import still
+from mvalign.contrasts.pictures import Picture, open_picture
 from mvalign.contrasts.restoring import Drift, register
 
 GRADED = 200
@@ -32,11 +33,16 @@ def grade_pairs(report: Report, most: int | None = GRADED) -> list[Grade]:
     """Of pairs spread evenly over the table, the worst first. Each that drifts adds a warning to the report."""
     pairs = [(first, row) for first, *others in report.members for row in others]
     pairs = [pair for pair in pairs if len(facts := report.facts_of(pair)) == 2 and facts[0].size == facts[1].size]
+    if report.timing and report.problems.errors:
+        return []
     if most and len(pairs) > most:
         pairs = [pairs[place] for place in np.linspace(0, len(pairs) - 1, most, dtype=int)]
 
+    def opened(row: int) -> Picture:
+        return open_picture(still(report.pixels(row)) if report.timing else report.path / str(report.file_names[row]))
+
     def graded(pair: tuple[int, int]) -> Grade:
-        found = register(*(open_picture(report.path / str(report.file_names[row])) for row in pair))
+        found = register(*map(opened, pair))
         if found.fault or (found.drift and not found.drifted):
             return Grade(pair[1], found.drift, 1.0, "changed all over")
         return Grade(pair[1], found.drift, float(found.mask.mean()), "drifted" if found.drifted else "aligned")

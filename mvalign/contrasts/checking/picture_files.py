@@ -14,6 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mvalign import files, terminal, workers
+from mvalign.contrasts.clips import is_clip, open_clip
+from mvalign.contrasts.clips.reading import frame_files
+from mvalign.contrasts.clips.timing import Durations
 from mvalign.contrasts.pictures import PICTURE_SUFFIXES, read_picture
 from mvalign.contrasts.pictures.digests import picture_digest
 from mvalign.contrasts.pictures.scaling import upscaling
@@ -31,6 +34,8 @@ class Facts(NamedTuple):
     upscaling: int
     lossy: bool
     digest: str
+    durations: Durations = ()
+    """Of a clip's frames."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -45,7 +50,7 @@ def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems)
     for cell, line in zip(cells, lines, strict=True):
         name = cell if cell in present else posixpath.normpath(cell.replace("\\", "/"))
         found = present.get(unicodedata.normalize("NFC", name))
-        if found is None and not _leaves(folder, name) and os.path.isfile(folder / name):  # noqa: PTH113
+        if found is None and not _leaves(folder, name) and _is_file_or_frames(folder, name):
             found = name
         if found is None:
             similar = similar or {key: other for other in present for key in (_stem(other), other.lower())}
@@ -53,7 +58,10 @@ def locate(folder: Path, cells: list[str], lines: list[int], problems: Problems)
         names.append(found)
     listed = set(names)
     for name in present.values():
-        if name not in listed and posixpath.splitext(name)[1].lower() in PICTURE_SUFFIXES:
+        if (
+            listed.isdisjoint([name, posixpath.dirname(name)])
+            and posixpath.splitext(name)[1].lower() in PICTURE_SUFFIXES
+        ):
             problems.warn("unlisted file", f"{quoted(name)} is in no row, and is not used.")
     return names
 
@@ -68,6 +76,13 @@ def walk(folder: Path, prefix: str = "", *, links: bool = False) -> Iterator[str
                 yield from walk(folder, f"{prefix}{entry.name}/", links=links)
             elif entry.is_file(follow_symlinks=links) or (links and not Path(entry).exists()):
                 yield prefix + entry.name
+
+
+def _is_file_or_frames(folder: Path, name: str) -> bool:
+    path = folder / name
+    if name == "." or not os.path.isdir(path):  # noqa: PTH112
+        return os.path.isfile(path)  # noqa: PTH113
+    return not any(_leaves(folder, f"{name}/{frame.name}") for frame in frame_files(path))
 
 
 def _leaves(folder: Path, name: str) -> bool:
@@ -85,7 +100,7 @@ def _stem(name: str) -> str:
 def _absence(folder: Path, cell: str, name: str, similar: dict[str, str]) -> tuple[str, str]:
     if not cell:
         return "empty cell", "file_name is empty. Name the picture, or remove the row."
-    if _leaves(folder, name):
+    if _leaves(folder, name) or (name != "." and os.path.isdir(folder / name)):  # noqa: PTH112
         return "outside", f"{quoted(cell)} leaves the folder, as a path or a symbolic link. Copy the picture into it."
     meant = similar.get(name.lower()) or similar.get(_stem(name))
     return "missing file", f"{quoted(cell)} is missing." + (f" Did you mean {quoted(meant)}?" if meant else "")
@@ -98,12 +113,13 @@ def inspect_pictures(folder: Path, names: list[str | None], lines: list[int], pr
 
     def look(name: str) -> Facts | None:
         try:
-            picture = read_picture(folder / name, quoted(name))
+            picture = (open_clip if is_clip(folder / name) else read_picture)(folder / name, quoted(name))
         except InputError as error:
             faults[name] = error
             return None
         factor = upscaling(picture.pixels)
-        return Facts(*picture.size, factor, picture.lossy, picture_digest(picture.pixels, factor))
+        digest = picture_digest(picture.pixels, factor)
+        return Facts(*picture.size, factor, picture.lossy, digest, getattr(picture, "durations", ()))
 
     found: list[Facts | None]
     try:
@@ -124,7 +140,8 @@ def _content(folder: Path, names: list[str]) -> str:
     content = hashlib.sha256(_VERSION)
     for name in names:
         with suppress(OSError):
-            content.update(hashlib.sha256((folder / name).read_bytes()).digest())
+            for path in frame_files(folder / name) if (folder / name).is_dir() else [folder / name]:
+                content.update(hashlib.sha256(path.read_bytes()).digest())
     return content.hexdigest()[:32]
 
 

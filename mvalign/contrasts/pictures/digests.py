@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 
+import numpy as np
+
 from mvalign.contrasts.contrast import Contrast, Pixels
 from mvalign.contrasts.pictures.scaling import upscaling
 
@@ -10,7 +12,10 @@ from mvalign.contrasts.pictures.scaling import upscaling
 def picture_digest(pixels: Pixels, factor: int | None = None) -> str:
     """`factor` is the picture's `upscaling`, if that is known already."""
     factor = factor or upscaling(pixels)
-    native = pixels[::factor, ::factor]
+    native = np.asarray(pixels)[..., ::factor, ::factor, :]
+    if native.ndim == 4:  # A file may have merged the frames that repeat.
+        native = native[np.append(True, (native[1:] != native[:-1]).any((1, 2, 3)))]
+        native = native[0] if len(native) == 1 else native
     return hashlib.sha256(repr(native.shape).encode() + native.tobytes()).hexdigest()[:16]
 
 

@@ -40,16 +40,19 @@ def kept_metadata(image: Image.Image) -> dict:
     return {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
 
 
-def check_picture_path(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that `save_picture` could not write to."""
-    path = Path(path)
+def check_file_path(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'edited.png'}.")
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot tell a picture format from the name {path}. End it in .png, .jpg, .webp or .tif.")
     for parent in path.parents:
         if parent.is_file():
             raise InputError(f"Cannot write {path}: {parent} is a file, not a folder.")
+
+
+def check_picture_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `save_picture` could not write to."""
+    check_file_path(Path(path))
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise InputError(f"Cannot tell a picture format from the name {path}. End it in .png, .jpg, .webp or .tif.")
 
 
 def save_picture(image: Image.Image | np.ndarray, path: str | os.PathLike[str]) -> None:

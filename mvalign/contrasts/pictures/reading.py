@@ -26,7 +26,7 @@ register_heif_opener()
 
 MAX_PIXELS = 64_000_000
 _READ = (*MODES, "JPEG2000", "QOI", "ICO", "HEIF")
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, TypeError, struct.error)
+DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, RuntimeError, TypeError, struct.error)
 _SUBFILE_TYPE = 254
 _THUMBNAIL_OR_MASK = 0b101
 _WARNING_FILTERS = threading.Lock()
@@ -99,7 +99,7 @@ def read_picture(content: Path | bytes, name: str) -> Picture:
     except UnidentifiedImageError:
         fault = "is not a picture in a known format" if head else "is empty"
         raise InputError(f"{name} {fault}. Use PNG, JPEG, WebP, TIFF, BMP, GIF, AVIF or HEIC.") from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         if isinstance(content, Path) and content.is_symlink() and not content.exists():
             raise InputError(f"{content} is a symbolic link to {content.readlink()}, which does not exist.") from None
         raise InputError(f"{name} cannot be read as a picture: {error}.") from None
@@ -138,13 +138,13 @@ def _decode(image: Image.Image, name: str, *, lossless_webp: bool = False) -> Pi
         several = _has_several_frames(image)
         image.load()
         upright = ImageOps.exif_transpose(image)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"{name} is damaged: {error}.") from None
     try:
         upright.format = image.format
         upright = in_working_mode(upright)
         pixels = flattened(upright)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"{name} cannot be read as a picture: {error}.") from None
     if several:
         raise InputError(

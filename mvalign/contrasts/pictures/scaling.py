@@ -32,6 +32,8 @@ def upscaling(pixels: Pixels) -> int:
 
     It stops short of leaving less than 16 pixels a side, since a nearly blank picture repeats by any factor.
     """
+    if pixels.ndim == 4:
+        return math.gcd(*map(upscaling, pixels))
     height, width = pixels.shape[:2]
     common = math.gcd(width, height)
     for factor in range(min(common, min(width, height) // _SMALLEST_ART), 1, -1):
@@ -64,7 +66,7 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
     """
     if size_of(pixels) == tuple(size):
         return pixels
-    stack = pixels.reshape(-1, *pixels.shape[-3:])
+    stack = np.asarray(pixels).reshape(-1, *pixels.shape[-3:])
     (width, height), (own_width, own_height) = size, size_of(pixels)
     if width <= own_width and height <= own_height:
         scale = _centres if is_blocky(stack[0], size) else partial(_resize, kernel="BOX")

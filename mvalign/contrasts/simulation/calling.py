@@ -15,6 +15,8 @@ from PIL import Image
 
 from mvalign import plugins
 from mvalign.causal.spelling import snake
+from mvalign.contrasts.clips import is_clip, open_clip
+from mvalign.contrasts.clips.timing import USUAL_FPS
 from mvalign.contrasts.contrast import World
 from mvalign.contrasts.pictures import open_picture
 from mvalign.contrasts.tables.parsing import RESERVED
@@ -49,12 +51,14 @@ class Call:
             function = _loaded(self.function) if isinstance(self.function, str) else self.function
             answer = function(seed, dict(do))
         picture, state = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (None, None)
-        if not (isinstance(picture, Image.Image | np.ndarray) and isinstance(state, Mapping)):
+        if not (isinstance(picture, Image.Image | np.ndarray | list) and isinstance(state, Mapping)):
             kinds = " and ".join(type(part).__name__ for part in (answer[:4] if type(answer) is tuple else [answer]))
             raise InputError(f"{who} must return a picture and a dict of its variables, not {kinds or 'nothing'}.")
         plain = {str(name): _plain(who, name, value) for name, value in state.items() if not str(name).startswith("_")}
         if taken := [name for name in plain if snake(name) in RESERVED]:
             raise InputError(f"{who} has a variable called {taken[0]}, which a contrast folder needs. Rename it.")
+        if is_clip(picture):
+            return World(open_clip(picture, f"The clip of {who}").pixels, plain, tuple(do), fps=_fps(who, state))
         return World(np.array(open_picture(picture).pixels), plain, tuple(do))  # An engine may reuse its buffer.
 
 
@@ -69,6 +73,13 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
         yield
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+def _fps(who: str, state: Mapping[str, Any]) -> float:
+    fps = _plain(who, "_fps", state.get("_fps", USUAL_FPS))
+    if isinstance(fps, str) or not 0.1 <= fps <= 240:
+        raise InputError(f"{who} gives _fps={fps!r:.40}. Frames a second are a number from 0.1 to 240.")
+    return float(fps)
 
 
 def _plain(who: str, name: str, value: Any) -> bool | int | float | str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mvalign.contrasts.contrast import World
 from mvalign.contrasts.noise import changed_pixels
+from mvalign.contrasts.pictures.scaling import size_of
 from mvalign.contrasts.simulation.calling import Call
 from mvalign.contrasts.tables.kinds import MOST_CATEGORIES
 from mvalign.errors import InputError
@@ -87,8 +88,11 @@ def _obeys(call: Call, name: str, seen: list[Any], like: World, digest: Any) -> 
 
 def _like(like: World, call: Call, seed: int, do: Mapping[str, Any]) -> World:
     world, who = call(seed, do), f"{call.name}({seed}, {dict(do)})"
+    if world.timing != like.timing:
+        drawn, first = (one.timing or "a picture" for one in (world, like))
+        raise InputError(f"{who} draws {drawn}, and seed 0 draws {first}. Keep to one length.")
     if world.picture.shape != like.picture.shape:
-        sizes = ("{1} x {0}".format(*one.picture.shape) for one in (world, like))
+        sizes = ("{} x {}".format(*size_of(one.picture)) for one in (world, like))
         raise InputError("{} draws {} pixels, and seed 0 draws {}. Keep to one size.".format(who, *sizes))
     if world.state.keys() != like.state.keys():
         raise InputError(f"{who} and seed 0 differ in having {min(world.state.keys() ^ like.state.keys())}.")

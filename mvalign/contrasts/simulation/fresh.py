@@ -44,6 +44,7 @@ class FreshContrasts:
         self.worlds, self.causal, self.numbers, self.repeats = worlds, causal, numbers, repeats
         self.fingerprint, self.path = fingerprint, worlds.drawing.call.name
         self.size = size_of(worlds.drawing.like.picture)
+        self.timing = worlds.drawing.like.timing
 
     def __len__(self) -> int:
         return len(self.numbers)

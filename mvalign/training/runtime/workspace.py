@@ -48,6 +48,8 @@ def check_place(out: Path, config: Config) -> Config:
             raise InputError(f"{out} holds something other than a training run. Choose a new or empty --out.")
     elif out.exists() and has_progress(out):
         run = Run.read(out)
+        if backbones.is_undecided(config) and not run.settings(out).base:  # The data chose.
+            config = config.with_backbone(backbones.name_of(run.config))
         config = config.with_defaults(run.chosen)
         run.check_config(config, out)
     return config

@@ -1,0 +1,1 @@
+"""The twin of clips, which learns motion and drawing apart. See docs/clips.md."""
