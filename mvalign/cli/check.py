@@ -92,12 +92,13 @@ def _describe(report: "Report") -> None:
 
     if not report.lines:
         return
+    contrasts = counted(len(report.members), "contrast")
     size = " of {} x {}".format(*report.size) if report.size else ""
     if len({facts.size for facts in report.facts if facts}) > 1:
         size = f", the most{size}"
     kind = f"clips{size}, {report.timing}" if report.timing else f"pictures{size}"
     splits = ", ".join(f"{count:,} {name}" for name, count in report.split_sizes().items())
-    terminal.out.print(f"{report.path}: {len(report.members):,} contrasts, {len(report.lines):,} {kind}", style="bold")
+    terminal.out.print(f"{report.path}: {contrasts}, {len(report.lines):,} {kind}", style="bold")
     terminal.out.print(f"Contrasts by split: {splits}\n")
     counts = report.counts()
     width = max(map(len, report.columns), default=0)
@@ -117,9 +118,13 @@ def _describe_pairs(grades: list["Grade"]) -> None:
     if not grades:
         return
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in Counter(one.verdict for one in grades).items())
-    shares = sorted(grade.changed for grade in grades)
+    shares = [_percent(share) for share in sorted(grade.changed for grade in grades)]
     terminal.out.print(f"Of {counted(len(grades), 'graded pair')}: {verdicts}.")
-    terminal.out.print(f"Pixels changed: {shares[0]:.1%} to {shares[-1]:.1%}, median {shares[len(shares) // 2]:.1%}.\n")
+    terminal.out.print(f"Pixels changed: {shares[0]} to {shares[-1]}, median {shares[len(shares) // 2]}.\n")
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _list_problems(report: "Report", each: int) -> None:
@@ -154,6 +159,7 @@ def _conclude(report: "Report", *, quiet: bool) -> None:
     if quiet:
         return
     if warnings:
-        terminal.out.print(f"Ready to train, with {counted(len(warnings), 'warning')}.", style="green")
+        purpose = "train" if "train" in report.splits else "score, but not to train"
+        terminal.out.print(f"Ready to {purpose}, with {counted(len(warnings), 'warning')}.", style="green")
     else:
         terminal.out.print("No problems found.", style="green")

@@ -55,6 +55,44 @@ def test_every_problem_at_once_each_with_its_row(toy, cli):
     assert (result.code, len(json.loads(result.out)["problems"])) == (2, 12)
 
 
+def _plant(toy, second):
+    """Larger pictures, of which each pair's `second` is a function of its first."""
+    for number, (factual, other) in enumerate(zip(toy.rows[::2], toy.rows[1::2], strict=True)):
+        random = np.random.default_rng(number)
+        first = np.asarray(Image.fromarray(random.integers(0, 256, (16, 16, 3), np.uint8)).resize((64, 64)))
+        Image.fromarray(first).save(toy.path / factual["file_name"])
+        Image.fromarray(second(first.copy(), random)).save(toy.path / other["file_name"])
+    return toy
+
+
+def _with_a_speck(picture, _):
+    picture[9, 9] ^= 128
+    return picture
+
+
+@pytest.mark.parametrize(
+    ("plant", "said", "unsaid"),
+    [
+        (lambda toy: _plant(toy, lambda picture, _: picture), "In every graded pair the pictures are alike", "No prob"),
+        (
+            lambda toy: _plant(toy, lambda picture, random: random.integers(0, 256, picture.shape, np.uint8)),
+            "Every graded pair changes all over",
+            "No prob",
+        ),
+        (lambda toy: _plant(toy, _with_a_speck), "under 0.1% to under 0.1%, median under 0.1%. Contact", "0.0%"),
+        (lambda toy: toy.add("split", lambda *_: "test"), "Ready to score, but not to train", "Ready to train"),
+        (lambda toy: toy.rows.__delitem__(slice(2, None)) or toy.save(), "1 contrast, 2 pictures", "1 contrasts"),
+        (lambda toy: toy.add("contrast", lambda _, index: index), "24 contrasts", "graded"),
+    ],
+    ids=["nothing changes", "unrelated pictures", "a speck changes", "all held out", "one pair", "no pairs"],
+)
+def test_the_verdict_is_true_of_a_planted_folder(toy, cli, plant, said, unsaid):
+    plant(toy)
+    words = " ".join(cli("check", toy.path).out.split())
+    assert said in words
+    assert unsaid not in words
+
+
 def test_warnings_alone_exit_with_0(toy, cli):
     toy.rows.append(dict(toy.rows[0]))
     toy.add("split", lambda *_: "train")

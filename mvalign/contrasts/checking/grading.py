@@ -53,6 +53,11 @@ def grade_pairs(report: Report, most: int | None = GRADED) -> list[Grade]:
         if grade.verdict == "drifted":
             message = f"The edit is {grade.drift}. Unless that is meant, `mvalign import` undoes it."
             report.problems.warn("drift", message, report.lines[grade.row])
+    if grades and not any(grade.changed for grade in grades) and not report.timing:
+        report.problems.warn("no change", "In every graded pair the pictures are alike. Are the right files paired?")
+    elif grades and all(grade.verdict == "changed all over" for grade in grades):
+        advice = "Unless the causes change every pixel, the wrong files are paired."
+        report.problems.warn("all changed", f"Every graded pair changes all over. {advice}")
     return sorted(grades, key=_badness, reverse=True)
 
 
