@@ -14,8 +14,12 @@ from latex2mathml.converter import convert
 from mkdocs.structure.files import File, Files
 
 from mvalign.backbones import BACKBONES
+from mvalign.causal import probability
+from mvalign.causal.graphs import statements_of
+from mvalign.causal.statements import Event
 from mvalign.cli.main import _application
 from mvalign.config import Section
+from mvalign.game import BATTLE
 from mvalign.training.config import Config
 
 ROOT = Path(__file__).parents[1]
@@ -55,7 +59,7 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     for mark, table in ("<!-- config keys -->", config_keys), ("<!-- commands -->", commands):
         if mark in markdown:
             markdown = markdown.replace(mark, table())
-    return markdown
+    return re.sub(r"<!-- statements of (\w+) -->", lambda mark: statements(mark[1]), markdown)
 
 
 def on_page_content(content: str, **_: Any) -> str:
@@ -90,6 +94,19 @@ def commands() -> str:
                 rows.append([f"`{flag}`", "required" if option.required else default, option.help or ""])
         text += f"## `{name}`\n\n{command.help}\n\n{_table(['Option', 'Default', 'Meaning'], rows)}"
     return text
+
+
+def statements(mechanic: str) -> str:
+    """Those of one mechanic of the game."""
+
+    def spelt(event: Event) -> str:
+        return "<br>".join(f"`{name}` = {' or '.join(values)}" for name, values in event.items())
+
+    rows = []
+    for one in statements_of(BATTLE, mechanic):
+        events = one.given, {name: (value,) for name, value in one.do.items()}, one.then
+        rows.append([f"**{one.name}** {one.text}", *map(spelt, events), f"{probability(BATTLE, one):.2g}"])
+    return _table(["Statement", "Given", "Do", "Then", "P"], rows)
 
 
 def _keys(title: str, prefix: str, sections: dict[str, Section]) -> str:

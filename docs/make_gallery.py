@@ -6,7 +6,7 @@ import numpy as np
 import pygame
 from PIL import Image
 
-from mvalign.causal import Statement, graphs, probability
+from mvalign.causal import Statement, graphs
 from mvalign.causal.graphs_drawing import svg
 from mvalign.causal.statements import Event, occurs
 from mvalign.files import write_text
@@ -30,7 +30,8 @@ INTRODUCTION = """# Gallery
 
 Each mechanic of [the game](game.md), with its statements, its marginalised DAG and a moving contrast: the factual world
 on the left, the counterfactual on the right. A statement is named after its section of the Multiverse Mechanica paper.
-P is the exact probability of *then* in the counterfactual world. `python docs/make_gallery.py` writes this page.
+The site fills in the statements from [the rules](../mvalign/game/statements.py), and P is the exact
+probability of *then* in the counterfactual world. `python docs/make_gallery.py` writes the rest.
 """
 
 
@@ -61,10 +62,6 @@ def film(takes: list[Take], path: Path) -> None:
     first.save(path, save_all=True, append_images=rest, duration=40, loop=0, optimize=True)
 
 
-def spelt(event: Event) -> str:
-    return "<br>".join(f"`{name}` = {' or '.join(values)}" for name, values in event.items())
-
-
 def section(mechanic: str) -> str:
     statements = {statement.name: statement for statement in graphs.statements_of(BATTLE, mechanic)}
     lines = [f"## {mechanic.replace('_', ' ').capitalize()}", ""]
@@ -73,11 +70,7 @@ def section(mechanic: str) -> str:
         lines += [f"![A contrast of {name}](images/gallery-{name}.gif)", "", f"{name}: {statements[name].text}", ""]
     write_text(IMAGES / f"gallery-{mechanic}.svg", svg(graphs.mechanic_graph(BATTLE, mechanic), mechanic))
     lines += [f"![The marginalised DAG of {mechanic}](images/gallery-{mechanic}.svg)", ""]
-    lines += ["| Statement | Given | Do | Then | P |", "|---|---|---|---|---|"]
-    for s in statements.values():
-        events = s.given, {name: (value,) for name, value in s.do.items()}, s.then
-        lines.append(f"| **{s.name}** {s.text} | {' | '.join(map(spelt, events))} | {probability(BATTLE, s):.2g} |")
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, f"<!-- statements of {mechanic} -->", ""])
 
 
 def window() -> pygame.Surface:
