@@ -41,6 +41,7 @@ nav:
       - docs/simulators.md
       - docs/training.md
       - docs/photographs.md
+      - docs/clips.md
       - docs/pixel-checkpoints.md
       - docs/stable-diffusion.md
       - docs/own-loop.md

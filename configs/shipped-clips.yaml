@@ -10,7 +10,7 @@ clip:
   half: true
 optimizer:
   lr: 0.0015
-  matrix_lr: 0.007
+  matrix_lr: 0.009
   weight_decay: 0.03
   schedule: plateau
 reader:

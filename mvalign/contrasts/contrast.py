@@ -28,7 +28,7 @@ class Timing(NamedTuple):
         return [1 / self.fps] * self.frames
 
     def __str__(self) -> str:
-        return f"{self.frames:,} frames in {self.seconds:.3g} seconds"
+        return f"{self.frames:,} frames in {self.seconds:.3g} second{'s' * (self.seconds != 1)}"
 
 
 @dataclass(frozen=True)

@@ -347,8 +347,9 @@ class Editor:
         if spec and is_clip(source):
             return clips.opened(source, spec, self.name)
         if is_clip(source):
+            name = source if isinstance(source, str | Path) else "This"
             raise InputError(
-                f"{self.name} edits pictures, and this is an animation, a video or a folder of frames. "
+                f"{name} is an animation, a video or a folder of frames, and {self.name} edits pictures. "
                 "Give a --model that trained on clips, or save the frames that you want as pictures."
             )
         picture = open_picture(cast(PictureSource, source))

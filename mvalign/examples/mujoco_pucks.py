@@ -66,6 +66,6 @@ def render(seed: int, intervention: dict[str, Any]) -> tuple[np.ndarray, dict[st
     for _ in range(FRAMES):
         mujoco.mj_forward(model, data)
         renderer.update_scene(data, "above")
-        frames.append(Image.fromarray(renderer.render()).reduce(2))
+        frames.append(np.asarray(Image.fromarray(renderer.render()).reduce(2)))
         mujoco.mj_step(model, data, round(1 / FPS / model.opt.timestep))
     return np.stack(frames), state | {"_fps": FPS}

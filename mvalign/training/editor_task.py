@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from PIL import Image
 
 from mvalign.backbones.builder import Builder
 from mvalign.contrasts.training_data import TrainingData
@@ -66,8 +67,11 @@ class EditorTask:
         figures = {}
         if len(source):
             figures = mean_psnr(self.backbone, source, self.config) if self.score else self._held_out_loss()
-        shown = source if len(source) else self.data.train
-        return {**figures, "preview": preview(self.backbone, shown, self.config, self.own_pictures)}
+        return {**figures, "preview": self.preview()}
+
+    def preview(self) -> Image.Image:
+        source = self.data.validation if len(self.data.validation) else self.data.train
+        return preview(self.backbone, source, self.config, self.own_pictures)
 
     def _held_out_loss(self) -> dict[str, float]:
         """Under fixed noise, and without the terms that invert."""

@@ -1,7 +1,10 @@
 """Training the motion network of clips, on the tracks that the finished tracker finds."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import itertools
+import math
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -9,16 +12,19 @@ from torch import Tensor
 
 from mvalign.backbones.backbone import Backbone
 from mvalign.config import OptimizerConfig
-from mvalign.contrasts.contrast import World, evenly, spread
+from mvalign.contrasts.contrast import ContrastSource, World, evenly, spread
 from mvalign.contrasts.prompt import Prompt
-from mvalign.contrasts.training_data import TrainingData
+from mvalign.contrasts.training_data import ENDLESS
 from mvalign.diffusion.tensors import flat, swapped
 from mvalign.networks.clips.motion import KNOTS
+from mvalign.networks.clips.network import ClipNetwork
 from mvalign.networks.muon import Muon
+from mvalign.training.editor_task import EditorTask
 from mvalign.training.loop import Term
 
 MOST_FRAMES = 200_000
 """That are tracked."""
+FEWEST_PAIRS = 32
 VALIDATION_CONTRASTS = 128
 ESTIMATED = 0.5
 """The share of the edits whose factual numbers it has to read for itself."""
@@ -39,22 +45,26 @@ class MotionTask:
     accumulation = 1
     settings = OptimizerConfig(lr=2e-3, matrix_lr=0.01, weight_decay=0.1)
 
-    def __init__(self, backbone: Backbone, data: TrainingData, seed: int, processes: int) -> None:
+    def __init__(self, editor: EditorTask, processes: int, most: int, deadline: float) -> None:
+        """It tracks at `most` so many contrasts, and no more once the monotonic clock is past the `deadline`."""
+        backbone, data = editor.backbone, editor.data
         assert backbone.motion and backbone.clips
+        self.editor = editor
         self.network = backbone.motion
-        self.seed = seed
+        self.seed = editor.config.seed
         self.pairs = self.batch * processes
         knots = evenly(backbone.clips.frames, KNOTS)
-        self.training = tracks_of(backbone, spread(data.train, MOST_FRAMES // (2 * len(knots))), knots)
+        most = min(most, MOST_FRAMES // (2 * len(knots)))
+        training = tracks_of(backbone, itertools.islice(_distinct(data.train, self.seed), most), knots, deadline)
+        assert training
+        self.training = training
         self.validation = tracks_of(backbone, spread(data.validation, VALIDATION_CONTRASTS), knots)
-        assert self.training
-        self.network.standardise_by(flat(self.training.landmarks))
+        self.network.standardise_by(flat(training.landmarks))
 
     def optimizer(self) -> torch.optim.Optimizer:
         return Muon(self.network, self.settings)
 
     def terms(self, network: Any, step: int, places: range) -> dict[str, Term]:
-        assert self.training
         random = np.random.default_rng([self.seed, step])
         chosen = random.integers(len(self.training.landmarks), size=self.pairs)[places]
         estimated = torch.from_numpy(random.random((self.pairs, 2))[places] < ESTIMATED)
@@ -65,8 +75,12 @@ class MotionTask:
         del errors["widening"]
         return {name: Term(1.0, values, 2 * self.pairs) for name, values in errors.items()}
 
-    @torch.no_grad()
     def review(self) -> dict[str, Any]:
+        """Only its previews show the whole edit: in the editor's, nothing moves yet."""
+        return self._held_out_errors() | {"preview": self.editor.preview()}
+
+    @torch.no_grad()
+    def _held_out_errors(self) -> dict[str, Any]:
         if not self.validation:
             return {}
         landmarks, conditions = self.validation
@@ -75,17 +89,32 @@ class MotionTask:
 
     def calibrate(self) -> None:
         """Its errors are larger on unseen clips than it has learned to expect."""
-        self.network.widening.fill_(self.review().get("widening", 1))
+        self.network.widening.fill_(self._held_out_errors().get("widening", 1))
+
+
+def _distinct(source: ContrastSource, seed: int) -> Iterator[tuple[World, ...]]:
+    """Each pair once. A simulator draws ahead, so its own come in order, and it may repeat them."""
+    seen = set()
+    for index in range(ENDLESS) if len(source) >= ENDLESS else np.random.default_rng(seed).permutation(len(source)):
+        contrast = source[int(index)]
+        if len(contrast.worlds) > 1 and contrast.id not in seen:
+            seen.add(contrast.id)
+            yield contrast.worlds[:2]
 
 
 @torch.no_grad()
-def tracks_of(backbone: Backbone, contrasts: Iterable[tuple[World, ...]], knots: np.ndarray) -> Tracks | None:
+def tracks_of(
+    backbone: Backbone, contrasts: Iterable[tuple[World, ...]], knots: np.ndarray, deadline: float = math.inf
+) -> Tracks | None:
     """None if there is no pair."""
     found = []
     for worlds in contrasts:
         if len(worlds) == 2:
-            landmarks, _ = backbone.network.track(backbone.encode(np.stack([one.picture[knots] for one in worlds])))
+            clips = backbone.encode(np.stack([world.picture[knots] for world in worlds]))
+            landmarks, _ = cast(ClipNetwork, backbone.network).track(clips)
             found.append((landmarks, backbone.condition([Prompt.of(world) for world in worlds])))
+        if len(found) >= FEWEST_PAIRS and time.monotonic() > deadline:
+            break
     return Tracks(*map(torch.stack, zip(*found, strict=True))) if found else None
 
 

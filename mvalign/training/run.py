@@ -41,6 +41,8 @@ log = logging.getLogger(__name__)
 READER_STEPS = 4000
 MOTION_SHARE = 0.25
 """Of `minutes`."""
+TRACKED = "tracking"
+"""Among a run's steps: the contrasts that were tracked."""
 SAVING_SECONDS = 5
 
 
@@ -129,17 +131,24 @@ class _Trainer:
             machine = self.accelerator.device, self.accelerator.num_processes
             task.prefetch.workers = workers_for(self.config.data, self.data.train, *machine)
             if self._steps(task) not in (None, self.run.steps.get(task.name)):
-                self._forget(MotionTask.name)  # More steps move the landmarks that it learned from.
+                self._forget_motion()
             with closing(task.prefetch):
                 self._fit(task, journal, self._steps(task), now + share * (deadline - now), task.score)
 
     def fit_motion(self, editor: EditorTask, journal: Journal) -> None:
-        """For as many steps as the editor, or for its share of the time."""
-        if editor.backbone.motion:
-            task = MotionTask(editor.backbone, editor.data, self.config.seed, self.accelerator.num_processes)
-            after_resuming = time.monotonic() + MOTION_SHARE * self.seconds
-            self._fit(task, journal, self._steps(editor), min(self.reading_starts, after_resuming))
-            task.calibrate()
+        """For as many steps as the editor, or for its share of the time. Tracking may take half of that."""
+        if not editor.backbone.motion:
+            return
+        steps, now = self.run.steps, time.monotonic()
+        deadline = min(self.reading_starts, now + MOTION_SHARE * self.seconds)
+        if TRACKED in steps:  # A resumed run tracks the same contrasts.
+            limits = steps[TRACKED], math.inf
+        else:
+            limits = steps[editor.name] * editor.examples.pairs.total, (now + deadline) / 2
+        task = MotionTask(editor, self.accelerator.num_processes, *limits)
+        steps[TRACKED] = len(task.training.landmarks)
+        self._fit(task, journal, steps.get(task.name) or self._steps(editor), deadline)
+        task.calibrate()
 
     def fit_reader(self, journal: Journal) -> Reader | None:
         if not self.reads:
@@ -189,9 +198,11 @@ class _Trainer:
                 self.run.steps["reader"],
             )
 
-    def _forget(self, task: str) -> None:
-        self.run.steps.pop(task, None)
-        for path in checkpoints.saved(self.out / "checkpoints", task):
+    def _forget_motion(self) -> None:
+        """More steps of the tracker move the landmarks that it learned from."""
+        for name in MotionTask.name, TRACKED:
+            self.run.steps.pop(name, None)
+        for path in checkpoints.saved(self.out / "checkpoints", MotionTask.name):
             path.unlink(missing_ok=True)
 
     def _steps(self, task: EditorTask) -> int | None:

@@ -120,9 +120,12 @@ class Session:
         do = {step.variable: step.value for step in self.kept} | {self.variable: value}
         edit = self.editor.edit(_source(self.kept[0].before), set=do, allow_unfamiliar=True)
         moves = changes(self.editor.causal, before.factual, edit.counterfactual, do)
-        now, earlier = (np.stack(one.frames or [one.image]) for one in (edit, before))
-        mask = (now != earlier).reshape(*edit.mask.shape, -1).any(-1)
+        mask = (_values(edit) != _values(before)).reshape(*edit.mask.shape, -1).any(-1)
         return replace(edit, factual=before.factual, changes=moves, mask=mask)
+
+
+def _values(edit: Edit) -> np.ndarray:
+    return np.array(edit.frames or edit.image)
 
 
 def _source(edit: Edit) -> Image.Image | Clip:

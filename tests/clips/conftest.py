@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(folder, tmp_path_factory):
     keys = ["steps=260", "reader.steps=120", "wandb=off", "clip.architecture={landmarks: 2, blocks: [1, 1, 1]}"]
-    config = mvalign.load_config(None, [f"data={folder}", "backbone=clip", *keys])
+    config = mvalign.load_config(None, [f"data={folder}", "backbone=clip", "precision=fp32", *keys])
     return mvalign.train(config, tmp_path_factory.mktemp("run") / "model")
 
 

@@ -166,9 +166,9 @@ def test_check_names_the_clips_that_differ_from_the_rest(small, cli):
     result = cli("check", small(5, lambda path, clip: animation(path / "still.png", clip[:2])))
     said = " ".join(result.out.split())
     assert result.code == 2
-    for words in "12 clips of 24 x 24, 8 frames in 0.8 seconds", 'short.png" lasts 0.6', 'slow.mp4" has up to 5':
+    for words in "12 clips of 24 x 24, 8 frames in 0.8 seconds", "short.png' lasts 0.6", "slow.mp4' has up to 5":
         assert words in said
-    assert 'still.png" is one picture among clips' in said
+    assert "still.png' is one picture among clips" in said
 
 
 def test_a_frame_that_links_out_of_the_folder_is_not_read(small, tmp_path):

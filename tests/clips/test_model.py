@@ -124,12 +124,19 @@ def test_a_simulator_trains_and_a_moving_camera_does_not(tmp_path):
     with pytest.raises(InputError, match="the camera or the light"):
         mvalign.train(config, tmp_path / "shaken", mvalign.TrainingData.from_simulator(Simulator(shaken)))
 
+    calls = []
+    data = mvalign.TrainingData.from_simulator(Simulator(lambda *asked: calls.append(0) or slides.render(*asked)), 4)
+    calls.clear()
+    run = mvalign.train(config, tmp_path / "still", data)
+    assert json.loads((run / "run.json").read_text())["steps"]["tracking"] == 8
+    assert len(calls) <= 2 * 32  # The reader's two steps take 32 contrasts.
+
 
 def test_eval_scores_clips_beside_a_picture_model_a_function_and_finished_edits(cli, model, editor, folder, tmp_path):
     assert cli("train", "--data", folder, "--out", tmp_path / "frames", "backbone=pocket", *BRIEF).code == 0
     pictures = mvalign.Editor.load(tmp_path / "frames")
-    with pytest.raises(InputError, match="edits pictures, and this is an animation"):
-        pictures.edit(folder / "images/000000_0.png", set=FASTER)
+    with pytest.raises(InputError, match=r"0\.png is an animation, .* edits pictures"):
+        pictures.edit(folder / "images/000000_0.png", set=FASTER, given={"speed": 1, "lamp": "on"})
 
     Simulator(slides.render).generate(tmp_path / "unseen", 12, seed=1)
     shutil.copytree(tmp_path / "unseen/images", tmp_path / "truths")
@@ -189,6 +196,20 @@ def test_the_playground_keeps_edits_of_a_clip_and_plays_them_in_step(editor, cli
     assert sum(open_clip(Image.open(io.BytesIO(base64.b64decode(source.split(",")[1])))).durations) == pytest.approx(
         0.8
     )
+
+
+def test_a_model_of_pictures_starts_one_of_clips_and_at_first_edits_as_it_did(tmp_path, monkeypatch):
+    monkeypatch.setattr(GameClips, "timing", Timing(3, 50))
+    monkeypatch.setattr("mvalign.game.film.Film.__len__", lambda _: 3)
+    keys = ["backbone=clip", "clip.start=shipped", "steps=1", "batch=1", "reader.steps=0", "wandb=off"]
+    config = mvalign.load_config(None, [*keys, "lr=1e-12", "optimizer.matrix_lr=1e-12"])
+    clips = mvalign.Editor.load(mvalign.train(config, tmp_path, mvalign.TrainingData(GameClips(4), GameClips(1))))
+    factual, truth = GameClips(1, do={"shield": 1})[0].worlds
+    clip = factual.picture[:]
+    by_frame = [mvalign.Editor.load().edit(frame, truth.state, factual.state).image for frame in clip]
+    edit = edited(clips, clip, truth.state, given=factual.state)
+    assert (edit != clip).any()
+    assert (edit != by_frame).any(-1).sum() <= 3  # Its convolutions round in another order.
 
 
 def test_a_turn_of_the_game_holds_its_impact_frame():

@@ -118,7 +118,7 @@ def test_a_dry_run_prints_a_config_that_reads_back_and_writes_nothing(cli, tmp_p
 
 def test_the_reference_has_every_key():
     page = runpy.run_path(ROOT / "docs" / "hooks.py")["config_keys"]()
-    tables = r"^((reader|retoucher)\.optimizer|retoucher\.architecture)\..*"
+    tables = r"^((reader|retoucher)\.optimizer|(retoucher|clip)\.architecture)\..*"
     keys = {re.sub(tables, r"\1", key) for key, _ in flattened(Config().model_dump())}
     assert not {key for key in keys if f"`{key}`" not in page}
-    assert "| `batch` | `8`<br>stable: `2`<br>pixel: `4` | Pairs in one pass of one process. |" in page
+    assert "| `batch` | `8`<br>stable: `2`<br>pixel: `4`<br>clip: `4` | Pairs in one pass of one process. |" in page

@@ -7,6 +7,8 @@ from functools import partial
 
 import pytest
 
+from mvalign.contrasts.simulation import Simulator
+from tests.support import slides
 from tests.support.ddpm import write_ddpm
 from tests.support.miniature import miniature_checkpoint
 from tests.support.training import distance, fork, forks, logged, run, stable, status_of, weights
@@ -41,6 +43,16 @@ def test_stable_diffusion_and_its_reader(tmp_path):
     run_in_two_ranks(stable(tmp_path / "two", *words, "batch=1", "reader.batch=1"))
     keys = "denoiser/loss", "denoiser/seed", "reader/loss"
     assert_alike(tmp_path / "one", tmp_path / "two", miniature_checkpoint(), keys)
+
+
+def test_clips_and_their_motion(tmp_path):
+    Simulator(slides.render).generate(tmp_path / "data", 12)
+    words = "train", "--data", tmp_path / "data", "--steps", 3, "wandb=off", "precision=fp32", "reader.steps=0"
+    run([*words, "--out", tmp_path / "one", "batch=2", "log.every=1"])
+    run_in_two_ranks([*words, "--out", tmp_path / "two", "batch=1", "log.every=1"])
+    one, two = (logged(tmp_path / name, "denoiser/loss") for name in ("one", "two"))
+    assert two == pytest.approx(one, rel=1e-3)
+    assert list(logged(tmp_path / "two", "motion/loss")) == [1, 2, 3]
 
 
 def test_a_pixel_space_checkpoint_whose_unet_one_rank_skips(tmp_path):

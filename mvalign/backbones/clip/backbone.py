@@ -61,7 +61,7 @@ class Clips(Backbone):
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device, trained: Weights | None = None) -> "Clips":
         with stored_network(folder / FOLDER, ClipSpec) as (spec, weights):
-            pocket = spec.pocket and Pocket(spec.pocket, causal, weights.get("pocket.painter.palette"))
+            pocket = Pocket(spec.pocket, causal, weights.get("pocket.painter.palette")) if spec.pocket else None
             backbone = Clips(spec, causal, pocket=pocket)
             backbone.network.load_state_dict(weights)
         if backbone.motion:

@@ -19,6 +19,7 @@ from mvalign.contrasts.checking import causes
 from mvalign.contrasts.checking.picture_files import Facts, inspect_pictures, locate
 from mvalign.contrasts.checking.stated import check_chances, stated_model
 from mvalign.contrasts.clips import is_clip, open_clip
+from mvalign.contrasts.clips.limits import check_extent
 from mvalign.contrasts.clips.timing import commonest, repeats
 from mvalign.contrasts.clips.video import FORMATS as VIDEOS
 from mvalign.contrasts.contrast import Pixels, Timing
@@ -336,6 +337,7 @@ def _check_timing(report: Report) -> None:
             continue
         slowest = 1 if Path(str(report.file_names[row])).suffix.lower() in VIDEOS else None
         try:
+            check_extent(report.quoted(row), report.timing.frames, *report.facts_of([row])[0].size)
             repeats(durations, report.timing, report.quoted(row), "the folder's other clips", slowest)
         except InputError as error:
             report.problems.error("timing", error, report.lines[row])

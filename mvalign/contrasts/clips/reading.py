@@ -46,10 +46,11 @@ class Clip:
 
     def on(self, timing: Timing, whose: str, slowest: int | None = None) -> "Clip":
         """With a frame for each of `timing`. A long one is repeated, and shares out its duration."""
+        check_extent(self.name, timing.frames, *self.size)
         counts = repeats(self.durations, timing, self.name, whose, 1 if self.video else slowest)
         chosen = np.repeat(np.arange(len(counts)), counts)
         durations = (self.durations / counts)[chosen] if sum(self.durations) else np.full(len(chosen), 1 / timing.fps)
-        return replace(self, frames=[self.frames[index] for index in chosen], durations=durations.tolist())
+        return replace(self, frames=[self.frames[index] for index in chosen.tolist()], durations=durations.tolist())
 
 
 ClipSource = Source | Sequence[Image.Image | np.ndarray] | Clip
@@ -102,7 +103,7 @@ def frame_files(folder: Path) -> list[Path]:
     def order(path: Path) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower())
 
-    shown = (path for path in folder.iterdir() if not path.name.startswith("."))
+    shown = (path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
     return sorted((path for path in shown if path.suffix.lower() in PICTURE_SUFFIXES), key=order)
 
 

@@ -76,6 +76,6 @@ def write_animation(images: Sequence[Image.Image], durations: Durations, file: P
 
 def _in_one_palette(images: Sequence[Image.Image]) -> list[Image.Image]:
     """With a palette for each frame, what stands still would flicker."""
-    tall = Image.fromarray(np.concatenate(images)).quantize()
+    tall = Image.fromarray(np.concatenate([np.asarray(image) for image in images])).quantize()
     width, height = images[0].size
     return [tall.crop((0, top, width, top + height)) for top in range(0, tall.height, height)]

@@ -57,7 +57,7 @@ class Call:
         plain = {str(name): _plain(who, name, value) for name, value in state.items() if not str(name).startswith("_")}
         if taken := [name for name in plain if snake(name) in RESERVED]:
             raise InputError(f"{who} has a variable called {taken[0]}, which a contrast folder needs. Rename it.")
-        if is_clip(picture):
+        if isinstance(picture, list) or is_clip(picture):
             return World(open_clip(picture, f"The clip of {who}").pixels, plain, tuple(do), fps=_fps(who, state))
         return World(np.array(open_picture(picture).pixels), plain, tuple(do))  # An engine may reuse its buffer.
 

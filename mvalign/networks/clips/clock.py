@@ -27,17 +27,21 @@ class Clock(nn.Module):
         self.stills = zeroed(nn.Conv2d(3 * STILLS, pocket.channels[0], pocket.patch + 2, pocket.patch, 1))
         self.ask = nn.Linear(change_width(counts, numbers), WIDTH)
         self.time = nn.Linear(min(frames, HARMONICS), WIDTH)
+        self.gate = nn.Linear(WIDTH, WIDTH)
         self.mix = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(2))
         self.state = zeroed(nn.Linear(WIDTH, pocket.context))
+        self.head = zeroed(nn.Linear(WIDTH, 1))
 
-    def forward(self, stills: Tensor, times: Tensor, change: Tensor) -> Hints:
-        """`stills` and `change` have a row for each of the `times`, or one for all."""
+    def forward(self, stills: Tensor, times: Tensor, change: Tensor) -> tuple[Hints, Tensor]:
+        """With the logits that each frame changes at all. `stills` and `change` may have one row for all."""
         with in_fp32(change):
-            x = 2 * self.ask(change) + 4 * self.time(time_features(times, self.frames))
+            asked = 2 * self.ask(change)
+            # The states say when things happen, so they scale the time's features.
+            x = asked + 4 * self.time(time_features(times, self.frames)) * (1 + 2 * self.gate(F.silu(asked)))
             for layer in self.mix:
                 x = x + 2 * layer(F.silu(x))
-            state = self.state(F.silu(x))
-        return Hints(self.stills(sharpened(pad_to(stills.flatten(1, 2), 2 * self.patch))), state)
+            state, changes = self.state(F.silu(x)), self.head(F.silu(x))[:, 0]
+        return Hints(self.stills(sharpened(pad_to(stills.flatten(1, 2), 2 * self.patch))), state), changes
 
 
 def time_features(times: Tensor, frames: int) -> Tensor:
