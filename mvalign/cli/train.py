@@ -60,7 +60,7 @@ def command(
     if by_memory and not config and is_undecided(chosen):
         from mvalign.training.by_memory import choose_preset
 
-        chosen = load_config(choose_preset(out, chosen.device), *given)
+        chosen = load_config(choose_preset(out, chosen), *given)
     builder = builder_for(chosen)
     if dry_run:
         from mvalign.training.dry_run import dry_run as estimate

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mvalign.contrasts.clips.stills import have_parted
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.noise import changed_pixels
 from mvalign.evaluation import estimates
@@ -17,7 +18,7 @@ SCORES = ("flicker", "flawless_frames", "early")
 def score(factual: Pixels, edit: Pixels, truth: Pixels, tolerance: int = 0) -> Row:
     error = edit.astype(np.int16) - truth
     differs = changed_pixels((factual, truth), tolerance).any((1, 2))
-    early = ~np.logical_or.accumulate(differs)
+    early = ~have_parted(factual, truth, tolerance)
     wrong = np.abs(error).max((1, 2, 3)) > max(FLAWLESS, tolerance)
     return {
         "errors": np.square(error, dtype=np.float32).mean((1, 2, 3)).tolist(),

@@ -19,6 +19,7 @@ from mvalign.contrasts.simulation import Simulator
 from mvalign.evaluation import evaluate, over_time
 from mvalign.evaluation.truth import score
 from mvalign.game import GameClips, GameContrasts, render_clip
+from mvalign.training import by_memory
 from mvalign.web.session import Session
 from tests.support import slides
 from tests.support.browser import visit
@@ -45,6 +46,16 @@ def test_an_edit_lands_and_keeps_the_frames_before_its_effect(editor, clip, do):
     assert np.array_equal(edit[:2], clip[:2])
     assert np.array_equal((edit != clip).any(-1), result.mask)
     assert result.durations == pytest.approx([0.1] * 8)
+
+
+def test_frames_before_the_effect_keep_their_bits_even_if_the_mask_takes_every_pixel(editor, clip, monkeypatch):
+    painter = editor.backbone.head.painter
+    paint = painter.forward
+    monkeypatch.setattr(painter, "forward", lambda *asked: (-paint(*asked)[0], paint(*asked)[1].abs()))
+    for do in FASTER, {"lamp": "on"}:
+        touched = editor.edit(clip, set=do).mask.any((1, 2))
+        assert not touched[:2].any()
+        assert touched[-3:].all()
 
 
 def test_the_state_is_read_from_the_motion(editor):
@@ -113,6 +124,12 @@ def test_clips_choose_their_backbone_and_a_longer_run_learns_the_motion_again(cl
     motion(tmp_path / "resumed", 2)
     assert motion(tmp_path / "resumed", 4) == motion(tmp_path / "whole", 4)
     assert saved(tmp_path / "whole/example.png").shape == (8, 24, 24, 3)
+
+
+def test_a_large_gpu_does_not_send_clips_to_stable_diffusion(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(by_memory, "gpu_memory", lambda _: 79)
+    assert by_memory.choose_preset(tmp_path, mvalign.load_config(None, [])) == "openjourney"
+    assert by_memory.choose_preset(tmp_path, mvalign.load_config(None, [f"data={folder}"])) is None
 
 
 def test_a_simulator_trains_and_a_moving_camera_does_not(tmp_path):

@@ -44,7 +44,7 @@ def test_with_no_arguments_it_chooses_says_why_trains_and_saves_on_ctrl_c(tmp_pa
     wait_until(lambda: (out / "log.jsonl").exists() or process.poll() is not None)
     os.killpg(process.pid, signal.SIGINT)
     output = process.communicate()[0]
-    assert "Training the pocket backbone: OpenJourney needs a CUDA GPU" in output, output
+    assert "Training a small model: OpenJourney needs a CUDA GPU" in output, output
     assert process.returncode == 130 and "Traceback" not in output
     with FileLock(out / ".lock", timeout=600):
         assert checkpoints(out)[-1] >= max(logged(out, "denoiser/loss")) > 0

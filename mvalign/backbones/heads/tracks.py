@@ -101,7 +101,7 @@ class TracksHead(Head):
 
     def render(self, output: Output, latent: Tensor, pictures: Pixels, codec: Codec, raw: bool) -> tuple[Pixels, Mask]:
         seen: Observed = output.features
-        motion = self._predicted(seen)
+        motion, parted = self._predicted(seen)
         change = change_features(seen.factual, seen.target, self.motion.counts)
         edits = np.empty_like(pictures)
         masks = np.empty(pictures.shape[:-1], bool)
@@ -113,19 +113,21 @@ class TracksHead(Head):
                 drawn, mask = self.painter(latent[row, :STILLS], frames, times[:, part], change[row], moves)
                 edits[row, part] = to_pixels(drawn)
                 masks[row, part] = (mask[:, :, 0] > 0).cpu().numpy()
-        return edits, masks
+        return edits, masks & parted[..., None, None].cpu().numpy()
 
-    def _predicted(self, seen: Observed) -> Motion:
+    def _predicted(self, seen: Observed) -> tuple[Motion, Tensor]:
+        """With whether the change has had an effect by each frame."""
         factual = seen.landmarks[:, 1:]
         first = seen.landmarks[:, :1].expand_as(factual)
         frames = factual.shape[1]
         knots = evenly(frames, KNOTS)
-        shift, errors, _ = self.motion(factual[:, knots], seen.factual, seen.target)
+        shift, errors, _, logits = self.motion(factual[:, knots], seen.factual, seen.target)
         between = np.stack([np.interp(np.arange(frames), knots, one) for one in np.eye(len(knots))], 1)
         shift, errors = (torch.einsum("tk,bk...->bt...", factual.new_tensor(between), one) for one in (shift, errors))
         target = factual + shift
         target[..., 2].clamp_(0, 1)
-        return Motion(first, factual, target, errors)
+        parted = (logits > 0).cumsum(1) > 0
+        return Motion(first, factual, target, errors), parted[:, np.searchsorted(knots, np.arange(frames))]
 
     def _evidence(self, stills: Tensor, frames: Tensor) -> Tensor:
         """(batch x frame, y, x): how likely each cell is to show a moving thing. It is then unlike the stills."""

@@ -1,6 +1,7 @@
 """What stands still in a clip, and what moves."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvalign.contrasts.contrast import Pixels, evenly
 from mvalign.contrasts.noise import changed_pixels
@@ -20,6 +21,11 @@ def moving_share(clip: Pixels) -> float:
     """Of the pixels, those that move at some time. It is high if the camera does."""
     frames = clip[evenly(len(clip), SAMPLED)]
     return float(changed_pixels((frames, background(frames)[None].repeat(len(frames), 0)), MOVED).any(0).mean())
+
+
+def have_parted(first: Pixels, second: Pixels, tolerance: int) -> NDArray[np.bool_]:
+    """For each frame, whether two clips differ in it or before it."""
+    return np.logical_or.accumulate(changed_pixels((first, second), tolerance).any((1, 2)))
 
 
 def briefest(clip: Pixels) -> int:

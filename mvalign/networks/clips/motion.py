@@ -26,6 +26,8 @@ class Prediction(NamedTuple):
     """(batch, knot, landmark): how far the places are expected to be off."""
     numbers: Tensor
     """(batch, number): the factual ones, as the tracks show them."""
+    parted: Tensor
+    """(batch, knot): the logits that the change has had an effect by then."""
 
 
 class MotionNetwork(nn.Module):
@@ -61,7 +63,11 @@ class MotionNetwork(nn.Module):
         )
         self.last = nn.Sequential(nn.SiLU(), nn.Linear(LOCAL, LOCAL), nn.SiLU())
         self.head = nn.ModuleDict(
-            {"tracks": zeroed(nn.Linear(LOCAL, 7 * landmarks)), "read": nn.Linear(WIDTH, numbers + 1)}
+            {
+                "tracks": zeroed(nn.Linear(LOCAL, 7 * landmarks)),
+                "read": nn.Linear(WIDTH, numbers + 1),
+                "parted": zeroed(nn.Linear(LOCAL, 1)),
+            }
         )
 
     def standardise_by(self, tracks: Tensor) -> None:
@@ -84,19 +90,25 @@ class MotionNetwork(nn.Module):
 
         states = torch.stack([before, after])
         states = 2 * torch.cat([before.expand_as(states), states, states - before], -1)
-        unmoved, moved = self._tracks(summary, self.local(features) + self.time_embedding, states)
+        hidden = self._hidden(summary, self.local(features) + self.time_embedding, states)
+        unmoved, moved = self._tracks(hidden)
         shift = (moved - unmoved)[..., :3]
         errors = (moved[..., 3] - 2).sigmoid() * (shift[..., :2].detach().norm(dim=-1) + 0.01) + 1e-4
-        return Prediction(shift, self.widening * errors, read)
+        parted = 3 + 2 * self.head["parted"](hidden[1])[..., 0].float()  # Untrained, it holds no frame back.
+        return Prediction(shift, self.widening * errors, read, parted)
 
-    def _tracks(self, summary: Tensor, local: Tensor, states: Tensor) -> Tensor:
-        """(state, batch, knot, landmark, 4). A place is the sum of a free part and of the speeds so far."""
+    def _hidden(self, summary: Tensor, local: Tensor, states: Tensor) -> Tensor:
+        """(state, batch, knot, channel)"""
         x = summary + self.ask(states)
         for block, scale in zip(self.blocks, self.modulation(states).chunk(DEPTH, -1), strict=True):
             x = x + block(F.layer_norm(x, [WIDTH]) * (1 + scale))
         x = F.silu(x)
         scale, shift = self.for_all(x)[..., None, :].chunk(2, -1)
-        found = self.head["tracks"](self.last(local * (1 + scale) + shift + self.for_each(x))).float()
+        return self.last(local * (1 + scale) + shift + self.for_each(x))
+
+    def _tracks(self, hidden: Tensor) -> Tensor:
+        """(state, batch, knot, landmark, 4). A place is the sum of a free part and of the speeds so far."""
+        found = self.head["tracks"](hidden).float()
         places, speeds, error = found.unflatten(-1, (-1, 7)).split([3, 3, 1], -1)
         moved = 0.03 * places + 0.01 * speeds.cumsum(2)
         return torch.cat([moved * moved.new_tensor([1, 1, 4]), error], -1)
