@@ -1,7 +1,7 @@
 """Train on clips with the user's command, and score unseen ones. Without DATA, score a model of the game.
 
     python benchmarks/clips.py DATA --out runs/clips [--frame-by-frame] [KEY=VALUE ...]
-    python benchmarks/clips.py --model runs/battle-clips --limit 200 [--frame-by-frame]
+    python benchmarks/clips.py [--model runs/battle-clips] [--frame-by-frame]
     python benchmarks/clips.py --lengths   # the time and memory of an edit, against its length
 
 DATA is a contrast folder. The same command again resumes.
@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Config keys. The manual's tables have none.")
     parser.add_argument("--out", type=Path, default=Path("runs/clips"))
     parser.add_argument("--minutes", default="20")
-    parser.add_argument("--model", default="runs/battle-clips")
+    parser.add_argument("--model", default="shipped-clips")
     parser.add_argument("--limit", type=int, default=200)
     parser.add_argument("--frame-by-frame", action="store_true", help="Add a model of pictures, trained as long.")
     parser.add_argument("--lengths", action="store_true")

@@ -77,7 +77,7 @@ def test_the_readmes_first_lines_run_as_printed(from_wheel, demo, tmp_path):
     assert "opponent_has_shield: 0 -> 1" in printed
     before, after = (np.asarray(Image.open(tmp_path / "demo" / name)) for name in ("x.png", "x.edited.png"))
     assert 0 < (before != after).any(-1).mean() < 0.2
-    assert (tmp_path / "demo" / "demo.png").exists() and (tmp_path / "demo" / "shield.png").exists()
+    assert {"demo.png", "shield.png", "turn.png", "clips.png"} <= {path.name for path in (tmp_path / "demo").iterdir()}
 
 
 def test_the_wheel_demos_and_trains(from_wheel, demo, tmp_path):

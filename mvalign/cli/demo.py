@@ -15,13 +15,13 @@ def command(
     precision: PRECISION = "auto",
     force: FORCE = False,
 ) -> None:
-    """Edit frames that the shipped model never saw, and score them against the truth."""
+    """Edit frames and a clip that the shipped models never saw, and score them against the truth."""
     check_out_folder(out)
     from rich.table import Column, Table
 
     from mvalign import Editor
     from mvalign.evaluation.truth import summary
-    from mvalign.examples.demo import CONTRASTS, FILES, FRAME, MECHANIC, SHEET, run
+    from mvalign.examples.demo import CLIPS, CONTRASTS, FILES, FRAME, MECHANIC, SHEET, run
 
     with outputs.replacing([out / name for name in FILES], force=force):
         scores = run(Editor.load(None, device, precision), out)
@@ -36,5 +36,6 @@ def command(
     say(f"The game's first {CONTRASTS} what-ifs, from the picture and the change alone, against the truth:\n")
     say(table)
     say("\ntwin is the default; ddim is the paper's method, unmasked.")
-    say(f"Open {out / SHEET} to see the first edits, and {out / MECHANIC} for the shield mechanic. Then try your own:")
+    say(f"Open {out / SHEET} to see the first edits, and {out / MECHANIC} for the shield mechanic.")
+    say(f"In a browser, {out / CLIPS} plays a whole turn, edited. Then try your own:")
     say("  " + terminal.command_line(["mvalign", "edit", "--image", str(out / FRAME), "--set", "shield=1"]))

@@ -25,6 +25,7 @@ def command(
     facts, editor = assignments("--given", given), Editor.load(model, device, precision)
     found = editor.describe()
     if image:
+        editor = editor.for_source(image)
         reading = editor.read(image, facts)
         found = {"model": editor.name, "state": reading.state, "confidence": reading.confidence}
         found |= {"inferred": reading.inferred, "notes": reading.notes, "familiar": reading.familiar}

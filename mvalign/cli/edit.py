@@ -76,7 +76,7 @@ def command(
 
     from mvalign.editing import sweeps
 
-    editor = loaded()
+    editor = loaded().for_source(words[0]) if single else loaded()
     settings = editor.settings(method, steps, guidance=guidance, raw=raw, seed=seed, negative_prompt=negative_prompt)
     sets, swept = sweeps.steps_of(editor, do)
     facts = editor.resolve(facts)
@@ -105,7 +105,8 @@ def command(
                 bar.console.print(f"Error: {error}", style="red")
                 continue
             described = _described_sweep(edits) if swept else _described(edits[0])
-            done.append({"input": str(source), "output": str(output), "model": editor.name, **described})
+            used = editor.for_source(source).name
+            done.append({"input": str(source), "output": str(output), "model": used, **described})
             if single and not as_json:
                 (_tell_sweep if swept else _tell)(edits, facts, output)
             elif not as_json:

@@ -20,7 +20,8 @@ from mvalign.evaluation.options import FILES, Options
 def command(
     context: typer.Context,
     model: Annotated[
-        list[str] | None, typer.Option(help="A model folder, a checkpoint, a hub id, or `shipped`. Repeatable.")
+        list[str] | None,
+        typer.Option(help="A model folder, a checkpoint, a hub id, `shipped` or `shipped-clips`. Repeatable."),
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="A contrast folder, or a simulator as file.py:function. By default the game.")
@@ -86,10 +87,8 @@ def command(
         from mvalign.evaluation import evaluate, report
         from mvalign.examples.battle_eval import testbed_for
 
-        loaded = []
-        for name, place in models if models or others else [("", "shipped")]:
-            shipped = place == "shipped" and not Path(place).exists()
-            loaded.append((name, Editor.load(None if shipped else place, device, precision)))
+        places = models if models or others else [("", None)]
+        loaded = [(name, Editor.load(place, device, precision)) for name, place in places]
         testbed, options = testbed_for(data, [one for _, one in loaded], options)
         entries: list[Any] = [{name: entry} if name else entry for name, entry in [*loaded, *others]]
         result = evaluate(entries, testbed, command=_as_typed(context), **hooks, **asdict(options))

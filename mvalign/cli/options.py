@@ -11,7 +11,8 @@ from mvalign.errors import InputError
 from mvalign.files import PARTIAL
 
 MODEL = Annotated[
-    str | None, typer.Option(help="A model folder, a run's checkpoint or a hub id. By default the shipped model.")
+    str | None,
+    typer.Option(help="A model folder, a run's checkpoint, a hub id or `shipped-clips`. By default the shipped model."),
 ]
 WANDB_HELP = "online uploads to wandb, and off logs nothing. By default the run is kept on disk."
 WANDB = Annotated[str, typer.Option(help=WANDB_HELP, show_default=False)]

@@ -49,6 +49,7 @@ def command(
     with tempfile.TemporaryDirectory(prefix="mvalign-", ignore_cleanup_errors=True) as uploads:
         os.environ["GRADIO_TEMP_DIR"] = uploads
         is_battle, clips = editor.causal.names == BATTLE.names, editor.backbone.clips
-        page = build(editor, fresh if is_battle and not clips else None, film if is_battle and clips else None)
+        takes_clips = clips or editor.takes_both
+        page = build(editor, fresh if is_battle and not clips else None, film if is_battle and takes_clips else None)
         terminal.out.print(f"The playground is at {launch(page, host, port)} (Ctrl-C stops it).")
         page.block_thread()

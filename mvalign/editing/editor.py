@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -30,6 +31,7 @@ from mvalign.editing.preprocessing import Preprocessed, preprocess
 from mvalign.errors import InputError, unknown
 from mvalign.networks.pixels import to_pixels
 from mvalign.networks.protocol import bind
+from mvalign.pretrained.hub import SHIPPED, SHIPPED_CLIPS
 from mvalign.reading.interpretation import Reading, interpret
 from mvalign.storage import model_folder
 from mvalign.storage.model_folder import Model
@@ -38,6 +40,7 @@ log = logging.getLogger(__name__)
 
 Source = ClipSource
 SWEPT_PIXELS = 2**28
+SHIPPED_NAMES = {SHIPPED: "battle (shipped)", SHIPPED_CLIPS: "battle clips (shipped)"}
 SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
 
 
@@ -85,6 +88,8 @@ class Editor:
         self.causal = model.causal
         self.size = model.backbone.size
         self.methods = model.methods
+        self.takes_both = model.folder == SHIPPED
+        """Pictures and clips."""
         self.ranges = {name: model.record.ranges.get(name, one.range) for name, one in model.causal.numbers.items()}
 
     @staticmethod
@@ -95,14 +100,13 @@ class Editor:
         *,
         lora_scale: float | None = None,
     ) -> "Editor":
-        """The shipped model, a model folder, a Stable Diffusion checkpoint, or the hub id of either.
+        """The shipped model, `shipped-clips`, a model folder, a Stable Diffusion checkpoint, or the hub id of either.
 
         An unfinished run opens at its last checkpoint, and any other by its path. By default it runs on the best
         device that has room for it. `lora_scale` is the strength of a LoRA, which trained at 1.
         """
         if lora_scale is not None and not math.isfinite(lora_scale):
             raise InputError(f"--lora-scale takes a number, such as 0.8, not {lora_scale}.")
-        name = "battle (shipped)" if model is None else str(model)
         chosen = devices.choose_device(device)
         devices.check_precision(chosen, precision)
         try:
@@ -110,12 +114,20 @@ class Editor:
                 loaded = model_folder.load(model, chosen, precision)
                 if lora_scale is not None:
                     loaded.backbone.scale_lora(lora_scale)
-                return Editor(loaded, name)
+                return Editor(loaded, SHIPPED_NAMES.get(loaded.folder, str(model)))
         except devices.OutOfMemoryError:
             if chosen.type == "cpu" or device not in (None, "auto"):
                 raise
-        log.warning("%s has no room for %s, so it runs on the processor.", chosen, name)
+        log.warning("%s has no room for %s, so it runs on the processor.", chosen, model or "the shipped model")
         return Editor.load(model, "cpu", precision, lora_scale=lora_scale)
+
+    def for_source(self, image: Source) -> "Editor":
+        """Itself, except that the shipped model hands a clip on to the shipped model of clips."""
+        return self._shipped_clips if self.takes_both and is_clip(image) else self
+
+    @cached_property
+    def _shipped_clips(self) -> "Editor":
+        return Editor.load(SHIPPED_CLIPS, str(self.backbone.device), self.model.precision)
 
     @devices.memory_advice(SHORT_OF_MEMORY)
     def edit(
@@ -152,6 +164,10 @@ class Editor:
         allow_unfamiliar: bool = False,
     ) -> list[Edit]:
         """An edit of one picture for each of several what-ifs, such as the steps of a number. It is read once."""
+        editor = self.for_source(image)
+        if editor is not self:
+            editor.settings(settings.method if settings else None)  # It refuses a method that it lacks.
+            return editor.sweep(image, sets, given, settings, mask=mask, allow_unfamiliar=allow_unfamiliar)
         asked = [self.resolve(do) for do in sets]
         facts = self.resolve(given)
         self.check_given(facts)
@@ -217,6 +233,9 @@ class Editor:
     @devices.memory_advice(SHORT_OF_MEMORY)
     def read(self, image: Source, given: Mapping[str, object] | None = None) -> Reading:
         """The state that a picture or a clip shows."""
+        editor = self.for_source(image)
+        if editor is not self:
+            return editor.read(image, given)
         facts = self.resolve(given)
         if not self.model.reader:
             self.check_given(facts)

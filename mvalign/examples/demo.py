@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from mvalign.causal.statements import occurs
+from mvalign.contrasts.clips import save_clip
 from mvalign.contrasts.contrast import World
-from mvalign.contrasts.montage import montage
+from mvalign.contrasts.montage import in_step, montage
 from mvalign.contrasts.pictures import fit, save_picture
 from mvalign.contrasts.prompt import Prompt
 from mvalign.editing.editor import Editor
 from mvalign.evaluation.truth import Score, score
-from mvalign.game import GameContrasts, render
+from mvalign.game import GameContrasts, render, render_clip
 
 CONTRASTS, SHOWN = 50, 6
 SHIELDLESS = {
@@ -22,13 +23,14 @@ SHIELDLESS = {
     "opponent_weapon_class": ("light",),
     "opponent_is_hurt": ("1",),
 }
+BLOCKS = {"opponent_has_shield": "1", "opponent_does_block": "1"}
 FIGURE_4 = {
     "a shield": {"opponent_has_shield": "1", "opponent_does_block": "0"},
-    "a shield and a block": {"opponent_has_shield": "1", "opponent_does_block": "1"},
+    "a shield and a block": BLOCKS,
 }
 METHODS = "twin", "ddim"
 """The default, and the paper's, which runs unmasked."""
-FILES = SHEET, FRAME, MECHANIC = "demo.png", "x.png", "shield.png"
+FILES = SHEET, FRAME, MECHANIC, TURN, CLIPS = "demo.png", "x.png", "shield.png", "turn.png", "clips.png"
 
 
 def run(editor: Editor, out: Path) -> dict[str, list[Score]]:
@@ -54,6 +56,7 @@ def run(editor: Editor, out: Path) -> dict[str, list[Score]]:
     index = next(i for i in itertools.count() if occurs(SHIELDLESS, frames.settings(i)[0].state))
     save_picture(fit(frames[index].worlds[0].picture, (512, 512)), out / FRAME)
     save_mechanic(editor, frames[index].worlds[0], frames.scene_seed(index), out / MECHANIC)
+    save_turn(editor, frames[index].worlds[0], frames.scene_seed(index), out)
     return scores
 
 
@@ -72,3 +75,16 @@ def save_mechanic(editor: Editor, world: World, scene_seed: int, path: Path) -> 
             rows[method].append(np.asarray(edit.image))
         rows["truth"].append(render(edit.counterfactual, scene_seed))
     save_picture(montage(list(rows.values()), list(rows), ["the frame: no shield", *FIGURE_4], side=256), path)
+
+
+def save_turn(editor: Editor, world: World, scene_seed: int, out: Path) -> None:
+    """The whole turn of the same frame, and that turn had he blocked with a shield."""
+    turn = render_clip(world.state, scene_seed)
+    edit = editor.edit(turn, set=BLOCKS)
+    clips = {
+        "the turn": turn,
+        "edited: he blocks with a shield": np.array(edit.frames),
+        "the truth": render_clip(edit.counterfactual, scene_seed),
+    }
+    save_clip(turn, edit.durations, out / TURN)
+    save_clip(in_step(list(clips.values()), list(clips), side=256), edit.durations, out / CLIPS)

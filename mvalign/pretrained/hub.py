@@ -10,7 +10,8 @@ from mvalign.files import WEIGHTS
 RECORD = "mvalign.json"
 """It marks a model folder of ours."""
 SHIPPED = Path(__file__).parents[1] / "models" / "battle"
-"""The model that needs no download."""
+SHIPPED_CLIPS = SHIPPED.with_name("battle_clips")
+"""The models that need no download."""
 PAUSES = (1, 2, 4)
 """Seconds before each new try."""
 

@@ -17,7 +17,7 @@ from mvalign.config import METHODS, EditConfig
 from mvalign.errors import InputError
 from mvalign.files import write_text
 from mvalign.networks.precision import Guard
-from mvalign.pretrained.hub import RECORD, SHIPPED, Repository, is_hub_id
+from mvalign.pretrained.hub import RECORD, SHIPPED, SHIPPED_CLIPS, Repository, is_hub_id
 from mvalign.pretrained.layout import INDEX
 from mvalign.reading.reader import Reader
 from mvalign.storage import unfinished
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 TRAINED_ON = "trained_on.txt"
 READER = "reader"
+NAMED = {"shipped": SHIPPED, "shipped-clips": SHIPPED_CLIPS}
 
 
 @dataclass(frozen=True)
@@ -160,11 +161,13 @@ def opened(name: str | Path | None) -> tuple[Path, unfinished.Checkpoint | None]
 
 
 def locate(name: str | Path | None) -> Path:
-    """The folder of the shipped model, of a local one, or of a hub id, which is downloaded."""
+    """The folder of a shipped model, of a local one, or of a hub id, which is downloaded."""
     if name is None:
         return SHIPPED
     if Path(name).is_dir():
         return Path(name)
+    if name in NAMED:
+        return NAMED[str(name)]
     if isinstance(name, Path) or not is_hub_id(name):
         raise InputError(f"There is no model folder at {name}. Give a folder that training wrote, or a hub id.")
     repository = Repository(name, (RECORD, INDEX))

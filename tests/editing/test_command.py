@@ -163,12 +163,12 @@ def test_an_edit_goes_to_a_format_that_holds_its_depth(mode, name, frame, tmp_pa
     assert list(destinations([str(tmp_path / "deep.tif")]).values()) == [tmp_path / name]
 
 
-def test_an_animation_is_refused_and_nothing_is_written(cli, frame, tmp_path):
+def test_an_animation_that_is_no_turn_is_refused_and_nothing_is_written(cli, frame, tmp_path):
     first = Image.open(frame)
     first.save(tmp_path / "clip.gif", save_all=True, append_images=[first.rotate(180)])
     run = cli("edit", "--image", tmp_path / "clip.gif", "--set", "shield=1")
     assert run.code == 2
-    assert "clip.gif is an animation" in run.err
+    assert "clip.gif" in run.err and "200 frames in 4 seconds" in run.err
     assert not list(tmp_path.glob("*.edited.*"))
 
 
