@@ -69,5 +69,6 @@ nav:
       - docs/api.md
       - docs/files.md
       - The shipped model: mvalign/models/battle/README.md
+      - The shipped model of clips: mvalign/models/battle_clips/README.md
       - The shipped judge: mvalign/models/battle_judge/README.md
       - CHANGELOG.md
