@@ -91,11 +91,14 @@ def test_unpaired_grey_pictures_are_edited_by_the_method_that_works_on_them(cli,
 
 
 def test_what_the_reader_gets_no_better_than_chance_is_reported_and_must_be_given(cli, tmp_path):
-    """The shape shows, and the maker and the age are noise."""
+    """The shape shows, and the maker and the age are noise. Each held-out picture has both makers and two mirrored
+    ages, so no reader can beat the guess by luck."""
     random, shapes, rows = np.random.default_rng(0), ("standing", "lying"), []
-    for number in range(160):
+    for number in range(110):
         state = {"shape": shapes[number % 2], "maker": random.choice(["ann", "bob"]), "age": random.uniform(1, 9)}
         rows.append((mark(number, state["shape"]), state | {"split": "train" if number < 60 else "validation"}))
+    for picture, state in rows[60:]:
+        rows.append((picture, state | {"maker": "ann" if state["maker"] == "bob" else "bob", "age": 10 - state["age"]}))
     data, model = write(tmp_path / "data", rows), tmp_path / "model"
     run = cli("train", "--data", data, "--out", model, "--steps", 1, *SMALL, "reader.steps=50")
     assert run.code == 0 and "no better than chance at maker, age," in run.err
