@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from mvalign.contrasts.prompt import Prompt
     from mvalign.contrasts.restoring import restore
     from mvalign.contrasts.training_data import TrainingData
-    from mvalign.editing.editor import Edit, Editor
+    from mvalign.editing.editor import Editor
     from mvalign.editing.methods import Settings
+    from mvalign.editing.result import Edit
     from mvalign.training.config_file import load_config
     from mvalign.training.run import train
 
@@ -18,7 +19,7 @@ __version__ = "0.2.0"
 __all__ = ["Edit", "Editor", "InputError", "Prompt", "Settings", "TrainingData", "load_config", "restore", "train"]
 
 _MODULES = {
-    "Edit": "editing.editor",
+    "Edit": "editing.result",
     "Editor": "editing.editor",
     "Prompt": "contrasts.prompt",
     "Settings": "editing.methods",

@@ -206,6 +206,8 @@ class ReaderConfig(Section):
     batch: PositiveInt = 16
     architecture: ReaderArchitecture | None = None
     """Its `patch`, `channels` and `blocks`. By default they suit the size of the pictures."""
+    voting: bool = False
+    """Each cell of the picture votes on each variable. The pocket backbone turns it on beside a retoucher."""
     degraded: float = share(0.25)
     """The share of pictures that are rescaled or recompressed."""
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig(matrix_lr=0.01))

@@ -3,23 +3,21 @@
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from mvalign import devices
 from mvalign.causal import State, counterfactuals
-from mvalign.causal.changes import Change, changes, oddities
-from mvalign.contrasts.clips import Clip, ClipSource, is_clip, save_clip
+from mvalign.causal.changes import changes, oddities
+from mvalign.contrasts.clips import Clip, ClipSource, is_clip
 from mvalign.contrasts.contrast import UNEDITED, Pixels
-from mvalign.contrasts.pictures import Picture, fit, open_picture, save_picture
+from mvalign.contrasts.pictures import Picture, fit, open_picture
 from mvalign.contrasts.pictures import Source as PictureSource
 from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
@@ -28,6 +26,7 @@ from mvalign.editing import clips, framing, methods, ranges, user_mask
 from mvalign.editing.correction import corrected
 from mvalign.editing.methods import Drawn, Settings
 from mvalign.editing.preprocessing import Preprocessed, preprocess
+from mvalign.editing.result import Edit
 from mvalign.errors import InputError, unknown
 from mvalign.networks.pixels import to_pixels
 from mvalign.networks.protocol import bind
@@ -42,40 +41,6 @@ Source = ClipSource
 SWEPT_PIXELS = 2**28
 SHIPPED_NAMES = {SHIPPED: "battle (shipped)", SHIPPED_CLIPS: "battle clips (shipped)"}
 SHORT_OF_MEMORY = "Close what else uses it, or give --device cpu."
-
-
-@dataclass(frozen=True)
-class Edit:
-    image: Image.Image
-    """Of a clip, the first frame."""
-    mask: NDArray[np.bool_]
-    """(height, width), or (frame, height, width): outside it, the result has the input's pixels."""
-    factual: State = field(default_factory=dict)
-    counterfactual: State = field(default_factory=dict)
-    probability: float = 1.0
-    """That the factual categories were read rightly, and that this is their counterfactual."""
-    changes: tuple[Change, ...] = ()
-    """Causes before their effects."""
-    inferred: tuple[str, ...] = ()
-    """Factual variables that the picture did not settle."""
-    notes: tuple[str, ...] = ()
-    familiar: bool = True
-    """False for a picture that is unlike the training data. The factual state is then a guess."""
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """Of each factual number that was read. Nine in ten hold the truth."""
-    frames: tuple[Image.Image, ...] = ()
-    """Of a clip. A picture has none."""
-    durations: tuple[float, ...] = ()
-    """Of the frames, in seconds."""
-    video: Path | None = None
-    """The video that was edited, which has the sound."""
-
-    def save(self, path: str | Path) -> None:
-        """In the format that the suffix names."""
-        if self.frames:
-            save_clip(self.frames, self.durations, path, self.video)
-        else:
-            save_picture(self.image, path)
 
 
 class Editor:
@@ -363,9 +328,9 @@ class Editor:
 
     def _opened(self, source: Source) -> Picture | Clip:
         spec = self.backbone.clips
-        if spec and is_clip(source):
-            return clips.opened(source, spec, self.name)
         if is_clip(source):
+            if spec:
+                return clips.opened(source, spec, self.name)
             name = source if isinstance(source, str | Path) else "This"
             raise InputError(
                 f"{name} is an animation, a video or a folder of frames, and {self.name} edits pictures. "

@@ -10,7 +10,8 @@ from mvalign.causal.node import spelt
 from mvalign.contrasts.clips import open_clip, save_clip
 from mvalign.contrasts.montage import in_step, montage
 from mvalign.contrasts.pictures import open_picture, save_picture
-from mvalign.editing.editor import Edit, Editor
+from mvalign.editing.editor import Editor
+from mvalign.editing.result import Edit
 from mvalign.errors import InputError
 
 MOST_STEPS = 200

@@ -83,7 +83,7 @@ def _trained(training_set: ContrastSource, steps: int, device: torch.device) -> 
     task.name = "judge"
     with torch.enable_grad():
         Loop(task, OneProcess(device), Monitor(steps)).run()
-    return task.network
+    return task.reader
 
 
 def agrees(causal: CausalModel, found: State, true: Mapping[str, Any], near: float = NEAR) -> bool:

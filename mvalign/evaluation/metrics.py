@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch import nn
 
 from mvalign import __version__
 from mvalign.contrasts.pictures.digests import combined
@@ -183,9 +184,11 @@ def provenance(scoring: Scoring, command: str) -> dict[str, Any]:
 
 def _model_digest(editor: Editor) -> str:
     """Of what was loaded, and not of its folder, where logs and checkpoints come and go."""
-    networks = [editor.model.for_method(method).backbone.network for method in sorted(editor.methods)]
+    networks: list[nn.Module] = [editor.model.for_method(method).backbone.network for method in sorted(editor.methods)]
     digest = hashlib.sha256(json.dumps(editor.causal.to_json(), sort_keys=True).encode())
-    for network in dict.fromkeys([*networks, editor.model.reader]):
-        for _, tensor in sorted(network.state_dict().items()) if network is not None else ():
+    if editor.model.reader:
+        networks.append(editor.model.reader.network)
+    for network in dict.fromkeys(networks):
+        for _, tensor in sorted(network.state_dict().items()):
             digest.update(tensor.cpu().float().contiguous().numpy().tobytes())
     return digest.hexdigest()[:16]

@@ -1,6 +1,5 @@
 """The reader tells the state that a picture shows. It is a network of its own, so it serves every backbone."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from mvalign.causal import CausalModel
@@ -17,8 +16,9 @@ from mvalign.config import ReaderArchitecture, Section
 from mvalign.contrasts.contrast import Pixels, evenly
 from mvalign.contrasts.pictures import fit
 from mvalign.errors import InputError
-from mvalign.networks.layers import AttentionPool, Positions, blocks, in_fp32, normalise, pad_to, sharpened
+from mvalign.networks.layers import normalise
 from mvalign.networks.pixels import to_tensor
+from mvalign.networks.readers import PoolingNetwork, VotingNetwork
 from mvalign.networks.weights import save_network, stored_network
 from mvalign.reading.interpretation import Estimates, ReaderOutput, Reading, interpret
 
@@ -35,55 +35,23 @@ class ReaderSpec(Section):
     size: tuple[PositiveInt, PositiveInt]
     frames: PositiveInt | None = None
     """How many frames of a clip it sees. None for pictures."""
+    voting: bool = False
     widening: dict[str, PositiveFloat] = {}  # noqa: RUF012
     """By how much the error of each number was larger on held-out pictures than the network expects."""
 
 
-class Reader(nn.Module):
-    def __init__(
-        self, architecture: ReaderArchitecture, size: tuple[int, int], causal: CausalModel, frames: int | None = None
-    ) -> None:
-        super().__init__()
-        self.frames = frames
-        self.architecture, self.size, self.causal = architecture, size, causal
-        self.widening: dict[str, float] = {}
-        patch, (fine, coarse), depths = architecture.patch, architecture.channels, architecture.blocks
-        columns, rows = (math.ceil(side / (2 * patch)) for side in size)
+class Reader:
+    def __init__(self, spec: ReaderSpec, causal: CausalModel) -> None:
+        self.spec, self.causal = spec, causal
+        self.size, self.frames, self.widening = spec.size, spec.frames, spec.widening
         self.counts = [len(variable.values) or 2 for variable in causal.variables.values()]
-        self.gather = nn.Conv2d(3 * (frames or 1), fine, patch + 2, patch, 1)
-        self.body = nn.Sequential(
-            nn.SiLU(),
-            Positions(fine, 2 * rows, 2 * columns),
-            *blocks(depths[0], fine),
-            nn.Conv2d(fine, coarse, 2, 2),
-            Positions(coarse, rows, columns),
-            *blocks(depths[1], coarse),
-            AttentionPool(coarse, 32, 8),
-            nn.Flatten(),
-        )
-        self.ponder = nn.Sequential(nn.Linear(256, 256), nn.SiLU(), nn.Linear(256, 256))
-        self.head = nn.Linear(256, sum(self.counts))
-        self.to(memory_format=torch.channels_last)
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        """(batch, outputs), which `counts` splits: a category's logits, or what `number_of` takes."""
-        return self._outputs(self._cells(pictures))
-
-    def _cells(self, pictures: Tensor) -> Tensor:
-        if self.frames:  # The first frame, and how each other differs from it.
-            first = pictures[:, :1]
-            seen = torch.cat([sharpened(first[:, 0]), 4 * (pictures[:, 1:] - first).flatten(1, 2)], 1)
+        """Of each variable's outputs: a category's logits, or what `number_of` takes."""
+        self.network: PoolingNetwork | VotingNetwork
+        if spec.voting:
+            self.network = VotingNetwork(spec.architecture, spec.frames or 1, self.counts)
         else:
-            seen = sharpened(pictures)
-        return self.body[:-2](self.gather(pad_to(2 * seen, 2 * self.architecture.patch)))
-
-    def _outputs(self, cells: Tensor) -> Tensor:
-        seen = self.body[-2:](cells)
-        if not self.causal.numbers:
-            return self.head(seen + self.ponder(seen)).float()
-        pondered = seen + self.ponder(seen)
-        with in_fp32(seen):
-            return self.head(pondered.float())
+            exact = bool(causal.numbers)
+            self.network = PoolingNetwork(spec.architecture, spec.size, spec.frames or 1, self.counts, exact)
 
     @torch.inference_mode()
     def look(self, pictures: Pixels) -> ReaderOutput:
@@ -92,8 +60,8 @@ class Reader(nn.Module):
             pictures = pictures[:, evenly(pictures.shape[1], self.frames)]
         fitted, rows = fit(pictures, self.size), []
         for start in range(0, len(fitted), AT_ONCE):
-            cells = self._cells(to_tensor(fitted[start : start + AT_ONCE], self.head.weight.device))
-            rows.append(torch.cat([self._outputs(cells), normalise(cells).mean((2, 3))], 1).cpu().double().numpy())
+            seen = self.network(to_tensor(fitted[start : start + AT_ONCE], self.network.head.weight.device))
+            rows.append(torch.cat([seen.outputs, normalise(seen.cells).mean((2, 3))], 1).cpu().double().numpy())
         outputs = np.concatenate(rows)
         if not np.isfinite(outputs).all():
             raise InputError("The reader's output is not finite. Its weights are damaged.")
@@ -109,21 +77,20 @@ class Reader(nn.Module):
         return interpret(self.causal, self.look(picture[None]), dict(given or {}))
 
     def save(self, folder: Path, half: bool) -> None:
-        spec = ReaderSpec(architecture=self.architecture, size=self.size, frames=self.frames, widening=self.widening)
-        save_network(folder, self, spec, half)
+        save_network(folder, self.network, self.spec.model_copy(update={"widening": self.widening}), half)
 
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device) -> "Reader":
         with stored_network(folder, ReaderSpec) as (spec, weights):
-            reader = Reader(spec.architecture, spec.size, causal, spec.frames)
-            reader.load_state_dict(weights)
-        reader.widening = spec.widening
-        return reader.to(device).eval()
+            reader = Reader(spec, causal)
+            reader.network.load_state_dict(weights)
+        reader.network.to(device).eval()
+        return reader
 
 
 def number_of(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """A number and its expected absolute error, with its range as -1 to 1, from its (batch, 2) outputs."""
-    return NUMBER_GAIN * outputs[:, 0], 0.1 * F.softplus(outputs[:, 1]) + 1e-4
+    """A number and its expected absolute error, with its range as -1 to 1, from its (..., 2) outputs."""
+    return NUMBER_GAIN * outputs[..., 0], 0.1 * F.softplus(outputs[..., 1]) + 1e-4
 
 
 def _softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:

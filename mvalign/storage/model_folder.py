@@ -149,7 +149,7 @@ def load(name: str | Path | None, device: torch.device, precision: str = "auto")
     reader = None
     if causal.names and record.for_editing(folder).reader.get("steps") != 0:
         reader = Reader.load(folder / READER, causal, device)
-        if record.calibration and len(record.calibration.mean) != reader.architecture.channels[-1]:
+        if record.calibration and len(record.calibration.mean) != reader.spec.architecture.channels[-1]:
             raise InputError(f"The calibration in {folder / RECORD} is that of another reader.")
     return Model(backbones, causal, reader, record, folder, precision)
 

@@ -155,15 +155,15 @@ class _Trainer:
             return None
         config = self.config
         torch.manual_seed(config.seed)
-        task = ReaderTask(
-            self.data, config.reader, config.seed, self.accelerator.device, self.accelerator.num_processes
-        )
+        machine = self.accelerator.device, self.accelerator.num_processes
+        new_backdrops = config.retoucher.enabled and config.retoucher.augment
+        task = ReaderTask(self.data, config.reader, config.seed, *machine, new_backdrops=new_backdrops)
         pairs = config.batch * config.accumulation * self.accelerator.num_processes
         steps = config.steps_for(len(self.data.train), pairs)
         usual = steps and max(min(steps, READER_STEPS), self.run.steps.get(task.name, 0))
         after_resuming = time.monotonic() + 2 * config.reader.time_share * self.seconds
         self._fit(task, journal, config.reader.steps or usual, min(self.started + self.seconds, after_resuming))
-        return task.network
+        return task.reader
 
     def save_outline(self, editors: dict[str, Backbone]) -> None:
         """With it, a checkpoint opens as a model before the run has finished. A finished model serves as its own."""

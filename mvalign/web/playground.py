@@ -26,7 +26,8 @@ from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.montage import in_step
 from mvalign.contrasts.pictures import open_picture, read_picture
 from mvalign.contrasts.pictures.scaling import fit, size_of, size_within
-from mvalign.editing.editor import Edit, Editor
+from mvalign.editing.editor import Editor
+from mvalign.editing.result import Edit
 from mvalign.errors import InputError
 from mvalign.web import story
 from mvalign.web.controls import control_for

@@ -11,7 +11,8 @@ from mvalign.causal import State
 from mvalign.causal.changes import changes
 from mvalign.contrasts.clips import Clip, open_clip
 from mvalign.contrasts.contrast import Pixels
-from mvalign.editing.editor import Edit, Editor
+from mvalign.editing.editor import Editor
+from mvalign.editing.result import Edit
 
 Value = str | float
 Renderer = Callable[[State], Pixels]

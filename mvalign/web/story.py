@@ -8,7 +8,8 @@ from jinja2 import Environment, FileSystemLoader
 
 from mvalign.causal import CausalModel
 from mvalign.causal.node import spelt
-from mvalign.editing.editor import Edit, Editor
+from mvalign.editing.editor import Editor
+from mvalign.editing.result import Edit
 from mvalign.game import BATTLE
 from mvalign.web.session import Session
 

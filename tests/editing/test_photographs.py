@@ -94,6 +94,7 @@ def test_by_default_it_trains_alone_resumes_and_is_scored(data, tmp_path):
     out = trained(2)
     editor = Editor.load(trained(3))
     assert editor.methods == ("twin",) and not (out / "unet").exists()
+    assert editor.model.reader.spec.voting
     assert json.loads((out / "run.json").read_text())["steps"] == {"retoucher": 3, "reader": 1}
     earlier = Editor.load(out / "checkpoints" / "retoucher-000000002.safetensors")
     assert not torch.equal(earlier.backbone.network.gather.weight, editor.backbone.network.gather.weight)

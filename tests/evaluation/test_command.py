@@ -128,7 +128,7 @@ def test_the_recorded_command_gives_the_same_figures_and_holds_no_secret(cli, mo
 
 def test_a_models_digest_follows_its_weights_and_not_its_place(model, tmp_path):
     moved, changed = (Editor.load(place) for place in (shutil.copytree(model, tmp_path / "moved"), model))
-    next(changed.model.reader.parameters()).data.mul_(1.001)
+    next(changed.model.reader.network.parameters()).data.mul_(1.001)
     metrics = evaluate([Editor.load(model), moved, changed], duel.Duels([1000]), sample=0, judge_steps=0).metrics
     first, second, third = (seeds[0]["digest"] for seeds in metrics["provenance"]["editors"].values())
     assert first == second != third

@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from mvalign.backbones.heads.plain import Labelled
 from mvalign.backbones.heads.thumbnails import places_of, thumbnails
+from mvalign.contrasts.augmentation import Floats, borrowed, cluttered, exposure, lit, shifted
 from mvalign.contrasts.contrast import ContrastSource, Pixels
-from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.pictures.scaling import Mask, Size, size_of
 from mvalign.networks.retoucher import CELL, SCALE
 
@@ -20,9 +20,6 @@ SHARES = 0.5, 0.42, 0.08
 """Of the pixels that are scored: changed ones, those in or beside a changed cell, and any."""
 SHIFT = 8
 """Pixels of the thumbnail."""
-EXPOSURE, TINT = 0.1, 0.04
-CLUTTER_CONTRASTS = 10_000
-Floats = NDArray[np.float32]
 
 
 class PixelLabels(NamedTuple):
@@ -53,8 +50,7 @@ class PixelLabeller:
         near = _enlarged(ndimage.maximum_filter(_cells(small), 3), size, self.thumbnail)
         shift = np.zeros(2, int)
         if self.clutter:
-            worlds = self.clutter[int(random.integers(min(len(self.clutter), CLUTTER_CONTRASTS)))].worlds
-            pictures = _cluttered(pictures, near, (worlds[0].picture, worlds[-1].picture), self.tolerance, random)
+            pictures = cluttered(pictures, near, borrowed(self.clutter, random), self.tolerance, random)
             shift = random.integers(-SHIFT, SHIFT + 1, 2) * min(self.thumbnail) // 128
 
         rows, columns, weights = _chosen([changed, near, np.ones_like(near)], self.pixels, random)
@@ -62,10 +58,10 @@ class PixelLabeller:
         colours = pictures[:, rows, columns]
         places = places_of(rows, columns, size, self.thumbnail) + (shift / SCALE).astype(np.float32)
         if self.clutter:
-            gains = np.exp(random.uniform(-EXPOSURE, EXPOSURE) + random.uniform(-TINT, TINT, 3)).astype(np.float32)
-            seen, colours = (np.minimum(part * gains + 0.5, 255).astype(np.uint8) for part in (seen, colours))
-            seen = _shifted(seen, shift, 1)
-            small = _shifted(small, shift, 0)
+            gains = exposure(random)
+            seen = shifted(lit(seen, gains), shift, 1)
+            colours = lit(colours, gains)
+            small = shifted(small, shift, 0)
             weights *= ((places > 0) & (places < np.divide(self.thumbnail, SCALE))).all(1)
 
         centre = ((np.divide(self.thumbnail, 2) + shift) / SCALE).astype(np.float32)
@@ -85,19 +81,6 @@ def _chosen(regions: list[Mask], count: int, random: np.random.Generator) -> tup
     return *np.divmod(chosen, regions[0].shape[1]), (1 / (expected * regions[0].size)).astype(np.float32)
 
 
-def _cluttered(
-    pictures: Pixels, near: Mask, clutter: Sequence[Pixels], tolerance: int, random: np.random.Generator
-) -> Pixels:
-    """Patches of what stays in another pair, laid over both worlds away from what changes."""
-    pictures, shape = pictures.copy(), np.array(near.shape)
-    for _ in range(random.integers(4)):
-        extent = np.maximum((shape * random.uniform(0.15, 0.5, 2)).astype(int), 1)
-        there, here = (tuple(map(slice, at, at + extent)) for at in random.integers(shape - extent + 1, size=(2, 2)))
-        free = ~(near[here] | changed_pixels([one[there] for one in clutter], tolerance))
-        np.copyto(pictures[:, *here], clutter[0][there][..., random.permutation(3)], where=free[..., None])
-    return pictures
-
-
 def _any_within(mask: Mask, size: Size) -> Mask:
     return np.asarray(Image.fromarray(mask.astype(np.float32)).resize(size, Image.Resampling.BOX)) > 0
 
@@ -110,10 +93,3 @@ def _cells(small: Mask) -> Mask:
 def _enlarged(cells: Mask, size: Size, thumbnail: Size) -> Mask:
     across, down = (np.arange(side) * seen // (side * CELL) for side, seen in zip(size, thumbnail, strict=True))
     return cells[:, across][down]
-
-
-def _shifted(array: NDArray, shift: NDArray, rows_axis: int) -> NDArray:
-    """What comes into view repeats the edge."""
-    for axis, step in (rows_axis + 1, shift[0]), (rows_axis, shift[1]):
-        array = array.take(np.arange(array.shape[axis]) - step, axis, mode="clip")
-    return array

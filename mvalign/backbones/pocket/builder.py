@@ -60,7 +60,8 @@ class PocketBuilder(StartingBuilder):
             defaults = UNROLLED if config.loss.unrolled else {}
             if config.retoucher.enabled or self._wants_retoucher(data):
                 wants_denoiser = config.retoucher.steps or self.options.architecture or self.options.start
-                return defaults | {"retoucher": {"enabled": True, "alone": not wants_denoiser}, "draw": {"twin": 0}}
+                retoucher = {"enabled": True, "alone": not wants_denoiser}
+                return defaults | {"retoucher": retoucher, "draw": {"twin": 0}, "reader": {"voting": True}}
             return defaults
         side = max(data.size_within(self.config.data.resolution or SMALL_SIDE))
         if side <= TINY_SIDE and not self.options.start:
