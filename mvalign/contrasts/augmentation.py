@@ -3,8 +3,6 @@
 Nothing is flipped, turned or scaled, as that would change a direction or a size.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,16 +13,15 @@ from mvalign.contrasts.pictures.scaling import Mask
 EXPOSURE, TINT = 0.1, 0.04
 TEXTURE, TEXTURE_COLOUR = 0.7, 0.4
 """The most of another picture's contrast that a texture has, and how much of that its colours keep."""
-TEXTURED = 0.8
 BLOTS = 3
 BORROWED_CONTRASTS = 10_000
 Floats = NDArray[np.float32]
 
 
-def borrowed(source: ContrastSource, random: np.random.Generator) -> tuple[Pixels, Pixels]:
+def borrowed(source: ContrastSource, random: np.random.Generator) -> Pixels:
     """Two worlds of any contrast."""
     worlds = source[int(random.integers(min(len(source), BORROWED_CONTRASTS)))].worlds
-    return worlds[0].picture, worlds[-1].picture
+    return np.stack([worlds[0].picture, worlds[-1].picture])
 
 
 def exposure(random: np.random.Generator) -> Floats:
@@ -32,13 +29,13 @@ def exposure(random: np.random.Generator) -> Floats:
     return np.exp(random.uniform(-EXPOSURE, EXPOSURE) + random.uniform(-TINT, TINT, 3)).astype(np.float32)
 
 
-def texture(other: Sequence[Pixels], random: np.random.Generator) -> Floats:
+def texture(other: Pixels, chance: float, random: np.random.Generator) -> Floats:
     """A gain for each pixel, from another pair. Shadows and shading show through it, as through a new backdrop."""
     brighter = np.maximum(*other)[:: random.choice([1, -1]), :: random.choice([1, -1]), random.permutation(3)]
     logs = np.log(np.roll(brighter, random.integers(brighter.shape[:2]), (0, 1)) + np.float32(25))
     grey = logs @ np.full((3, 1), 1 / 3, np.float32)
     logs = TEXTURE_COLOUR * logs + (1 - TEXTURE_COLOUR) * grey
-    strength = TEXTURE * random.random() * (random.random() < TEXTURED)
+    strength = TEXTURE * random.random() * (random.random() < chance)
     return np.exp(strength * (logs - logs.mean((0, 1))))
 
 
@@ -62,15 +59,13 @@ def blotted(pictures: Pixels, spared: Mask, random: np.random.Generator) -> Pixe
     return pictures
 
 
-def cluttered(
-    pictures: Pixels, spared: Mask, other: Sequence[Pixels], tolerance: int, random: np.random.Generator
-) -> Pixels:
+def cluttered(pictures: Pixels, spared: Mask, other: Pixels, tolerance: int, random: np.random.Generator) -> Pixels:
     """With patches of what stays in another pair."""
     pictures, shape = pictures.copy(), np.array(spared.shape)
     for _ in range(random.integers(4)):
         extent = np.maximum((shape * random.uniform(0.15, 0.5, 2)).astype(int), 1)
         there, here = (tuple(map(slice, at, at + extent)) for at in random.integers(shape - extent + 1, size=(2, 2)))
-        free = ~(spared[here] | changed_pixels([one[there] for one in other], tolerance))
+        free = ~(spared[here] | changed_pixels(other[:, *there], tolerance))
         np.copyto(pictures[:, *here], other[0][there][..., random.permutation(3)], where=free[..., None])
     return pictures
 

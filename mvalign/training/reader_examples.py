@@ -18,6 +18,8 @@ from mvalign.training.pairs import Pair
 
 MARGIN = 6
 """Pixels around the change that no blot covers."""
+TEXTURED = 0.8
+"""The share of the pairs."""
 
 
 class ReaderExample(NamedTuple):
@@ -44,7 +46,8 @@ class ReaderExamples:
             if pair.parallel:
                 changed = np.any(changed_pixels(pictures, self.data.tolerance).reshape(-1, *changed.shape), 0)
             if pair.parallel and self.new_backdrops:
-                pictures = lit(pictures, texture(borrowed(self.data.surveyed, random), random) * exposure(random))
+                gains = exposure(random) * texture(borrowed(self.data.surveyed, random), TEXTURED, random)
+                pictures = lit(pictures, gains)
                 pictures = blotted(pictures, ndimage.maximum_filter(changed, 2 * MARGIN + 1), random)
             shift = random.integers(-self.most_shift, self.most_shift + 1, 2)
             pictures, changed = shifted(pictures, shift, -3), shifted(changed, shift, 0)

@@ -63,11 +63,12 @@ def test_votes_move_with_the_picture_if_they_are_told_the_shift():
 
 def test_new_backdrops_keep_the_worlds_parallel_and_hide_no_change(data):
     task = ReaderTask(data, CONFIG, 0, CPU, new_backdrops=True)
-    for step in range(20):
+    for step in range(40):
         pair = task.pairs(step, 0)
         pictures, changed, shift = task.examples(pair)
         before = shifted(np.stack([world.picture for world in pair.worlds]), shift, 1).astype(int)
         assert np.array_equal(changed, (before[0] != before[1]).any(-1))
         assert np.array_equal(*pictures[:, ~changed])
-        assert (pictures[0] != pictures[1]).any(-1)[np.abs(before[0] - before[1]).max(-1) > 50].all()
+        differs_or_burnt_out = ((pictures[0] != pictures[1]) | (pictures[0] == 255)).any(-1)
+        assert differs_or_burnt_out[np.abs(before[0] - before[1]).max(-1) > 50].all()
         assert not np.array_equal(pictures, before)

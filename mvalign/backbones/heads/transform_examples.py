@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from mvalign.backbones.heads.plain import Labelled
 from mvalign.backbones.heads.thumbnails import places_of, thumbnails
-from mvalign.contrasts.augmentation import Floats, borrowed, cluttered, exposure, lit, shifted
+from mvalign.contrasts.augmentation import Floats, blotted, borrowed, cluttered, exposure, lit, shifted, texture
 from mvalign.contrasts.contrast import ContrastSource, Pixels
 from mvalign.contrasts.pictures.scaling import Mask, Size, size_of
 from mvalign.networks.retoucher import CELL, SCALE
@@ -20,6 +20,8 @@ SHARES = 0.5, 0.42, 0.08
 """Of the pixels that are scored: changed ones, those in or beside a changed cell, and any."""
 SHIFT = 8
 """Pixels of the thumbnail."""
+TEXTURED = 0.5
+"""The share of the pairs. A texture also lies on what an edit paints, where it cannot be foreseen."""
 
 
 class PixelLabels(NamedTuple):
@@ -50,7 +52,8 @@ class PixelLabeller:
         near = _enlarged(ndimage.maximum_filter(_cells(small), 3), size, self.thumbnail)
         shift = np.zeros(2, int)
         if self.clutter:
-            pictures = cluttered(pictures, near, borrowed(self.clutter, random), self.tolerance, random)
+            other = borrowed(self.clutter, random)
+            pictures = blotted(cluttered(pictures, near, other, self.tolerance, random), near, random)
             shift = random.integers(-SHIFT, SHIFT + 1, 2) * min(self.thumbnail) // 128
 
         rows, columns, weights = _chosen([changed, near, np.ones_like(near)], self.pixels, random)
@@ -58,9 +61,9 @@ class PixelLabeller:
         colours = pictures[:, rows, columns]
         places = places_of(rows, columns, size, self.thumbnail) + (shift / SCALE).astype(np.float32)
         if self.clutter:
-            gains = exposure(random)
+            gains = exposure(random) * texture(thumbnails(other, self.thumbnail), TEXTURED, random)
             seen = shifted(lit(seen, gains), shift, 1)
-            colours = lit(colours, gains)
+            colours = lit(colours, gains[rows * len(gains) // size[1], columns * gains.shape[1] // size[0]])
             small = shifted(small, shift, 0)
             weights *= ((places > 0) & (places < np.divide(self.thumbnail, SCALE))).all(1)
 

@@ -47,6 +47,8 @@ DEFAULTS: dict[str, Any] = {
     "log": {"every": 100, "review_every": 5000, "checkpoint_every": 500, "keep": 1},
 }
 LORA_DEFAULTS: dict[str, Any] = {"optimizer": {"lr": 1e-3}}
+WITH_TWIN: dict[str, Any] = {"edit": {"least_noise": 0.02, "most_noise": 0.12}}
+"""Its pairs teach the adapter to edit at any noise, and a shallow inversion keeps more of the picture."""
 WITHOUT_TWIN: dict[str, Any] = {"batch": 2}
 """Every pair then goes through the UNet."""
 UNPAIRED: dict[str, Any] = {"loss": {"cross_world": 0}, "draw": {"unconditional": 0.1}, "edit": {"guidance": 2.0}}
@@ -101,7 +103,7 @@ class PixelBuilder(FineTuningBuilder):
     def defaults_for(self, data: TrainingData) -> dict[str, Any]:
         if not data.paired:
             return WITHOUT_TWIN | UNPAIRED
-        return {} if self.config.trains_twin else WITHOUT_TWIN
+        return WITH_TWIN if self.config.trains_twin else WITHOUT_TWIN
 
     def check_sources(self) -> None:
         super().check_sources()
