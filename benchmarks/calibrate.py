@@ -19,8 +19,10 @@ def main() -> None:
     model = Editor.load(sys.argv[1] if sys.argv[1:] else None, "cpu").model
     if not model.reader:
         sys.exit(f"{model.folder} has no reader.")
-    data = training_data(Config.model_validate(model.record.config))
-    found, hidden = calibrate(model.reader, data), unshown(data.at(model.reader.size), SURVEYED_CONTRASTS)
+    config = Config.model_validate(model.record.config)
+    data = training_data(config)
+    found = calibrate(model.reader, data, new_backdrops=config.reads_new_backdrops)
+    hidden = unshown(data.at(model.reader.size), SURVEYED_CONTRASTS)
     replace(model.record, calibration=found, unshown=hidden).write(model.folder)
     print(f"No picture shows: {', '.join(hidden) or 'none'}.")
     print(f"Distance up to {found.most_distance}. Doubt usually {found.usual_doubt}, and up to {found.most_doubt}.")

@@ -323,6 +323,11 @@ class SharedConfig(Section):
         """Given pairs."""
         return bool(self.draw.twin and self.loss.twin)
 
+    @property
+    def reads_new_backdrops(self) -> bool:
+        """Whether the reader trains on them."""
+        return self.reader.voting and self.retoucher.enabled and self.retoucher.augment
+
     def is_given(self, section: str, key: str) -> bool:
         return key in getattr(self, section).model_fields_set
 

@@ -94,7 +94,7 @@ class Calibration:
         """Past both limits, or far past one. The model's own edits are often a little past one."""
         distance = self.distances(output) / self.most_distance
         doubt = (output.doubts - self.usual_doubt) / (self.most_doubt - self.usual_doubt)
-        return (np.minimum(distance, doubt) > 1) | (np.maximum(distance, doubt) > margin)
+        return (np.minimum(distance, doubt) > margin / MARGIN) | (np.maximum(distance, doubt) > margin)
 
 
 def _limit(values: NDArray[np.float64]) -> float:

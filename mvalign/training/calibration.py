@@ -11,6 +11,7 @@ from mvalign.reading.familiarity import Calibration
 from mvalign.reading.interpretation import COVERED
 from mvalign.reading.reader import Reader
 from mvalign.training.degradation import degraded
+from mvalign.training.reader_examples import on_new_backdrop
 
 FITTED, HELD_OUT = 128, 256
 """Contrasts. Each gives two pictures."""
@@ -19,12 +20,26 @@ FEWEST_HELD_OUT = 10
 FEWEST_UNSHOWN = 3
 
 
-def calibrate(reader: Reader, data: TrainingData) -> Calibration:
-    """Fitted on the training set, with limits from the validation set. The training set makes up for a small one."""
+def calibrate(reader: Reader, data: TrainingData, *, new_backdrops: bool = False) -> Calibration:
+    """Fitted on the training set, with limits from the validation set. The training set makes up for a small one.
+
+    A reader that trained on new backdrops is calibrated on them, or it would refuse what it can read.
+    """
     data, random = data.at(reader.size, reader.frames), np.random.default_rng(0)
-    fitted = _pictures(data.surveyed, FITTED, random)
-    held_out = _pictures(data.validation, HELD_OUT, random)
-    held_out += _pictures(data.surveyed, HELD_OUT - len(held_out) // 2, random)
+
+    def pictures(source: ContrastSource, most: int) -> list[Pixels]:
+        """From all over the source: one world of a contrast as it is, and another rescaled or recompressed."""
+        count, found = min(len(source), most), []
+        for index in range(count):
+            worlds = source[index * len(source) // count].worlds
+            pair = np.stack([worlds[0].picture, worlds[-1].picture])
+            other = on_new_backdrop(pair, data, random)[1] if new_backdrops else pair[1]
+            found += [pair[0], degraded(other, random)]
+        return found
+
+    fitted = pictures(data.surveyed, FITTED)
+    held_out = pictures(data.validation, HELD_OUT)
+    held_out += pictures(data.surveyed, HELD_OUT - len(held_out) // 2)
     return Calibration.of(reader.look(np.stack(fitted)), reader.look(np.stack(held_out)))
 
 
@@ -80,12 +95,3 @@ def unshown(data: TrainingData, most: int) -> list[str]:
 
 def _worlds(source: ContrastSource) -> list[World]:
     return [world for index in range(min(len(source), HELD_OUT)) for world in source[index].worlds]
-
-
-def _pictures(source: ContrastSource, most: int, random: np.random.Generator) -> list[Pixels]:
-    """From all over the source: one world of a contrast as it is, and another rescaled or recompressed."""
-    count, pictures = min(len(source), most), []
-    for index in range(count):
-        worlds = source[index * len(source) // count].worlds
-        pictures += [worlds[0].picture, degraded(worlds[-1].picture, random)]
-    return pictures

@@ -46,12 +46,17 @@ class ReaderExamples:
             if pair.parallel:
                 changed = np.any(changed_pixels(pictures, self.data.tolerance).reshape(-1, *changed.shape), 0)
             if pair.parallel and self.new_backdrops:
-                gains = exposure(random) * texture(borrowed(self.data.surveyed, random), TEXTURED, random)
-                pictures = lit(pictures, gains)
-                pictures = blotted(pictures, ndimage.maximum_filter(changed, 2 * MARGIN + 1), random)
+                pictures = on_new_backdrop(pictures, self.data, random)
             shift = random.integers(-self.most_shift, self.most_shift + 1, 2)
             pictures, changed = shifted(pictures, shift, -3), shifted(changed, shift, 0)
         for world, picture in enumerate(pictures):
             if random.random() < self.config.degraded:
                 pictures[world] = degraded(picture, random)
         return ReaderExample(pictures, changed, shift)
+
+
+def on_new_backdrop(pictures: Pixels, data: TrainingData, random: np.random.Generator) -> Pixels:
+    """Of two parallel worlds."""
+    spared = ndimage.maximum_filter(changed_pixels(pictures, data.tolerance), 2 * MARGIN + 1)
+    gains = exposure(random) * texture(borrowed(data.surveyed, random), TEXTURED, random)
+    return blotted(lit(pictures, gains), spared, random)

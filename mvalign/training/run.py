@@ -156,8 +156,7 @@ class _Trainer:
         config = self.config
         torch.manual_seed(config.seed)
         machine = self.accelerator.device, self.accelerator.num_processes
-        new_backdrops = config.retoucher.enabled and config.retoucher.augment
-        task = ReaderTask(self.data, config.reader, config.seed, *machine, new_backdrops=new_backdrops)
+        task = ReaderTask(self.data, config.reader, config.seed, *machine, new_backdrops=config.reads_new_backdrops)
         pairs = config.batch * config.accumulation * self.accelerator.num_processes
         steps = config.steps_for(len(self.data.train), pairs)
         usual = steps and max(min(steps, READER_STEPS), self.run.steps.get(task.name, 0))
@@ -187,7 +186,8 @@ class _Trainer:
             seen = min(SURVEYED_CONTRASTS, self.run.steps["reader"] * self.config.reader.batch)
             hidden = unshown(data.at(reader.size, reader.frames), seen)
             guessed = [name for name in unread(reader, data) if name not in hidden]
-            record = replace(record, calibration=calibrate(reader, data), unshown=hidden, unread=guessed)
+            calibration = calibrate(reader, data, new_backdrops=self.config.reads_new_backdrops)
+            record = replace(record, calibration=calibration, unshown=hidden, unread=guessed)
         model_folder.save(Model(networks, data.train.causal, reader, record, self.out), data.digests)
         shutil.rmtree(self.out / unfinished.OUTLINE, ignore_errors=True)
         if record.unread:

@@ -11,7 +11,9 @@ from mvalign.contrasts.training_data import TrainingData
 from mvalign.networks.pixels import to_tensor
 from mvalign.networks.readers import VotingNetwork
 from mvalign.reading.reader import Reader
+from mvalign.training.calibration import calibrate
 from mvalign.training.loop import Loop
+from mvalign.training.reader_examples import on_new_backdrop
 from mvalign.training.reader_objective import ReaderTask
 from mvalign.training.runtime.monitor import Monitor
 from mvalign.training.runtime.one_process import OneProcess
@@ -35,13 +37,17 @@ def data():
     return TrainingData.from_simulator(Simulator(disc), repeats=4)
 
 
-def test_it_reads_a_size_and_a_place_despite_the_shifts(data, tmp_path):
+@pytest.fixture(scope="module")
+def reader(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
     torch.manual_seed(0)
     task = ReaderTask(data, CONFIG, 0, CPU)
     Loop(task, OneProcess(CPU), Monitor(250)).run()
-    task.reader.save(tmp_path, half=False)
-    reader = Reader.load(tmp_path, data.train.causal, CPU)
+    task.reader.save(folder, half=False)
+    return Reader.load(folder, data.train.causal, CPU)
 
+
+def test_it_reads_a_size_and_a_place_despite_the_shifts(reader):
     pictures, states = zip(*(disc(seed, {}) for seed in range(30)), strict=True)
     found = reader.look(np.stack(pictures)).numbers
     errors = {name: np.abs(found[name].values - [state[name] for state in states]).mean() for name in found}
@@ -72,3 +78,11 @@ def test_new_backdrops_keep_the_worlds_parallel_and_hide_no_change(data):
         differs_or_burnt_out = ((pictures[0] != pictures[1]) | (pictures[0] == 255)).any(-1)
         assert differs_or_burnt_out[np.abs(before[0] - before[1]).max(-1) > 50].all()
         assert not np.array_equal(pictures, before)
+
+
+def test_a_reader_that_is_calibrated_on_new_backdrops_knows_them(data, reader):
+    random = np.random.default_rng(1)
+    pairs = [np.stack([disc(seed, {"radius": radius})[0] for radius in (4, 5)]) for seed in range(40)]
+    seen = reader.look(np.stack([on_new_backdrop(pair, data, random)[0] for pair in pairs]))
+    assert calibrate(reader, data, new_backdrops=True).knows(seen).mean() >= 0.95
+    assert calibrate(reader, data).knows(seen).mean() < 0.7
