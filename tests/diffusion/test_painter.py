@@ -8,6 +8,7 @@ from mvalign.networks.pixels import to_tensor
 from mvalign.networks.pocket.config import PainterRules
 from mvalign.networks.pocket.painter import colour_chances, pooled_odds
 from mvalign.networks.pocket.pointer import Pointer
+from mvalign.networks.pocket.proofreader import Choice, Proofreader
 
 PALETTE = torch.tensor([[0, 0, 0], [0, 0, 1], [30, 200, 90], [255, 255, 255]], dtype=torch.uint8)
 PLACES = np.random.default_rng(0).integers(4, size=(2, 5, 7))
@@ -40,3 +41,17 @@ def test_a_sure_painter_overrules_a_doubtful_mask_either_way():
     assert (verdict > 0).tolist() == [False, True, True]
     assert chances.argmax(1).tolist() == [0, 1, 1]
     assert torch.allclose(chances.sum(1), torch.ones(3))
+
+
+@torch.no_grad()
+def test_a_proofreader_starts_with_no_say_and_sees_the_choices_of_every_part():
+    rest, chosen = torch.from_numpy(PLACES), torch.from_numpy((PLACES + 1) % 4).flatten(1)
+    parts = torch.arange(14).expand(2, -1).split(5, 1)
+    logits = [9.0 * torch.nn.functional.one_hot(chosen.gather(1, probes), 4) for probes in parts]
+    choices = [Choice(*part, torch.zeros(*part[0].shape, 8)) for part in zip(parts, logits, strict=True)]
+    proofreader = Proofreader(4, 8)
+    assert torch.equal(proofreader(rest, choices)[1].logits, logits[1])
+
+    proofreader.head.bias[4 + 3 * 5 + 2] = 100  # Copy the pixel below.
+    found = torch.cat([choice.logits.argmax(2) for choice in proofreader(rest, choices)], 1)
+    assert torch.equal(found, torch.cat([chosen[:, 7:14], rest[:, 2]], 1))

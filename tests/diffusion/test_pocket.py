@@ -110,3 +110,12 @@ def test_the_default_method_without_a_twin_follows_the_loss(words, method, tmp_p
     monkeypatch.setattr("mvalign.training.run.best_method", lambda *_: pytest.fail("It is for unpaired data."))
     run(pocket(tmp_path / "out", "--steps", 1, "reader.steps=1", "draw.twin=0", "loss.unrolled_steps=2", *words))
     assert Editor.load(tmp_path / "out").settings().method == method
+
+
+def test_a_proofreader_trains_beside_an_older_painter_and_is_stored(twin, tmp_path):
+    run(pocket(tmp_path, "--steps", 2, f"pocket.start={twin}", "pocket.proofreader=true"))
+    editor = Editor.load(tmp_path)
+    assert editor.model.head.painter.proofreader.head.weight.any()
+    assert not Editor.load(twin).model.head.painter.proofreader
+    picture = np.zeros((1, *editor.size[::-1], 3), np.uint8)
+    assert editor.draw(picture, [Prompt()], [Prompt()], editor.settings(raw=True)).pictures.shape == picture.shape

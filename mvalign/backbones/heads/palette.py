@@ -47,9 +47,14 @@ class PaletteHead(Head):
     def errors(self, output: Output, truth: Truth, area_power: float) -> Errors:
         cells, context = flat(output.features)
         view = self.painter.view(cells, context, truth.reference.latent)
-        error = paired(colour_error(self.painter(view, truth.labels.places), truth.labels))
-        colours = COLOUR_WEIGHT, cell_weight(truth.changed, area_power) * error
-        return super().errors(output, truth, area_power) | {"twin_colours": colours}
+        choices = {"twin_colours": self.painter(view, truth.labels.places)}
+        if self.painter.proofreader:  # The truth stands in for the pixels that are not probed.
+            rest = self.painter.pointer.colours(flat(truth.clean))
+            [choices["twin_proofread"]] = self.painter.proofreader(rest, [choices["twin_colours"]])
+        errors, weight = super().errors(output, truth, area_power), cell_weight(truth.changed, area_power)
+        for name, choice in choices.items():
+            errors[name] = COLOUR_WEIGHT, weight * paired(colour_error(choice.logits, truth.labels))
+        return errors
 
     def refine(self, output: Output, reference: Reference, *, mask_only: bool = False) -> Output:
         return self.painter.paint(output, reference.latent, mask_only)

@@ -24,7 +24,7 @@ from mvalign.networks.weights import restore, save_network, stored_network
 def _palette_head(spec: PocketSpec, palette: Tensor | None) -> Head:
     if palette is None:
         raise InputError("These pictures have more colours than pocket.palette. Raise it, or drop pocket.head.")
-    return PaletteHead(Painter(palette, spec.architecture, spec.painter))
+    return PaletteHead(Painter(palette, spec.architecture, spec.painter, spec.proofreader))
 
 
 CODECS: dict[str, Codec] = {"pixels": Codec()}

@@ -98,6 +98,7 @@ class PocketBuilder(StartingBuilder):
             twins=twins,
             codec=options.codec,
             head=options.head,
+            proofreader=options.proofreader or bool(start and start.spec.proofreader),
             preconditioned=options.preconditioned,
         )
         palette, colours = None, ""

@@ -36,6 +36,8 @@ class PocketConfig(Section):
     """A pocket model of the same variables whose weights training starts from: its folder, or `shipped`."""
     palette: int = Field(default=512, ge=0, le=8192)
     """Pictures with at most this many colours in all are painted from a palette. 1,820 colours halve the steps."""
+    proofreader: bool = False
+    """With a palette, each painted pixel gets a second look, beside the colours that were chosen around it."""
     half: bool = False
     """Store the weights as fp16."""
     codec: str = "pixels"
@@ -77,4 +79,5 @@ class PocketSpec(Section):
     noise_range: tuple[PositiveFloat, PositiveFloat] = (0.01, 60.0)
     """Of the geometric schedule of one that is."""
     harmonics: bool = True
+    proofreader: bool = False
     painter: PainterRules = Field(default_factory=PainterRules)

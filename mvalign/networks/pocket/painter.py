@@ -1,5 +1,6 @@
 """Choosing colours from a palette. Regression blurs edges and drifts by a few levels; a choice can be exact."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional as F
 from mvalign.networks.layers import depth_to_space
 from mvalign.networks.pocket.config import Architecture, PainterRules
 from mvalign.networks.pocket.pointer import Pointer
+from mvalign.networks.pocket.proofreader import Choice, Proofreader
 from mvalign.networks.protocol import Output
 
 WIDTH = 160
@@ -32,7 +34,7 @@ class Painter(nn.Module):
 
     palette: Tensor
 
-    def __init__(self, palette: Tensor, architecture: Architecture, rules: PainterRules) -> None:
+    def __init__(self, palette: Tensor, architecture: Architecture, rules: PainterRules, proofreads: bool) -> None:
         super().__init__()
         channels, patch, detail = architecture.channels[0], architecture.patch, architecture.detail
         self.register_buffer("palette", palette)
@@ -44,13 +46,14 @@ class Painter(nn.Module):
         self.pointer = Pointer(palette, WIDTH, architecture.reach)
         self.colour_embedding = nn.Parameter(0.5 * torch.randn(len(palette), WIDTH))
         self.head = nn.Linear(WIDTH, len(palette) + 1)
+        self.proofreader = Proofreader(len(palette), WIDTH) if proofreads else None
 
     def view(self, cells: Tensor, context: Tensor, factual: Tensor) -> View:
         detail, padded = depth_to_space(self.detail(cells), self.patch), F.pad(factual, (1, 1, 1, 1), mode="replicate")
         return View(detail, cells, context, padded, self.pointer.colours(factual))
 
-    def forward(self, view: View, probes: Tensor) -> Tensor:
-        """(batch, probes, palette) logits, from a pixel's cell, its factual neighbours and the context."""
+    def forward(self, view: View, probes: Tensor) -> Choice:
+        """From a pixel's cell, its factual neighbours and the context."""
         batch = torch.arange(len(probes), device=probes.device)[:, None]
         y, x = probes // view.colours.shape[-1], probes % view.colours.shape[-1]
         detail = _pick(view.detail, batch, y, x)
@@ -66,7 +69,8 @@ class Painter(nn.Module):
         # The head's last row is the trust in the pointer. Splitting its output instead would cost two large copies.
         logits = F.linear(hidden, self.head.weight[:-1], self.head.bias[:-1])
         trust = F.linear(hidden, self.head.weight[-1:], self.head.bias[-1:])
-        return torch.addcmul(logits.float(), 2 * trust.float().sigmoid(), (shares + self.rules.absent).log())
+        logits = torch.addcmul(logits.float(), 2 * trust.float().sigmoid(), (shares + self.rules.absent).log())
+        return Choice(probes, logits, hidden)
 
     def paint(self, regressed: Output, factual: Tensor, mask_only: bool) -> Output:
         """The regressed picture and its mask, with a second opinion on each pixel that might change."""
@@ -76,8 +80,11 @@ class Painter(nn.Module):
         for index, candidates in enumerate(odds > self.rules.candidate):
             one = slice(index, index + 1)
             view = self.view(cells[one], context[one], factual[one])
-            for probes in candidates.nonzero()[:, 0].split(AT_ONCE):
-                logits, own = self(view, probes[None])[0], view.colours.flatten()[probes, None]
+            choices: Iterable[Choice] = (self(view, part) for part in candidates.nonzero().T.split(AT_ONCE, 1))
+            if self.proofreader:
+                choices = self.proofreader(view.colours, list(choices))
+            for (probes,), (logits,), _ in choices:
+                own = view.colours.flatten()[probes, None]
                 verdict = pooled_odds(odds[index, probes], logits, own, self.rules)
                 odds[index, probes] = verdict - self.rules.threshold
                 if not mask_only:
