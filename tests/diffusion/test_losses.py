@@ -15,6 +15,7 @@ from mvalign.diffusion.schedule import Schedule
 from mvalign.game import GameContrasts
 from mvalign.networks.pocket.config import Architecture, PocketSpec
 from mvalign.networks.pocket.palette import palette_of
+from mvalign.networks.pocket.proofreader import Choice
 from mvalign.networks.protocol import Output, bind
 from mvalign.training.batches import encode
 from mvalign.training.config import Config
@@ -160,7 +161,7 @@ def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms(
 
         def paint(_view, places):
             probed = truth.flatten(2).mT.take_along_dim(places[..., None], 1)
-            return -1e4 * (probed[:, :, None] - palette).abs().sum(-1)
+            return Choice(places, -1e4 * (probed[:, :, None] - palette).abs().sum(-1), None)
 
         monkeypatch.setattr(made.backbone.head.painter, "forward", paint)
         features = made.network(noisy, t, condition, shown).features
