@@ -1,6 +1,6 @@
 """Fine-tune a real pixel-space checkpoint on the balloons, and score it on unseen ones.
 
-    python -m benchmarks.pretrained default [--minutes 20]   # the README's command; --extend STEPS then goes on
+    python -m benchmarks.pretrained default [--minutes 20]   # the README's command, on --pairs
     python -m benchmarks.pretrained ablation [--steps 350]   # each term of the loss, and random weights
     python -m benchmarks.pretrained few [--minutes 20]       # on 100 pairs, beside the pocket backbone
 
@@ -132,17 +132,17 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/pretrained"))
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--steps", type=int, default=350)
-    parser.add_argument("--extend", type=int, metavar="STEPS", help="Go on from the default run, to so many in all.")
+    parser.add_argument("--pairs", type=int, default=1000)
     parser.add_argument("--contrasts", type=int, default=200, help="How many ddim is scored on.")
     arguments = parser.parse_intermixed_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     out, base = arguments.out, arguments.base
     unseen = contrasts(out, arguments.contrasts, seed=1)
-    words = ["--data", contrasts(out, 100 if arguments.experiment == "few" else 1000, seed=0), *arguments.overrides]
+    words = ["--data", contrasts(out, 100 if arguments.experiment == "few" else arguments.pairs, seed=0)]
+    words += arguments.overrides
     timed = [*words, "--minutes", arguments.minutes]
     if arguments.experiment == "default":
-        length = [*words, "--steps", arguments.extend] if arguments.extend else timed
-        run(out / f"default-{arguments.minutes}", ["--base", base, *length], unseen)
+        run(out / f"default-{arguments.minutes}", ["--base", base, *timed], unseen)
     elif arguments.experiment == "ablation":
         ablation(base, [*words, "--steps", arguments.steps], out, unseen)
     else:
