@@ -1,3 +1,4 @@
+import gc
 import os
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from mvalign.cli.main import main
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ["WANDB_MODE"] = "offline"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each command that a test starts compiles the package anew.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -22,6 +24,18 @@ def private_cache(tmp_path_factory):
         judges = tmp_path_factory.getbasetemp().parent / "judges"
         judges.mkdir(exist_ok=True)
         (cache / "judges").symlink_to(judges)
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Training ends by collecting garbage, and would spend a third of its time on the libraries' own objects."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest collects five times more before it exits.
 
 
 @pytest.fixture

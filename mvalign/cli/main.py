@@ -1,5 +1,7 @@
 """The `mvalign` program. Command NAME is the function `command` of the module `mvalign.cli.NAME`."""
 
+import atexit
+import gc
 import importlib
 import keyword
 import logging
@@ -59,6 +61,7 @@ def _application(first_word: str) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 2 and a message on bad input, never with a traceback."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    atexit.register(gc.freeze)  # Else the exit spends a second or two on collecting the libraries' objects.
     logger = logging.getLogger("mvalign")
     logger.handlers = [terminal.LogHandler()]
     logger.setLevel(logging.INFO)

@@ -17,7 +17,7 @@ from mvalign.networks.pocket.network import PocketNetwork
 from mvalign.storage import model_folder
 from mvalign.terminal import command_line
 from tests.support.miniature import miniature_checkpoint
-from tests.support.training import pocket, quick_collections  # noqa: F401
+from tests.support.training import pocket
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 COMMANDS = {

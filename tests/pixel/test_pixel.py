@@ -15,7 +15,7 @@ from mvalign.examples import balloon
 from tests.support import duel
 from tests.support.ddpm import real_ddpm, write_ddpm
 from tests.support.miniature import write_json
-from tests.support.training import UNET, distance, logged, quick_collections, run, train_words, weights  # noqa: F401
+from tests.support.training import UNET, distance, logged, run, train_words, weights
 
 QUIET = "precision=fp32", "wandb=off", "reader.steps=0", "log.review_every=0", "log.every=1"
 

@@ -6,8 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.training import quick_collections  # noqa: F401
-
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from mvalign import Editor, InputError
 from mvalign.contrasts.pictures import fit
 from mvalign.reading.familiarity import Familiarity
 from tests.stored.write import LATER_RUNS, RUNS, distance, edits, factual_world, last_checkpoint
-from tests.support.training import quick_collections  # noqa: F401
 
 STORED_RUNS = [("d5d091f", name) for name in RUNS] + [("46ce61e", name) for name in RUNS | LATER_RUNS]
 

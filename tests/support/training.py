@@ -1,6 +1,5 @@
 """Short training runs: in this process, in a copy of it that may be killed, and through `accelerate launch`."""
 
-import gc
 import itertools
 import json
 import os
@@ -29,14 +28,6 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="It forks, and sends 
 forks = pytest.mark.skipif(
     sys.platform != "linux" or torch.cuda.is_available(), reason="A process that has used a GPU cannot be forked."
 )
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    """Each run ends by collecting garbage, and would spend a third of its time on the libraries' own objects."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @cache

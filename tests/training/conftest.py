@@ -1,1 +1,0 @@
-from tests.support.training import quick_collections  # noqa: F401
