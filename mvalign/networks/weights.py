@@ -17,6 +17,8 @@ from mvalign.errors import InputError
 from mvalign.files import WEIGHTS, atomic, read_json, write_text
 
 Spec = TypeVar("Spec", bound=BaseModel)
+BLOCK, SCALES = 32, ":scales"
+"""Weights in int8 have a scale for each block, stored under their name with this ending."""
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
@@ -53,8 +55,8 @@ def restore(network: nn.Module, trained: Mapping[str, Tensor], outline: Path) ->
         raise InputError(f"The checkpoint does not fit the model in {outline}. Is it from another run?") from None
 
 
-def save_network(folder: Path, network: nn.Module, spec: BaseModel, half: bool) -> None:
-    tensors = network.state_dict()
+def save_network(folder: Path, network: nn.Module, spec: BaseModel, half: bool, *, int8: bool = False) -> None:
+    tensors = quantised(network.state_dict()) if int8 else network.state_dict()
     for name, tensor in tensors.items():
         if half and tensor.dtype == torch.float32:
             tensors[name] = tensor.half()
@@ -62,12 +64,32 @@ def save_network(folder: Path, network: nn.Module, spec: BaseModel, half: bool) 
     write_text(folder / "config.json", json.dumps(spec.model_dump(mode="json"), indent=2) + "\n")
 
 
+def quantised(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The matrices in int8. Rounding moves no weight by more than 0.4% of the largest in its block."""
+    found = dict(tensors)
+    for name, tensor in tensors.items():
+        if tensor.is_floating_point() and tensor.ndim > 1 and tensor.numel() % BLOCK == 0:
+            blocks = tensor.reshape(-1, BLOCK)
+            scales = (blocks.abs().amax(1, keepdim=True) / 127).clamp(min=1e-12)
+            found[name] = (blocks / scales).round().to(torch.int8).view(tensor.shape)
+            found[name + SCALES] = scales
+    return found
+
+
+def dequantised(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    found = {name: tensor for name, tensor in tensors.items() if not name.endswith(SCALES)}
+    for name, tensor in found.items():
+        if name + SCALES in tensors:
+            found[name] = (tensor.reshape(-1, BLOCK) * tensors[name + SCALES].float()).view(tensor.shape)
+    return found
+
+
 @contextmanager
 def stored_network(folder: Path, kind: type[Spec]) -> Iterator[tuple[Spec, dict[str, Tensor]]]:
     """The config and the weights, to build a network from. Weights that do not fit are reported by folder."""
     spec = stored.parse(kind, read_json(folder / "config.json"), folder / "config.json")
     try:
-        weights = safetensors.torch.load_file(folder / WEIGHTS)
+        weights = dequantised(safetensors.torch.load_file(folder / WEIGHTS))
         for name, tensor in weights.items():
             if not tensor.isfinite().all():
                 raise ValueError(f"{name} is not finite")

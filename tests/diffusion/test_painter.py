@@ -17,10 +17,10 @@ PLACES = np.random.default_rng(0).integers(4, size=(2, 5, 7))
 def pointed(pictures, down, across):
     """The shares at every pixel, from a pointer that always looks at one offset."""
     pointer = Pointer(PALETTE, 8, (3, 2))
-    pointer.head.bias.data = 100.0 * (pointer.offsets == torch.tensor([down + 2, across + 3])).all(1)
-    y, x = torch.cartesian_prod(torch.arange(5), torch.arange(7)).T[:, None].expand(2, 2, -1)
+    pointer.head.bias.data = 100.0 * (torch.arange(35) == 7 * (down + 2) + across + 3)
+    probes = torch.arange(35).expand(2, -1)
     with torch.no_grad():
-        return pointer(torch.zeros(2, 35, 8), pointer.colours(to_tensor(pictures)), y, x).unflatten(1, (5, 7)).numpy()
+        return pointer(torch.zeros(2, 35, 8), pointer.colours(to_tensor(pictures)), probes).unflatten(1, (5, 7)).numpy()
 
 
 @pytest.mark.parametrize(("down", "across"), [(0, 0), (2, -3), (-1, 2)])
@@ -50,8 +50,8 @@ def test_a_proofreader_starts_with_no_say_and_sees_the_choices_of_every_part():
     logits = [9.0 * torch.nn.functional.one_hot(chosen.gather(1, probes), 4) for probes in parts]
     choices = [Choice(*part, torch.zeros(*part[0].shape, 8)) for part in zip(parts, logits, strict=True)]
     proofreader = Proofreader(4, 8)
-    assert torch.equal(proofreader(rest, choices)[1].logits, logits[1])
+    assert torch.equal(proofreader(rest, rest, choices)[1].logits, logits[1])
 
     proofreader.head.bias[4 + 3 * 5 + 2] = 100  # Copy the pixel below.
-    found = torch.cat([choice.logits.argmax(2) for choice in proofreader(rest, choices)], 1)
+    found = torch.cat([choice.logits.argmax(2) for choice in proofreader(rest, rest, choices)], 1)
     assert torch.equal(found, torch.cat([chosen[:, 7:14], rest[:, 2]], 1))

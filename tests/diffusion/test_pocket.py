@@ -8,12 +8,15 @@ import torch
 
 from mvalign import Editor, InputError, Prompt
 from mvalign.backbones import builder_for
+from mvalign.backbones.pocket.backbone import Pocket
 from mvalign.contrasts.training_data import TrainingData
+from mvalign.files import WEIGHTS
 from mvalign.networks.protocol import Reference
+from mvalign.storage.export import export
 from mvalign.training.config import Config
 from tests.support import duel
 from tests.support.miniature_world import contrast
-from tests.support.training import UNET, distance, pocket, quick_collections, run, weights  # noqa: F401
+from tests.support.training import UNET, distance, pocket, run, weights
 
 DUELS = duel.Duels(range(4))
 
@@ -100,6 +103,28 @@ def test_a_sampler_inside_a_model_serves_every_method_but_twin_with_no_help_from
     run(pocket(model / "sampler", "--steps", 1, "reader.steps=0", "draw.twin=0", "data.resolution=8"))
     with pytest.raises(InputError, match="another size"):
         Editor.load(model).settings("ddim")
+
+
+def test_a_model_without_a_reader_is_given_that_of_another(twin, tmp_path):
+    blind, model, picture = tmp_path / "blind", tmp_path / "model", contrast(0).worlds[0].picture
+    run(pocket(blind, "--steps", 1, "reader.steps=0"))
+    with pytest.raises(InputError, match="has no reader"):
+        export(twin, model, "model", reader=blind)
+    run(["export", blind, "--format", "model", "--reader", twin, "--out", model])
+    both, giver = Editor.load(model), Editor.load(twin)
+    assert both.read(picture) == giver.read(picture)
+    assert both.model.record.calibration == giver.model.record.calibration
+    assert (model / "unet" / WEIGHTS).read_bytes() == (blind / "unet" / WEIGHTS).read_bytes()
+
+
+def test_weights_in_int8_take_less_room_and_come_back_within_their_rounding(twin, tmp_path):
+    exact = Editor.load(twin).backbone
+    exact.half = exact.int8 = True
+    exact.save(tmp_path)
+    assert (tmp_path / "unet" / WEIGHTS).stat().st_size < 0.35 * (twin / "unet" / WEIGHTS).stat().st_size
+    rounded = Pocket.load(tmp_path, Editor.load(twin).causal, torch.device("cpu")).network.state_dict()
+    for name, weight in exact.network.state_dict().items():
+        assert (rounded[name] - weight).abs().max() <= 0.005 * weight.abs().max() + 1e-5
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,11 @@ PROBES = 192
 RIM = 0.25
 """What an unchanged neighbour weighs. Painted right, it is kept even where the mask spills over."""
 COLOUR_WEIGHT = 0.25
+NEARLY_RIGHT = 3.0
+"""With a proofreader, an edit weighs inversely to this plus the painter's error in nats, and not by its area.
+
+That is the gradient of a logarithm, as PSNR is one: the last wrong pixel of an edit counts for more than one of fifty.
+"""
 
 
 class Probes(NamedTuple, Generic[Array]):
@@ -47,14 +52,17 @@ class PaletteHead(Head):
     def errors(self, output: Output, truth: Truth, area_power: float) -> Errors:
         cells, context = flat(output.features)
         view = self.painter.view(cells, context, truth.reference.latent)
-        choices = {"twin_colours": self.painter(view, truth.labels.places)}
-        if self.painter.proofreader:  # The truth stands in for the pixels that are not probed.
-            rest = self.painter.pointer.colours(flat(truth.clean))
-            [choices["twin_proofread"]] = self.painter.proofreader(rest, [choices["twin_colours"]])
+        choice = self.painter(view, truth.labels.places)
         errors, weight = super().errors(output, truth, area_power), cell_weight(truth.changed, area_power)
-        for name, choice in choices.items():
-            errors[name] = COLOUR_WEIGHT, weight * paired(colour_error(choice.logits, truth.labels))
-        return errors
+        wrong = paired(colour_error(choice.logits, truth.labels))
+        errors["twin_colours"] = COLOUR_WEIGHT, weight * wrong
+        if not self.painter.proofreader:
+            return errors
+        rest = self.painter.pointer.colours(flat(truth.clean))  # The truth stands in for pixels that are not probed.
+        [choice] = self.painter.proofreader(view.colours, rest, [choice])
+        errors["twin_proofread"] = COLOUR_WEIGHT, weight * paired(colour_error(choice.logits, truth.labels))
+        focus = 1 / (4 * weight * (NEARLY_RIGHT + wrong.detach()))
+        return {name: (term_weight, focus * error) for name, (term_weight, error) in errors.items()}
 
     def refine(self, output: Output, reference: Reference, *, mask_only: bool = False) -> Output:
         return self.painter.paint(output, reference.latent, mask_only)

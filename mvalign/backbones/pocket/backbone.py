@@ -33,6 +33,7 @@ HEADS: dict[str, Callable[[PocketSpec, Tensor | None], Head]] = {"plain": lambda
 
 class Pocket(Backbone):
     network: PocketNetwork
+    int8 = False
 
     def __init__(self, spec: PocketSpec, causal: CausalModel, palette: Tensor | None = None) -> None:
         self.spec = spec
@@ -62,7 +63,7 @@ class Pocket(Backbone):
             self.network.context.always_as_twin(len(other.schedule) - 1)
 
     def save(self, folder: Path) -> None:
-        save_network(folder / "unet", self.network, self.spec, self.half)
+        save_network(folder / "unet", self.network, self.spec, self.half, int8=self.int8)
 
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device, trained: Weights | None = None) -> "Pocket":

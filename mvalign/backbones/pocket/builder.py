@@ -108,6 +108,7 @@ class PocketBuilder(StartingBuilder):
                 palette, colours = torch.from_numpy(found), f", {len(found)} colours"
         pocket = Pocket(spec, data.train.causal, palette)
         pocket.half = options.half
+        pocket.int8 = options.int8
         if start:
             pocket.start_from(start)
         pocket.network.to(device)

@@ -40,6 +40,8 @@ class PocketConfig(Section):
     """With a palette, each painted pixel gets a second look, beside the colours that were chosen around it."""
     half: bool = False
     """Store the weights as fp16."""
+    int8: bool = False
+    """Store the denoiser's matrices as int8, which halves them again."""
     codec: str = "pixels"
     head: str | None = None
     """Names in `CODECS` and `HEADS`. The head is palette where the pictures have few colours, and else plain."""

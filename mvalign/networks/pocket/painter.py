@@ -63,7 +63,7 @@ class Painter(nn.Module):
         scale, shift = self.whole(view.context)[:, None].chunk(2, -1)
         features = torch.cat([3 * detail, cell, 4 * around.to(cell.dtype)], -1)
         hidden = torch.addcmul(shift, self.local(features), scale + 1)
-        shares = self.pointer(F.silu(hidden), view.colours, y, x)
+        shares = self.pointer(F.silu(hidden), view.colours, probes)
         hidden = hidden + shares @ self.colour_embedding
         hidden = F.silu(hidden + self.hidden(F.silu(hidden)))
         # The head's last row is the trust in the pointer. Splitting its output instead would cost two large copies.
@@ -82,7 +82,7 @@ class Painter(nn.Module):
             view = self.view(cells[one], context[one], factual[one])
             choices: Iterable[Choice] = (self(view, part) for part in candidates.nonzero().T.split(AT_ONCE, 1))
             if self.proofreader:
-                choices = self.proofreader(view.colours, list(choices))
+                choices = self.proofreader(view.colours, view.colours, list(choices))
             for (probes,), (logits,), _ in choices:
                 own = view.colours.flatten()[probes, None]
                 verdict = pooled_odds(odds[index, probes], logits, own, self.rules)

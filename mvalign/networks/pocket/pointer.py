@@ -13,7 +13,6 @@ BINS = 32
 class Pointer(nn.Module):
     """Attention over the factual pixels within `reach` of a pixel, read out as a share for each palette colour."""
 
-    offsets: Tensor
     keys: Tensor
     nearest: Tensor
 
@@ -23,22 +22,18 @@ class Pointer(nn.Module):
         across, down = reach
         offsets = torch.cartesian_prod(torch.arange(2 * down + 1), torch.arange(2 * across + 1))
         centres = (torch.cartesian_prod(*[torch.arange(BINS)] * 3) + 0.5) * (256 / BINS)
-        self.register_buffer("offsets", offsets, persistent=False)
         self.register_buffer("keys", packed(palette.long()), persistent=False)
         self.register_buffer("nearest", torch.cdist(centres, palette.float()).argmin(1), persistent=False)
         self.aim = nn.Linear(width, AIM)
         self.head = nn.Linear(AIM, len(offsets))
         self.head.bias.data = -1.5 * (offsets - offsets.float().mean(0)).norm(dim=1).log1p()  # Near pixels first.
 
-    def forward(self, hidden: Tensor, colours: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, colours: Tensor, probes: Tensor) -> Tensor:
         """(batch, probes, palette) from the factual `colours`. What is short of 1 points outside the picture."""
-        across, down = self.reach
-        colours = F.pad(colours, (across, across, down, down), value=-1)
-        width = colours.shape[-1]
-        places = (y * width + x)[..., None] + (self.offsets[:, 0] * width + self.offsets[:, 1])
-        found = colours.flatten(1).gather(1, places.flatten(1)).view_as(places)
-        attention = self.head(2 * self.aim(hidden)).float().softmax(-1)
-        return attention.new_zeros(*y.shape, len(self.keys)).scatter_add_(2, found.relu(), attention * (found >= 0))
+        outside = len(self.keys)
+        found = windows(colours, probes, self.reach, outside)
+        attention = self.head(2 * self.aim(hidden)).softmax(-1, torch.float32)
+        return attention.new_zeros(*probes.shape, outside + 1).scatter_add_(2, found, attention)[..., :outside]
 
     def colours(self, pictures: Tensor) -> Tensor:
         """Each pixel's place in the palette, or that of a near colour."""
@@ -46,3 +41,12 @@ class Pointer(nn.Module):
         wanted = packed(pixels).contiguous()
         exact = torch.searchsorted(self.keys, wanted).clamp(max=len(self.keys) - 1)
         return torch.where(self.keys[exact] == wanted, exact, self.nearest[packed(pixels // (256 // BINS), BINS)])
+
+
+def windows(maps: Tensor, probes: Tensor, reach: tuple[int, int], outside: int) -> Tensor:
+    """(batch, probes, window): what the (batch, y, x) `maps` hold around each probe, row by row."""
+    across, down = reach
+    padded = F.pad(maps, (across, across, down, down), value=outside)
+    everywhere = padded.unfold(1, 2 * down + 1, 1).unfold(2, 2 * across + 1, 1)
+    batch = torch.arange(len(maps), device=maps.device)[:, None]
+    return everywhere[batch, probes // maps.shape[-1], probes % maps.shape[-1]].flatten(2)
