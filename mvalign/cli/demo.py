@@ -15,7 +15,7 @@ def command(
     precision: PRECISION = "auto",
     force: FORCE = False,
 ) -> None:
-    """Edit frames and a clip that the shipped models never saw, and show them beside the truth."""
+    """Edit unseen frames and a clip, show them beside the truth, and score the frames."""
     check_out_folder(out)
     from rich.table import Column, Table
 

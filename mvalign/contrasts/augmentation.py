@@ -31,12 +31,13 @@ def exposure(random: np.random.Generator) -> Floats:
 
 def texture(other: Pixels, chance: float, random: np.random.Generator) -> Floats:
     """A gain for each pixel, from another pair. Shadows and shading show through it, as through a new backdrop."""
+    if random.random() >= chance:
+        return np.ones((1, 1, 3), np.float32)
     brighter = np.maximum(*other)[:: random.choice([1, -1]), :: random.choice([1, -1]), random.permutation(3)]
     logs = np.log(np.roll(brighter, random.integers(brighter.shape[:2]), (0, 1)) + np.float32(25))
     grey = logs @ np.full((3, 1), 1 / 3, np.float32)
     logs = TEXTURE_COLOUR * logs + (1 - TEXTURE_COLOUR) * grey
-    strength = TEXTURE * random.random() * (random.random() < chance)
-    return np.exp(strength * (logs - logs.mean((0, 1))))
+    return np.exp(TEXTURE * random.random() * (logs - logs.mean((0, 1))))
 
 
 def lit(pictures: Pixels, gains: Floats) -> Pixels:

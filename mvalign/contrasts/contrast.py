@@ -98,7 +98,7 @@ def tall(picture: Pixels) -> Pixels:
     return np.asarray(picture).reshape(-1, *picture.shape[-2:])
 
 
-def spread(source: ContrastSource, count: int) -> Iterator[tuple[World, ...]]:
-    """The first two worlds of at most so many contrasts, from all over the source."""
+def spread(source: ContrastSource, count: int, worlds: int | None = 2) -> Iterator[tuple[World, ...]]:
+    """The first `worlds` of at most so many contrasts, from all over the source."""
     count = min(count, len(source))
-    return (source[index * len(source) // count].worlds[:2] for index in range(count))
+    return (source[index * len(source) // count].worlds[:worlds] for index in range(count))

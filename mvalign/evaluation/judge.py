@@ -40,18 +40,18 @@ CONFIG = ReaderConfig(degraded=0.1)
 
 
 class Judge:
-    def __init__(self, network: Reader, steps: int) -> None:
-        self.network, self.steps, self.names = network, steps, network.causal.names
+    def __init__(self, reader: Reader, steps: int) -> None:
+        self.reader, self.steps, self.names = reader, steps, reader.causal.names
 
     def read(self, pictures: Sequence[Pixels]) -> list[State]:
         return self.look(pictures)[0]
 
     def look(self, pictures: Sequence[Pixels]) -> tuple[list[State], np.ndarray]:
         """States, and features. Each variable is read by itself: the rules have no say, or they would be scored."""
-        seen = self.network.look(np.stack([fit(picture, self.network.size) for picture in pictures]))
+        seen = self.reader.look(np.stack([fit(picture, self.reader.size) for picture in pictures]))
         codes = {name: belief.argmax(1) for name, belief in seen.beliefs.items()}
         codes |= {name: number.values for name, number in seen.numbers.items()}
-        causal = self.network.causal
+        causal = self.reader.causal
         states = [causal.state({name: codes[name][index] for name in self.names}) for index in range(len(pictures))]
         return states, seen.features
 

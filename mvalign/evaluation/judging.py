@@ -111,7 +111,7 @@ class Judging:
         factuals, dos = zip(*edits[COPY, 0], strict=True)
         count = min(max(FEWEST_REAL, 2 * len(dos)), MOST_REAL, len(source))
         worlds = (pair[0] for pair in spread(source, count))
-        pictures, states = zip(*((fit(one.picture, judge.network.size), one.state) for one in worlds), strict=True)
+        pictures, states = zip(*((fit(one.picture, judge.reader.size), one.state) for one in worlds), strict=True)
         _, real = judge.look(pictures)
         alike = [real[[agrees(self.causal, state, do) for state in states]] for do in dos]
         seeds = defaultdict(list)

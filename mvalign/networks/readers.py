@@ -72,7 +72,7 @@ class VotingNetwork(nn.Module):
     def __init__(self, architecture: ReaderArchitecture, frames: int, counts: Sequence[int]) -> None:
         super().__init__()
         patch, (fine, coarse), depths = architecture.patch, architecture.channels, architecture.blocks
-        self.cell, self.counts = 2 * patch, list(counts)
+        self.cell, self.variables = 2 * patch, len(counts)
         self.owners = [variable for variable, count in enumerate(counts) for _ in range(count)]
         self.gather = nn.Conv2d(3 * frames, fine, patch + 2, patch, 1)
         self.body = nn.Sequential(
@@ -90,7 +90,7 @@ class VotingNetwork(nn.Module):
         features = self.features(normalise(cells).flatten(2).mT)
         with in_fp32(cells):
             found = self.head(F.silu(features + self.place(self._places(cells, shifts))))
-        sure, votes = found.tensor_split([len(self.counts)], 2)
+        sure, votes = found.tensor_split([self.variables], 2)
         attention = (2 * sure).log_softmax(1)
         return Readout((attention.exp()[..., self.owners] * votes).sum(1), cells, votes, attention)
 

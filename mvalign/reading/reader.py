@@ -43,7 +43,7 @@ class ReaderSpec(Section):
 class Reader:
     def __init__(self, spec: ReaderSpec, causal: CausalModel) -> None:
         self.spec, self.causal = spec, causal
-        self.size, self.frames, self.widening = spec.size, spec.frames, spec.widening
+        self.size, self.frames = spec.size, spec.frames
         self.counts = [len(variable.values) or 2 for variable in causal.variables.values()]
         """Of each variable's outputs: a category's logits, or what `number_of` takes."""
         self.network: PoolingNetwork | VotingNetwork
@@ -69,7 +69,7 @@ class Reader:
         found, numbers = dict(zip(self.causal.names, parts, strict=True)), {}
         for name, number in self.causal.numbers.items():
             value, error = (part.numpy() for part in number_of(torch.from_numpy(found.pop(name))))
-            error = error * number.span / 2 * self.widening.get(name, 1)
+            error = error * number.span / 2 * self.spec.widening.get(name, 1)
             numbers[name] = Estimates(number.unscaled(value), error, number.span)
         return ReaderOutput({name: _softmax(logits) for name, logits in found.items()}, features, numbers)
 
@@ -77,7 +77,7 @@ class Reader:
         return interpret(self.causal, self.look(picture[None]), dict(given or {}))
 
     def save(self, folder: Path, half: bool) -> None:
-        save_network(folder, self.network, self.spec.model_copy(update={"widening": self.widening}), half)
+        save_network(folder, self.network, self.spec, half)
 
     @staticmethod
     def load(folder: Path, causal: CausalModel, device: torch.device) -> "Reader":

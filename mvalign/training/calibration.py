@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from mvalign.contrasts.contrast import ContrastSource, Pixels, World
+from mvalign.contrasts.contrast import ContrastSource, Pixels, World, spread
 from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.reading.familiarity import Calibration
@@ -29,11 +29,12 @@ def calibrate(reader: Reader, data: TrainingData, *, new_backdrops: bool = False
 
     def pictures(source: ContrastSource, most: int) -> list[Pixels]:
         """From all over the source: one world of a contrast as it is, and another rescaled or recompressed."""
-        count, found = min(len(source), most), []
-        for index in range(count):
-            worlds = source[index * len(source) // count].worlds
+        found = []
+        for worlds in spread(source, most, worlds=None):
             pair = np.stack([worlds[0].picture, worlds[-1].picture])
-            other = on_new_backdrop(pair, data, random)[1] if new_backdrops else pair[1]
+            other = pair[1]
+            if new_backdrops:
+                other = on_new_backdrop(pair, changed_pixels(pair, data.tolerance), data, random)[1]
             found += [pair[0], degraded(other, random)]
         return found
 
@@ -79,9 +80,7 @@ def unread(reader: Reader, data: TrainingData) -> list[str]:
 def unshown(data: TrainingData, most: int) -> list[str]:
     """The variables that left the picture as it was, in each of several pairs that differ in nothing else."""
     source, hidden, shown = data.surveyed, Counter[str](), set()
-    count = min(len(source), most) * data.paired
-    for index in range(count):
-        first, *others = source[index * len(source) // count].worlds
+    for first, *others in spread(source, most if data.paired else 0, worlds=None):
         for other in others:
             names = [name for name, value in first.state.items() if other.state[name] != value]
             if len(names) != 1:

@@ -46,7 +46,7 @@ class ReaderExamples:
             if pair.parallel:
                 changed = np.any(changed_pixels(pictures, self.data.tolerance).reshape(-1, *changed.shape), 0)
             if pair.parallel and self.new_backdrops:
-                pictures = on_new_backdrop(pictures, self.data, random)
+                pictures = on_new_backdrop(pictures, changed, self.data, random)
             shift = random.integers(-self.most_shift, self.most_shift + 1, 2)
             pictures, changed = shifted(pictures, shift, -3), shifted(changed, shift, 0)
         for world, picture in enumerate(pictures):
@@ -55,8 +55,8 @@ class ReaderExamples:
         return ReaderExample(pictures, changed, shift)
 
 
-def on_new_backdrop(pictures: Pixels, data: TrainingData, random: np.random.Generator) -> Pixels:
+def on_new_backdrop(pictures: Pixels, changed: Mask, data: TrainingData, random: np.random.Generator) -> Pixels:
     """Of two parallel worlds."""
-    spared = ndimage.maximum_filter(changed_pixels(pictures, data.tolerance), 2 * MARGIN + 1)
+    spared = ndimage.maximum_filter(changed, 2 * MARGIN + 1)
     gains = exposure(random) * texture(borrowed(data.surveyed, random), TEXTURED, random)
     return blotted(lit(pictures, gains), spared, random)

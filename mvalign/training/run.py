@@ -182,7 +182,7 @@ class _Trainer:
             if not data.paired and "without_twin" in self.run.chosen.get("edit", {}):
                 method = best_method(networks[0], reader, data.at(networks[0].size), self.config.edit)
                 record.config["edit"]["without_twin"] = method
-            reader.widening = widening(reader, data)
+            reader.spec = reader.spec.model_copy(update={"widening": widening(reader, data)})
             seen = min(SURVEYED_CONTRASTS, self.run.steps["reader"] * self.config.reader.batch)
             hidden = unshown(data.at(reader.size, reader.frames), seen)
             guessed = [name for name in unread(reader, data) if name not in hidden]

@@ -60,7 +60,7 @@ def testbed(tmp_path_factory):
             contrast, worlds=[World(duel.paint(contrast.worlds[0].picture, s), s) for s in states]
         )
     trained = tmp_path_factory.mktemp("judge")
-    judge.judge_for(judge_data, 30, torch.device("cpu")).network.save(trained, half=False)
+    judge.judge_for(judge_data, 30, torch.device("cpu")).reader.save(trained, half=False)
     return Testbed(duel.Duels(range(1000, 1040)), "duels", judge_data=judge_data, trained_judge=trained)
 
 

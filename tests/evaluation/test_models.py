@@ -146,7 +146,7 @@ def test_the_judge_trains_once_and_the_same_way_each_time(monkeypatch, tmp_path,
         monkeypatch.setenv("MVALIGN_CACHE", str(tmp_path / cache))
         caplog.clear()
         judge = judge_for(duel.Duels(range(8)), 2, torch.device("cpu"))
-        return judge.network.network.head.weight.tolist(), "Training the judge" in caplog.text
+        return judge.reader.network.head.weight.tolist(), "Training the judge" in caplog.text
 
     caplog.set_level("INFO", "mvalign")
     first, trained = weights("one")

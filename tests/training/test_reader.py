@@ -6,6 +6,7 @@ import torch
 
 from mvalign.config import ReaderArchitecture, ReaderConfig
 from mvalign.contrasts.augmentation import shifted
+from mvalign.contrasts.noise import changed_pixels
 from mvalign.contrasts.simulation import Simulator
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.networks.pixels import to_tensor
@@ -83,6 +84,6 @@ def test_new_backdrops_keep_the_worlds_parallel_and_hide_no_change(data):
 def test_a_reader_that_is_calibrated_on_new_backdrops_knows_them(data, reader):
     random = np.random.default_rng(1)
     pairs = [np.stack([disc(seed, {"radius": radius})[0] for radius in (4, 5)]) for seed in range(40)]
-    seen = reader.look(np.stack([on_new_backdrop(pair, data, random)[0] for pair in pairs]))
+    seen = reader.look(np.stack([on_new_backdrop(pair, changed_pixels(pair, 0), data, random)[0] for pair in pairs]))
     assert calibrate(reader, data, new_backdrops=True).knows(seen).mean() >= 0.95
     assert calibrate(reader, data).knows(seen).mean() < 0.7
