@@ -80,8 +80,9 @@ def training(compiled: bool) -> None:
     """Whole steps of the shipped config, with drawing the data and the update; only the network's FLOPs count."""
     config, device = load_config("shipped"), torch.device("cpu")
     data, kind = training_data(config), torch.bfloat16 if precision_on(device, "auto") == "bf16" else torch.float32
-    task = EditorTask(builder_for(config), data, device)
-    optimizer, autocast = task.optimizer(), torch.autocast("cpu", torch.bfloat16, kind == torch.bfloat16)
+    autocast = torch.autocast("cpu", torch.bfloat16, kind == torch.bfloat16)
+    task = EditorTask(builder_for(config), data, device, autocast=lambda: autocast)
+    optimizer = task.optimizer()
 
     def gradients(network: Callable, step: int) -> None:
         terms = task.terms(autocast(network), step, range(config.batch))

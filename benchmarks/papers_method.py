@@ -43,12 +43,12 @@ def seed_power(editor: Editor, pairs: Pairs, steps: int) -> float:
 
 def row(kind: str, name: str, pairs: Pairs, edits: Sequence[Pixels]) -> None:
     found = summary(score(f.picture, edit, t.picture) for (f, t), edit in zip(pairs, edits, strict=True))
-    shares = f"{found['landed']:.1%} | {found['clean']:.1%} | {found['kept']:.1%}"
+    shares = f"{found['landed']:.1%} | {found['clean']:.1%} | {found['kept']:.1%} | {found['flawless']:.1%}"
     print(f"| {kind} | {name} | {found['psnr']:.1f} | {shares} |", flush=True)
 
 
 def edits(editor: Editor, kinds: dict[str, Pairs], ways: dict[str, Settings]) -> None:
-    print("| Contrasts | Editor | PSNR | landed | clean | kept |\n" + "|---" * 6 + "|")
+    print("| Contrasts | Editor | PSNR | landed | clean | kept | flawless |\n" + "|---" * 7 + "|")
     for kind, pairs in kinds.items():
         row(kind, "copy the input", pairs, [pair[0].picture for pair in pairs])
         for name, settings in ways.items():

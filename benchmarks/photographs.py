@@ -42,11 +42,11 @@ def with_fewer_pairs(folder: Path, pairs: int, out: Path) -> Path:
 
 def show(name: str, scores: dict[str, Any]) -> None:
     detail = "" if scores.get("detail") is None else f"{scores['detail']:.2f}"
-    print(f"| {name} | {scores['psnr']:.1f} | {scores['landed']:.1%} | {scores['kept']:.2%} | {detail} |")
+    print("| {} | {psnr:.1f} | {landed:.1%} | {flawless:.1%} | {kept:.2%} | {} |".format(name, detail, **scores))
 
 
 def show_table(metrics: dict[str, Any]) -> None:
-    print("| | PSNR | landed | kept | detail |\n|---|---|---|---|---|")
+    print("| | PSNR | landed | flawless | kept | detail |\n" + "|---" * 6 + "|")
     show("copy the input", metrics["scores"]["copy"])
     for name, scores in metrics["baselines"]["scores"].items():
         show(name, scores)

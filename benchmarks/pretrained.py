@@ -108,9 +108,10 @@ def run(model: Path, words: list[object], unseen: Path) -> Figures:
         subprocess.run(list(map(str, launch)), check=True, stdout=sys.stderr)
         write_text(record, json.dumps({"asked": asked, "rows": measure(model, unseen)}, indent=2) + "\n")
     rows = read_json(record)["rows"]
-    print(f"\n{model.name}, {read_json(model / 'run.json')['steps']}\n\n| | PSNR | landed | kept |\n|---|---|---|---|")
+    print(f"\n{model.name}, {read_json(model / 'run.json')['steps']}\n")
+    print("| | PSNR | landed | flawless | kept |\n|---|---|---|---|---|")
     for name, scores in rows.items():
-        print(f"| {name} | {scores['psnr']:.1f} | {scores['landed']:.1%} | {scores['kept']:.2%} |", flush=True)
+        print("| {} | {psnr:.1f} | {landed:.1%} | {flawless:.1%} | {kept:.2%} |".format(name, **scores), flush=True)
     return rows
 
 

@@ -50,7 +50,7 @@ def modes(editor: Editor, source: GameContrasts) -> None:
         scores["told, and back"].append(score(truth.picture, told(editor, there, truth, factual), picture))
         for state, world in (whole.factual, factual), (editor.read(truth.picture).state, truth):
             right.update(name for name in state if state[name] == world.state[name])
-    print("| Mode | PSNR | landed | clean | kept | no pixel off by over 8 |\n" + "|---" * 6 + "|")
+    print("| Mode | PSNR | landed | clean | kept | flawless |\n" + "|---" * 6 + "|")
     print("\n".join(itertools.starmap(row, scores.items())))
     worst = sorted(BATTLE.names, key=right.__getitem__)[:5]
     print("\nThe reader's worst, in both worlds:", ", ".join(f"{n} {right[n] / 2 / len(source):.2%}" for n in worst))

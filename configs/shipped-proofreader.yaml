@@ -1,4 +1,5 @@
-# The second stage of the shipped twin: mvalign train --config shipped-proofreader pocket.start=runs/battle --out runs/twin
+# Gives the shipped twin a proofreader: mvalign train --config shipped-proofreader --out runs/twin
+# mvalign export runs/twin --format model --reader shipped --out battle
 steps: 6000
 batch: 16
 seed: 1

@@ -14,7 +14,7 @@ from mvalign.config import MAX_SIDE, SMALL_SIDE, merged, patch_for
 from mvalign.contrasts.pictures.scaling import fit, is_flat
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.errors import InputError
-from mvalign.networks.pocket.config import Architecture, PocketConfig, PocketSpec
+from mvalign.networks.pocket.config import PROOFREAD, Architecture, PainterRules, PocketConfig, PocketSpec
 
 if TYPE_CHECKING:
     import torch
@@ -91,6 +91,7 @@ class PocketBuilder(StartingBuilder):
         start = self.start(data, size)
         if start and options.architecture not in (None, start.spec.architecture):
             raise InputError(f"pocket.start={options.start} brings its own architecture. Drop pocket.architecture.")
+        proofreader = options.proofreader or bool(start and start.spec.proofreader)
         spec = PocketSpec(
             architecture=start.spec.architecture if start else architecture,
             harmonics=start.spec.harmonics if start else options.harmonics,
@@ -98,7 +99,8 @@ class PocketBuilder(StartingBuilder):
             twins=twins,
             codec=options.codec,
             head=options.head,
-            proofreader=options.proofreader or bool(start and start.spec.proofreader),
+            proofreader=proofreader,
+            painter=PROOFREAD if proofreader else PainterRules(),
             preconditioned=options.preconditioned,
         )
         palette, colours = None, ""

@@ -66,6 +66,10 @@ class PainterRules(Section):
     """The share that a colour has where the pointer finds none of it."""
 
 
+PROOFREAD = PainterRules(candidate=-5.0, threshold=1.6)
+"""With a proofreader, the painter is worth asking where the mask head doubts."""
+
+
 class PocketSpec(Section):
     """All that shapes an edit, beside the weights. The defaults are those of folders that lack a key: keep them."""
 
