@@ -19,7 +19,7 @@ loss:
 draw:
   twin: 1
   twin_one_step: 0.96
-  causes_only: 0.05
+  causes_only: 0.1
   log_noise: null
 optimizer:
   matrix_lr: 0.003

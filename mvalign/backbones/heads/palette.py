@@ -22,9 +22,9 @@ RIM = 0.25
 """What an unchanged neighbour weighs. Painted right, it is kept even where the mask spills over."""
 COLOUR_WEIGHT = 0.25
 NEARLY_RIGHT = 3.0
-"""With a proofreader, an edit weighs inversely to this plus the painter's error in nats, and not by its area.
+"""With a proofreader, an edit weighs inversely to the root of this plus the painter's nats, and not by its area.
 
-That is the gradient of a logarithm, as PSNR is one: the last wrong pixel of an edit counts for more than one of fifty.
+So the last wrong pixel of an edit counts for more than one of fifty. Without the root, the hardest edits are forgotten.
 """
 
 
@@ -61,7 +61,7 @@ class PaletteHead(Head):
         rest = self.painter.pointer.colours(flat(truth.clean))  # The truth stands in for pixels that are not probed.
         [choice] = self.painter.proofreader(view.colours, rest, [choice])
         errors["twin_proofread"] = COLOUR_WEIGHT, weight * paired(colour_error(choice.logits, truth.labels))
-        focus = 1 / (4 * weight * (NEARLY_RIGHT + wrong.detach()))
+        focus = 1 / (16 * weight * (NEARLY_RIGHT + wrong.detach()).sqrt())
         return {name: (term_weight, focus * error) for name, (term_weight, error) in errors.items()}
 
     def refine(self, output: Output, reference: Reference, *, mask_only: bool = False) -> Output:

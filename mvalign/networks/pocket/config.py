@@ -66,7 +66,7 @@ class PainterRules(Section):
     """The share that a colour has where the pointer finds none of it."""
 
 
-PROOFREAD = PainterRules(candidate=-5.0, threshold=1.6)
+PROOFREAD = PainterRules(candidate=-5.0, threshold=1.6, sure=0.65)
 """With a proofreader, the painter is worth asking where the mask head doubts."""
 
 
