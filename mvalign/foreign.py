@@ -39,4 +39,6 @@ def hosting() -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     except SystemExit as error:
+        if isinstance(error.__context__, BrokenPipeError):  # rich exits when its reader, such as `head`, has gone.
+            raise
         raise failure("Your code", error) from error

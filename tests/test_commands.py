@@ -150,3 +150,13 @@ def test_users_code_that_exits_is_a_failure(command, cli):
     done = cli(*command.split(), "quits.py:f")
     assert done.code == 2
     assert "raised SystemExit" in done.err
+
+
+def test_a_closed_pipe_is_not_blamed_on_the_users_code():
+    from mvalign.foreign import hosting
+
+    with pytest.raises(SystemExit), hosting():
+        try:
+            raise BrokenPipeError
+        except BrokenPipeError:
+            raise SystemExit(1) from None
