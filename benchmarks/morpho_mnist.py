@@ -1,7 +1,7 @@
 """Morpho-MNIST by the protocol of Melistas et al. (2024): python benchmarks/morpho_mnist.py DIR [KEY=VALUE ...]
 
 DIR holds the public test files and the two judges; see docs/morpho-mnist.md. Each seed trains with the user's command,
-and is scored on the held-out digits. The same command again resumes.
+and is scored on its own tenth of the digits. The same command again resumes.
 """
 
 import argparse
@@ -33,6 +33,11 @@ PUBLISHED = {
 }
 DIGITS = (3, 2, 3, 3)
 BATCH, CYCLED, READ = 50, 100, 200
+MEANS = {
+    "told": "**mvalign**, the mean",
+    "read": f"with the factual values read, on {READ} digits",
+    "real": "the real digits",
+}
 Cells = list[list[float]]
 """Thickness, intensity and digit, each under the three interventions; then composition over 1 and 10 cycles."""
 
@@ -130,6 +135,7 @@ def measured(model: Path, judges: Judges, trial: Trial) -> dict[str, Any]:
         "steps": editor.model.record.config["steps"],
         "told": [*scored(judges, trial, edits), composition(editor, trial, settings)],
         "read": scored(judges, few, edited(editor, few, states, settings)),
+        "real": [[value] for value in judged(judges, trial.pictures, trial.states)],
     }
 
 
@@ -143,13 +149,13 @@ def main() -> None:
     parser.add_argument("--split", choices=["test", "validation", "train"], default="test", help="never tune on test")
     parser.add_argument("--count", type=int, default=1000, help="score only the first digits")
     arguments = parser.parse_intermixed_args()
-    data, judges = arguments.out / "data", Judges(arguments.dir)
-    if not (data / "metadata.csv").exists():
-        write_folder(arguments.dir, data)
-    trial, runs = Trial.of(ContrastFolder.open(data), arguments.split, arguments.count), []
+    judges, runs = Judges(arguments.dir), []
     print("| | Thickness MAE | Intensity MAE | Digit accuracy | Composition, 1 / 10 cycles |\n|---|---|---|---|---|")
     for seed in arguments.seeds:
-        model = arguments.out / f"seed-{seed}"
+        data, model = arguments.out / f"data-{seed}", arguments.out / f"seed-{seed}"
+        if not (data / "metadata.csv").exists():
+            write_folder(arguments.dir, data, seed % 10)
+        trial = Trial.of(ContrastFolder.open(data), arguments.split, arguments.count)
         record = arguments.out / f"seed-{seed}-{arguments.split}-{arguments.count}.json"
         if not record.exists():
             if not (model / "mvalign.json").exists():
@@ -159,9 +165,9 @@ def main() -> None:
             write_text(record, json.dumps(measured(model, judges, trial)))
         runs.append(read_json(record))
         show(f"seed {seed}, {runs[-1]['steps']:,} steps", runs[-1]["told"])
-    for name, key in ("**mvalign**, the mean", "told"), (f"with the factual values read, on {READ} digits", "read"):
+        show("its real digits", runs[-1]["real"])
+    for key, name in MEANS.items():
         show(name, [np.mean(rows, 0).tolist() for rows in zip(*(run[key] for run in runs), strict=True)])
-    show("the real digits", [[value] for value in judged(judges, trial.pictures, trial.states)])
     for name, cells in PUBLISHED.items():
         show(name, cells)
 

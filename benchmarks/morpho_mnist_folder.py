@@ -21,7 +21,8 @@ def idx(path: Path) -> np.ndarray:
     )
 
 
-def write_folder(source: Path, out: Path) -> None:
+def write_folder(source: Path, out: Path, fold: int = 0) -> None:
+    """The digits held out are every tenth, from the one numbered `fold`."""
     pictures, digits = idx(source / "t10k-images-idx3-ubyte.gz"), idx(source / "t10k-labels-idx1-ubyte.gz")
     with (source / "t10k-morpho.csv").open(encoding="utf-8", newline="") as file:
         measures = list(csv.DictReader(file))
@@ -29,7 +30,7 @@ def write_folder(source: Path, out: Path) -> None:
     rows = [["file_name", "split", "thickness", "intensity", "digit"]]
     for index, (picture, digit, measure) in enumerate(zip(pictures, digits, measures, strict=True)):
         Image.fromarray(picture).save(out / "images" / f"{index:05}.png")
-        split = "train" if index % 10 else "test"
+        split = "test" if index % 10 == fold else "train"
         rows.append([f"images/{index:05}.png", split, measure["thickness"], measure["intensity"], digit])
     (out / "graph.json").write_text(json.dumps({"links": [{"source": "thickness", "target": "intensity"}]}), "utf-8")
     with (out / "metadata.csv").open("w", encoding="utf-8", newline="") as file:

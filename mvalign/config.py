@@ -253,6 +253,8 @@ class EditConfig(Section):
     guidance: NonNegativeFloat = 1.0
     corrections: int = Field(default=0, ge=0, le=8)
     """How often an edit is drawn again, asking for numbers that make up for what the reader finds in it."""
+    retries: int = Field(default=0, ge=0, le=8)
+    """How often replay tries an edit by `without_twin` again, if the reader finds a category missing from it."""
     order: int = Field(default=1, ge=1, le=2)
     """The order of the solver in ddim, sampling, L1 and the unrolled term."""
     least_noise: PositiveFloat = 0.03

@@ -22,6 +22,8 @@ PANELS = {
     "Diagnose": ("blame", "audit"),
 }
 
+atexit.register(gc.freeze)  # Else the exit spends a second or two on collecting the libraries' objects.
+
 
 class _Command(TyperCommand):
     """Refuses a second value for an option that takes one. Click would keep the last."""
@@ -61,7 +63,6 @@ def _application(first_word: str) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 2 and a message on bad input, never with a traceback."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    atexit.register(gc.freeze)  # Else the exit spends a second or two on collecting the libraries' objects.
     logger = logging.getLogger("mvalign")
     logger.handlers = [terminal.LogHandler()]
     logger.setLevel(logging.INFO)

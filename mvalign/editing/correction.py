@@ -1,7 +1,7 @@
-"""Drawing an edit again, with numbers that make up for what the reader finds in it.
+"""Drawing an edit again, by what the reader finds in it.
 
 A denoiser follows its condition only part of the way, and drags along what it has only seen together. The reader's
-error on the factual picture is taken to carry over to the edit, so an empty edit needs no correction.
+error on the factual picture is taken to carry over to the edit, so an empty edit is never drawn again.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,14 +12,42 @@ from numpy.typing import NDArray
 
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.prompt import Prompt
-from mvalign.editing.methods import Drawn
+from mvalign.editing import methods
+from mvalign.editing.methods import Drawn, Settings
 from mvalign.reading.interpretation import NEAR, SEEN, ReaderOutput
 from mvalign.reading.reader import Reader
+from mvalign.storage.model_folder import Model
 
 GAIN = 0.8
 REACH = 0.25
 """How far a correction may lead from the number that was asked, as a share of its range."""
 Floats = NDArray[np.float64]
+
+
+def checked(
+    model: Model,
+    reader: Reader,
+    pictures: Pixels,
+    factual: Sequence[Prompt],
+    target: Sequence[Prompt],
+    settings: Settings,
+) -> Drawn:
+    """The edits, after as many corrections and retries as the settings ask for."""
+
+    def towards(prompts: Sequence[Prompt]) -> Drawn:
+        return methods.draw(model.backbone, pictures, factual, prompts, settings)
+
+    def by_replay(one: slice, attempt: int) -> Drawn:
+        other = replace(settings, method="replay", steps=model.edit.replay_steps, seed=settings.seed + 1 + attempt)
+        return methods.draw(model.backbone, pictures[one], factual[one], target[one], other)
+
+    if settings.corrections and reader.causal.numbers:
+        drawn = corrected(towards, reader, pictures, factual, target, settings.corrections)
+    else:
+        drawn = towards(target)
+    if settings.retries:
+        return retried(by_replay, reader, drawn, pictures, factual, target, settings.retries)
+    return drawn
 
 
 def corrected(
@@ -65,6 +93,26 @@ def corrected(
         asked[better], short[better], fault[better] = other[better], left[better], found[better]
         gain[~better] /= 2
     return best
+
+
+def retried(
+    redraw: Callable[[slice, int], Drawn],
+    reader: Reader,
+    drawn: Drawn,
+    pictures: Pixels,
+    factual: Sequence[Prompt],
+    target: Sequence[Prompt],
+    attempts: int,
+) -> Drawn:
+    """An edit that lost a category gives way to any better `redraw(place, attempt)` of its picture."""
+    lost = _disbelief(reader, reader.look(drawn.pictures), target) - _disbelief(reader, reader.look(pictures), factual)
+    for index in np.flatnonzero(lost > 1 - SEEN).tolist():
+        one = slice(index, index + 1)
+        options = [Drawn(drawn.pictures[one], drawn.masks[one])]
+        options += [redraw(one, attempt) for attempt in range(attempts)]
+        found = [faults(reader, option.pictures, target[one]) for option in options]
+        drawn.pictures[one], drawn.masks[one] = options[np.argmin(found)]
+    return drawn
 
 
 def faults(reader: Reader, pictures: Pixels, target: Sequence[Prompt]) -> Floats:

@@ -23,7 +23,7 @@ from mvalign.contrasts.pictures.scaling import Mask
 from mvalign.contrasts.prompt import Prompt
 from mvalign.diffusion import samplers
 from mvalign.editing import clips, framing, methods, ranges, user_mask
-from mvalign.editing.correction import corrected
+from mvalign.editing.correction import checked
 from mvalign.editing.methods import Drawn, Settings
 from mvalign.editing.preprocessing import Preprocessed, preprocess
 from mvalign.editing.result import Edit
@@ -209,14 +209,10 @@ class Editor:
     @devices.memory_advice(SHORT_OF_MEMORY)
     def draw(self, pictures: Pixels, factual: Sequence[Prompt], target: Sequence[Prompt], settings: Settings) -> Drawn:
         """Edit a batch from prompt to prompt, with no causal reasoning. It has a size that `size_for` gives."""
-        backbone, reader = self.model.for_method(settings.method).backbone, self.model.reader
-
-        def towards(prompts: Sequence[Prompt]) -> Drawn:
-            return methods.draw(backbone, pictures, factual, prompts, settings)
-
-        if settings.corrections and reader and self.ranges:
-            return corrected(towards, reader, pictures, factual, target, settings.corrections)
-        return towards(target)
+        model, reader = self.model.for_method(settings.method), self.model.reader
+        if reader:
+            return checked(model, reader, pictures, factual, target, settings)
+        return methods.draw(model.backbone, pictures, factual, target, settings)
 
     def size_for(self, picture: tuple[int, int], settings: Settings) -> tuple[int, int]:
         """The width and height at which `draw` takes a picture of this size."""

@@ -35,6 +35,7 @@ class Settings:
     corrections: int = 0
     negative_prompt: str | None = None
     """What guidance leads the edit away from, in place of the empty prompt."""
+    retries: int = 0
 
     @staticmethod
     def of(config: EditConfig, method: str) -> "Settings":
@@ -46,6 +47,7 @@ class Settings:
             departure=config.departure,
             solver=Solver(config.order, config.least_noise, config.most_noise),
             corrections=config.corrections,
+            retries=config.retries if method == config.without_twin else 0,
         )
 
 

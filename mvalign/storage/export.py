@@ -38,12 +38,11 @@ def _export_model(name: str | Path, out: Path, sampler: str | Path | None, reade
     model = _finished(name, out)
     record, borrowed = model.record, {}
     if sampler:
-        second = _finished(sampler, out)
+        second = _matching(model, sampler, out)
         record = replace(record, networks=_with_sampler(model, second))
         borrowed[SAMPLER] = second.folder
     if reader:
-        second = _finished(reader, out)
-        model.check_matches(second)
+        second = _matching(model, reader, out)
         record = _with_reader(record, second)
         borrowed[READER] = second.folder / READER
     shutil.copytree(model.folder, out, ignore=lambda folder, names: OF_THE_RUN(folder, names) | set(borrowed))
@@ -54,7 +53,6 @@ def _export_model(name: str | Path, out: Path, sampler: str | Path | None, reade
 
 
 def _with_sampler(model: Model, second: Model) -> list[Listed]:
-    model.check_matches(second)
     if "twin" not in model.methods or "ddim" not in second.methods or len(second.record.networks) > 1:
         raise InputError("--sampler adds a model with one denoiser to a model with a twin.")
     own = [network for network in model.record.networks if network.folder == "."]
@@ -69,6 +67,12 @@ def _with_reader(record: Record, second: Model) -> Record:
     theirs = second.record
     config = record.config | {"reader": theirs.config.get("reader", {})}
     return replace(record, config=config, calibration=theirs.calibration, unshown=theirs.unshown, unread=theirs.unread)
+
+
+def _matching(model: Model, name: str | Path, out: Path) -> Model:
+    second = _finished(name, out)
+    model.check_matches(second)
+    return second
 
 
 def _finished(name: str | Path, out: Path) -> Model:

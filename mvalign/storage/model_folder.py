@@ -84,6 +84,8 @@ class Model:
         return sampler
 
     def check_matches(self, other: "Model") -> None:
+        if bool(other.backbone.clips) != bool(self.backbone.clips):
+            raise InputError(f"Of {self.folder} and {other.folder}, one edits pictures and the other clips.")
         ours = self.backbone.size, self.record.values, self.causal.vocabulary
         if (other.backbone.size, other.record.values, other.causal.vocabulary) != ours:
             raise InputError(f"{other.folder} was trained on other variables or another size than {self.folder}.")

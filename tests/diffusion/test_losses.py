@@ -32,13 +32,13 @@ def randn(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape)), dtype=torch.float64)
 
 
-def task(draw=PLAIN, **loss):
+def task(draw=PLAIN, proofreader=False, **loss):
     config = Config.model_validate({"batch": 6, "draw": draw, "loss": PAPERS | loss, "edit": {"order": 1}})
     torch.manual_seed(0)
     data = TrainingData(SOURCE, SOURCE)
     palette = torch.from_numpy(palette_of(data.survey(SOURCE.size), 2048)) if draw["twin"] else None
     spec = PocketSpec(architecture=Architecture(2, (8, 8), (1, 1, 1), 8, 2), size=SOURCE.size, twins=draw["twin"] > 0)
-    pocket = Pocket(spec, SOURCE.causal, palette)
+    pocket = Pocket(spec.model_copy(update={"proofreader": proofreader}), SOURCE.causal, palette)
     for parameter in pocket.network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
     made = task_of(pocket, data, config)
@@ -174,6 +174,19 @@ def test_a_twin_is_shown_the_other_world_and_only_the_truth_satisfies_its_terms(
         assert (right[name] < 0.06 * copying[name]).all()
     assert right["twin_mask"].max() < 1e-6
     assert not right["denoising"].any()
+
+
+def test_with_a_proofreader_an_edit_weighs_by_its_fault_and_not_by_its_area(monkeypatch):
+    def terms(nats, twin_area):
+        monkeypatch.setattr("mvalign.backbones.heads.palette.colour_error", lambda *_: torch.full((12,), nats))
+        made, batch = task(PLAIN | {"twin": 1}, proofreader=True, twin_area=twin_area)
+        return one_pass(made, made.network, batch)
+
+    easy, by_area, hard = terms(100.0, 0), terms(100.0, 1), terms(10_000.0, 0)
+    for name in "twin_picture", "twin_mask", "twin_colours", "twin_proofread":
+        assert torch.equal(easy[name], by_area[name])
+    torch.testing.assert_close(hard["twin_mask"], easy["twin_mask"] / 10, rtol=0.02, atol=0)
+    torch.testing.assert_close(hard["twin_colours"], easy["twin_colours"] * 10, rtol=0.02, atol=0)
 
 
 def test_probes_cover_what_changes_and_name_its_true_colour():

@@ -110,6 +110,8 @@ def test_a_model_without_a_reader_is_given_that_of_another(twin, tmp_path):
     run(pocket(blind, "--steps", 1, "reader.steps=0"))
     with pytest.raises(InputError, match="has no reader"):
         export(twin, model, "model", reader=blind)
+    with pytest.raises(InputError, match="one edits pictures and the other clips"):
+        export("shipped", model, "model", reader="shipped-clips")
     run(["export", blind, "--format", "model", "--reader", twin, "--out", model])
     both, giver = Editor.load(model), Editor.load(twin)
     assert both.read(picture) == giver.read(picture)

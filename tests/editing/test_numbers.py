@@ -1,6 +1,7 @@
 """Numbers through the whole product: a table of measurements becomes an editor with sweeps and sliders."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image, ImageSequence
 
 from mvalign import Editor, InputError, Prompt
 from mvalign.causal import CausalModel, Number
-from mvalign.editing.correction import corrected
+from mvalign.editing.correction import corrected, retried
 from mvalign.editing.methods import Drawn
 from mvalign.evaluation import evaluate
 from mvalign.training.config_file import load_config
@@ -135,6 +136,37 @@ def test_corrections_make_up_for_a_painter_that_falls_short_and_drags_the_cause_
     plain, mended = (read(corrected(timid, stoves.model.reader, *asked, rounds).pictures[0]) for rounds in (0, 3))
     assert abs(mended["heat"] - 38) < abs(plain["heat"] - 38) / 2
     assert abs(mended["power"] - 2) < abs(plain["power"] - 2) / 2
+
+
+def test_only_an_edit_that_lost_a_category_is_tried_again_and_the_best_try_stays(stoves):
+    hot = STOVE | {"heat": 38.0}
+    right, repainted, cold = paint(hot), paint(hot | {"paint": "blue"}), paint(STOVE)
+    asked = []
+
+    def redraw(place, attempt):
+        asked.append(place.start)
+        return Drawn([cold, right, repainted][attempt][None], np.full((1, 12, 12), attempt == 1))
+
+    first = Drawn(np.stack([cold, repainted]), np.zeros((2, 12, 12), bool))
+    question = np.stack([cold, cold]), [Prompt(STOVE)] * 2, [Prompt(hot)] * 2
+    drawn = retried(redraw, stoves.model.reader, first, *question, attempts=3)
+    assert asked == [1, 1, 1]
+    assert np.array_equal(drawn.pictures, [cold, right])
+    assert drawn.masks.all((1, 2)).tolist() == [False, True]
+
+
+def test_retries_are_by_replay_with_other_seeds_and_spare_an_empty_edit(stoves, monkeypatch):
+    calls = []
+
+    def unchanged(_backbone, pictures, _factual, _target, settings):
+        calls.append((settings.method, settings.seed))
+        return Drawn(pictures.copy(), np.zeros((1, 12, 12), bool))
+
+    monkeypatch.setattr("mvalign.editing.methods.draw", unchanged)
+    settings = replace(stoves.settings("offset", seed=5), retries=2)
+    for target in STOVE, STOVE | {"paint": "blue"}:
+        stoves.draw(paint(STOVE)[None], [Prompt(STOVE)], [Prompt(target)], settings)
+    assert calls == [("offset", 5), ("offset", 5), ("replay", 6), ("replay", 7)]
 
 
 def test_eval_scores_it_in_every_mode(stoves, folder):

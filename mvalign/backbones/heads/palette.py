@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvalign.backbones.heads.plain import Errors, Head, Labelled, Labeller, Truth, cell_weight
+from mvalign.backbones.heads.plain import Errors, Head, Labelled, Labeller, Truth, cell_weight, scaled, summed_errors
 from mvalign.contrasts.contrast import Pixels
 from mvalign.contrasts.training_data import TrainingData
 from mvalign.diffusion.tensors import flat, paired
@@ -22,10 +22,9 @@ RIM = 0.25
 """What an unchanged neighbour weighs. Painted right, it is kept even where the mask spills over."""
 COLOUR_WEIGHT = 0.25
 NEARLY_RIGHT = 3.0
-"""With a proofreader, an edit weighs inversely to the root of this plus the painter's nats, and not by its area.
-
-So the last wrong pixel of an edit counts for more than one of fifty. Without the root, the hardest edits are forgotten.
-"""
+"""The painter's nats over an edit, below which the edit gains little more weight."""
+FAULT_SCALE = 1 / 16
+"""It brings the loss to about the size that it has when weighted by area."""
 
 
 class Probes(NamedTuple, Generic[Array]):
@@ -53,16 +52,14 @@ class PaletteHead(Head):
         cells, context = flat(output.features)
         view = self.painter.view(cells, context, truth.reference.latent)
         choice = self.painter(view, truth.labels.places)
-        errors, weight = super().errors(output, truth, area_power), cell_weight(truth.changed, area_power)
         wrong = paired(colour_error(choice.logits, truth.labels))
-        errors["twin_colours"] = COLOUR_WEIGHT, weight * wrong
+        sums = summed_errors(output, truth) | {"twin_colours": (COLOUR_WEIGHT, wrong)}
         if not self.painter.proofreader:
-            return errors
+            return scaled(sums, cell_weight(truth.changed, area_power))
         rest = self.painter.pointer.colours(flat(truth.clean))  # The truth stands in for pixels that are not probed.
         [choice] = self.painter.proofreader(view.colours, rest, [choice])
-        errors["twin_proofread"] = COLOUR_WEIGHT, weight * paired(colour_error(choice.logits, truth.labels))
-        focus = 1 / (16 * weight * (NEARLY_RIGHT + wrong.detach()).sqrt())
-        return {name: (term_weight, focus * error) for name, (term_weight, error) in errors.items()}
+        sums["twin_proofread"] = COLOUR_WEIGHT, paired(colour_error(choice.logits, truth.labels))
+        return scaled(sums, weight_by_fault(wrong.detach()))
 
     def refine(self, output: Output, reference: Reference, *, mask_only: bool = False) -> Output:
         return self.painter.paint(output, reference.latent, mask_only)
@@ -81,6 +78,11 @@ def with_probes(palette: Pixels, tolerance: int, pictures: Sequence[Pixels], ran
     colours = np.searchsorted(known, wanted).clip(max=len(known) - 1)
     weights = (known[colours] == wanted) * worth.sum() / PROBES
     return pair._replace(labels=Probes(places, colours, weights.astype(np.float32)))
+
+
+def weight_by_fault(nats: Tensor) -> Tensor:
+    """The last wrong pixel of an edit counts for more than one of fifty. Without the root, hard edits are forgotten."""
+    return FAULT_SCALE / (NEARLY_RIGHT + nats).sqrt()
 
 
 def colour_error(logits: Tensor, probes: Probes[Tensor]) -> Tensor:

@@ -71,12 +71,7 @@ class Head:
 
     def errors(self, output: Output, truth: Truth, area_power: float) -> Errors:
         """`output` leads with (pair, world), and its value is the predicted clean latent."""
-        assert output.mask is not None
-        scale = cell_weight(truth.changed, area_power)
-        return {
-            "twin_picture": (1.0, scale * latent_error(output.value, truth.clean, truth.changed)),
-            "twin_mask": (MASK_WEIGHT, scale * mask_error(output.mask, truth.changed)),
-        }
+        return scaled(summed_errors(output, truth), cell_weight(truth.changed, area_power))
 
     def inputs(self, pictures: Pixels) -> Pixels:
         """What the network is shown of the pictures that it edits."""
@@ -96,6 +91,19 @@ class Head:
         near = F.max_pool2d(output.mask, 2 * SPILL + 1, 1, SPILL) > 0
         edited = output.value.where(near | raw, latent)
         return to_pixels(codec.decode(edited)), pixel_mask(output.mask, size_of(pictures))
+
+
+def summed_errors(output: Output, truth: Truth) -> Errors:
+    """Over the cells of each picture."""
+    assert output.mask is not None
+    return {
+        "twin_picture": (1.0, latent_error(output.value, truth.clean, truth.changed)),
+        "twin_mask": (MASK_WEIGHT, mask_error(output.mask, truth.changed)),
+    }
+
+
+def scaled(errors: Errors, scale: Tensor) -> Errors:
+    return {name: (weight, scale * values) for name, (weight, values) in errors.items()}
 
 
 def cell_weight(changed: Tensor, area_power: float) -> Tensor:

@@ -35,7 +35,7 @@ UNPAIRED: dict[str, Any] = {
     "loss": {"structure": 0, "cross_world": 0},
     "pocket": {"harmonics": False},
     "draw": {"withheld": 0.15, "rarity": 0.5, "log_noise": [-0.1, 1.3]},
-    "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "departure": 0.02},
+    "edit": {"without_twin": "offset", "guidance": 1.5, "corrections": 2, "retries": 2, "departure": 0.02},
 }
 """With no pairs, nothing teaches the denoiser to believe its condition over the picture, so guidance has to."""
 UNROLLED: dict[str, Any] = {"edit": {"without_twin": "offset"}}

@@ -11,7 +11,7 @@ from mvalign.networks.layers import zeroed
 from mvalign.networks.pocket.pointer import windows
 
 REACH = (2, 2)
-WINDOW = 25
+WINDOW = (2 * REACH[0] + 1) * (2 * REACH[1] + 1)
 COLOUR_WIDTH = 16
 
 
