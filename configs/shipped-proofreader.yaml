@@ -1,6 +1,6 @@
 # Gives the shipped twin a proofreader: mvalign train --config shipped-proofreader --out runs/twin
 # mvalign export runs/twin --format model --reader shipped --out battle
-steps: 6000
+steps: 7000
 batch: 16
 seed: 1
 data:
