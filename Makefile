@@ -7,6 +7,10 @@ EXTRAS = stable,web,clips,atari,agents,mujoco,crafter,peers,docs,dev
 demo: .venv/.product
 	@.venv/bin/mvalign demo
 
+# glibc then keeps freed memory, which spares the tests most of their page faults.
+test: export MALLOC_TOP_PAD_ = 67108864
+test: export MALLOC_MMAP_MAX_ = 0
+test: export MALLOC_TRIM_THRESHOLD_ = 4000000000
 test: .venv/.everything
 	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 

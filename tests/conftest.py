@@ -11,6 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ["WANDB_MODE"] = "offline"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each command that a test starts compiles the package anew.
+gc.set_threshold(50_000)  # At the usual 700, collections take a sixth of the time of the imports.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

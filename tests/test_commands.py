@@ -52,7 +52,8 @@ FILES = {
 
 
 @pytest.mark.parametrize("command", FILES)
-def test_a_command_replaces_its_own_file_and_the_users_only_by_force(command, cli):
+def test_a_command_replaces_its_own_file_and_the_users_only_by_force(command, cli, monkeypatch):
+    monkeypatch.setattr("mvalign.examples.demo.CONTRASTS", 2)
     words = command.split()
     file = Path(FILES[command])
 

@@ -42,7 +42,8 @@ def data():
 
 @pytest.fixture(scope="module")
 def lamp(data, tmp_path_factory):
-    config = load_config(None, [*SMALL, "steps=1", "retoucher.steps=450", "reader.steps=150", "log.review_every=150"])
+    steps = "steps=1", "retoucher.steps=450", "reader.steps=150", "log.review_every=450"
+    config = load_config(None, [*SMALL, *steps, "precision=fp32"])  # So small a network is quicker without bf16.
     return Editor.load(train(config, tmp_path_factory.mktemp("lamps") / "model", data))
 
 

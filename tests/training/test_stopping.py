@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -55,15 +56,31 @@ def assert_resumes(out, unbroken, words=None):
     assert not list(out.rglob(".partial*"))
 
 
-def test_killed_in_the_middle_of_each_write(unbroken, tmp_path):
-    for number in itertools.count(1):
-        out = tmp_path / str(number)
-        status = forked(pocket(out, *COMMON), at_call(Path, "replace", number, tear_and_die))
-        if status == 0:
-            break
-        assert status == -signal.SIGKILL
+def test_killed_in_the_middle_of_a_write(unbroken, tmp_path):
+    assert forked(pocket(tmp_path, *COMMON), at_call(Path, "replace", 6, tear_and_die)) == -signal.SIGKILL
+    assert_resumes(tmp_path, unbroken)
+
+
+def test_what_a_kill_in_each_write_would_leave_resumes(unbroken, tmp_path):
+    out, left = tmp_path / "out", tmp_path / "left"
+
+    def copy_at_each_write():
+        replace, numbers = Path.replace, itertools.count()
+
+        def copying(scratch, target):
+            torn = shutil.copytree(out, left / str(next(numbers))) / scratch.relative_to(out)
+            os.truncate(torn, torn.stat().st_size // 2)
+            return replace(scratch, target)
+
+        Path.replace = copying
+
+    assert forked(pocket(out, *COMMON), copy_at_each_write) == 0
+    folders = list(left.iterdir())
+    assert len(folders) >= 10
+    for folder in folders:
+        shutil.rmtree(out)
+        folder.rename(out)
         assert_resumes(out, unbroken)
-    assert number > 10
 
 
 @pytest.mark.parametrize("update", [1, 4, 8])
