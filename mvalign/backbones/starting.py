@@ -30,9 +30,10 @@ class StartingBuilder(Builder):
         return SHIPPED if self.options.start == "shipped" else Path(self.options.start).expanduser()
 
     def base_fingerprint(self) -> str:
+        """The shipped model has none: a release may retrain it, and a checkpoint holds every weight."""
         self.check_sources()
         folder = self.local_base()
-        if not folder:
+        if not folder or self.options.start == "shipped":
             return ""
         return hashlib.sha256((folder / "unet" / WEIGHTS).read_bytes()).hexdigest()[:32]
 
@@ -41,6 +42,7 @@ class StartingBuilder(Builder):
 
         from mvalign.backbones.pocket.backbone import Pocket
 
+        self.check_sources()
         folder = self.local_base()
         if not folder:
             return None

@@ -1,5 +1,6 @@
 """The pocket denoiser's preconditioning, starting from another model, and a second denoiser beside the twin."""
 
+import json
 import shutil
 
 import numpy as np
@@ -139,9 +140,28 @@ def test_the_default_method_without_a_twin_follows_the_loss(words, method, tmp_p
     assert Editor.load(tmp_path / "out").settings().method == method
 
 
-def test_a_proofreader_trains_beside_an_older_painter_and_is_stored(twin, tmp_path):
-    run(pocket(tmp_path, "--steps", 2, f"pocket.start={twin}", "pocket.proofreader=true"))
-    editor = Editor.load(tmp_path)
+@pytest.fixture(scope="module")
+def proofread(twin, tmp_path_factory):
+    out = tmp_path_factory.mktemp("proofread")
+    run(pocket(out, "--steps", 2, f"pocket.start={twin}", "pocket.proofreader=true", "reader.steps=0"))
+    return out
+
+
+def test_a_run_from_the_shipped_model_resumes_after_a_release_retrains_it(twin, proofread, tmp_path, monkeypatch):
+    def proofreader(out, steps, shipped):
+        monkeypatch.setattr("mvalign.backbones.starting.SHIPPED", shipped)
+        run(pocket(out, "--steps", steps, "pocket.start=shipped", "reader.steps=0"))
+        return Editor.load(out).model.head.painter.proofreader
+
+    assert not proofreader(tmp_path / "old", 1, twin)
+    record = tmp_path / "old" / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"base": "the hash that earlier releases stored"}))
+    assert not proofreader(tmp_path / "old", 2, proofread)
+    assert proofreader(tmp_path / "new", 1, proofread)
+
+
+def test_a_proofreader_trains_beside_an_older_painter_and_is_stored(twin, proofread):
+    editor = Editor.load(proofread)
     assert editor.model.head.painter.proofreader.head.weight.any()
     assert not Editor.load(twin).model.head.painter.proofreader
     picture = np.zeros((1, *editor.size[::-1], 3), np.uint8)

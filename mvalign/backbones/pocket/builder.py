@@ -58,6 +58,9 @@ class PocketBuilder(StartingBuilder):
         config = self.config
         if data.paired:
             defaults = UNROLLED if config.loss.unrolled else {}
+            start = self.start(data, data.size_within(config.data.resolution or SMALL_SIDE))
+            if start and start.spec.proofreader:
+                defaults = defaults | {"pocket": {"proofreader": True}}
             if config.retoucher.enabled or self._wants_retoucher(data):
                 wants_denoiser = config.retoucher.steps or self.options.architecture or self.options.start
                 retoucher = {"enabled": True, "alone": not wants_denoiser}
@@ -83,6 +86,7 @@ class PocketBuilder(StartingBuilder):
 
         from mvalign.backbones.pocket.backbone import Pocket
         from mvalign.networks.pocket.palette import palette_of
+        from mvalign.networks.winograd import use_winograd
 
         config, options = self.config, self.options
         size = data.size_within(config.data.resolution or SMALL_SIDE)
@@ -91,7 +95,6 @@ class PocketBuilder(StartingBuilder):
         start = self.start(data, size)
         if start and options.architecture not in (None, start.spec.architecture):
             raise InputError(f"pocket.start={options.start} brings its own architecture. Drop pocket.architecture.")
-        proofreader = options.proofreader or bool(start and start.spec.proofreader)
         spec = PocketSpec(
             architecture=start.spec.architecture if start else architecture,
             harmonics=start.spec.harmonics if start else options.harmonics,
@@ -99,8 +102,8 @@ class PocketBuilder(StartingBuilder):
             twins=twins,
             codec=options.codec,
             head=options.head,
-            proofreader=proofreader,
-            painter=PROOFREAD if proofreader else PainterRules(),
+            proofreader=options.proofreader,
+            painter=PROOFREAD if options.proofreader else PainterRules(),
             preconditioned=options.preconditioned,
         )
         palette, colours = None, ""
@@ -113,7 +116,7 @@ class PocketBuilder(StartingBuilder):
         pocket.int8 = options.int8
         if start:
             pocket.start_from(start)
-        pocket.network.to(device)
+        use_winograd(pocket.network.to(device))
         count = sum(parameter.numel() for parameter in pocket.network.parameters()) / 1e6
         log.info("The pocket backbone: %.1f million weights, %d x %d pixels%s, on %s.", count, *size, colours, device)
         return pocket

@@ -37,7 +37,7 @@ class PocketConfig(Section):
     palette: int = Field(default=512, ge=0, le=8192)
     """Pictures with at most this many colours in all are painted from a palette. 1,820 colours halve the steps."""
     proofreader: bool = False
-    """With a palette, each painted pixel gets a second look, beside the colours that were chosen around it."""
+    """With a palette, each painted pixel gets a second look, beside the colours around it. On if `start` has one."""
     half: bool = False
     """Store the weights as fp16."""
     int8: bool = False

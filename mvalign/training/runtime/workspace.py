@@ -146,7 +146,7 @@ class Run:
             raise InputError(f"The config in {out / RUN} is damaged, or from a newer mvalign.") from None
 
     def check_base(self, fingerprint: str, out: Path) -> None:
-        if self.base not in ("", fingerprint):
+        if self.base and fingerprint and self.base != fingerprint:
             raise InputError(f"{out} holds a run on another base. Choose another --out.")
         self.base = fingerprint
 
