@@ -28,7 +28,7 @@ from mvalign.training.editor_task import EditorTask
 WAYS = [("twin", None, False), ("twin", 4, False), ("offset", None, False), ("replay", None, False)]
 WAYS += [("ddim", None, False), ("ddim", None, True), ("ddim", 50, True)]
 """The method, its steps if not the model's, and whether it is unmasked."""
-BATCH, SINGLES = 16, 9
+BATCH = 16
 
 
 def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
@@ -50,7 +50,7 @@ def methods(editor: Editor, contrasts: list[Contrast]) -> None:
             drawn = editor.draw(np.stack([factual.picture for factual, _ in batch]), *prompts, settings)
             scores += [score(f.picture, edit, t.picture) for (f, t), edit in zip(batch, drawn.pictures, strict=True)]
         rate, found = len(pairs) / (time.perf_counter() - start), summary(scores)
-        asked = [(f.picture, {name: t.state[name] for name in t.intervened}) for f, t in pairs[:SINGLES]]
+        asked = [(f.picture, {name: t.state[name] for name in t.intervened}) for f, t in pairs]
         latency = statistics.median(seconds(editor.edit, *one, method=method, steps=steps, raw=raw) for one in asked)
         shares = f"{found['landed']:.0%} | {found['clean']:.0%} | {found['kept']:.2%}"
         name = f"`{method}`, {settings.steps} step{'s' * (settings.steps > 1)}{', raw' * raw}"
@@ -109,7 +109,7 @@ def training(compiled: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="one trained on the game; by default the shipped one")
-    parser.add_argument("--count", type=int, default=64, help="contrasts for quality and throughput")
+    parser.add_argument("--count", type=int, default=64, help="contrasts")
     parser.add_argument("--compile", action="store_true", help="also time training through torch.compile")
     arguments = parser.parse_args()
     print(f"Threads: {torch.get_num_threads()}\n")

@@ -1,5 +1,4 @@
-# Gives the shipped twin a proofreader: mvalign train --config shipped-proofreader --out runs/twin
-# mvalign export runs/twin --format model --reader shipped --out battle
+# The shipped twin's second stage: mvalign train --config shipped-proofreader --out runs/twin pocket.start=runs/battle
 steps: 7000
 batch: 16
 seed: 1

@@ -1,4 +1,4 @@
-# The shipped model: mvalign train --config shipped --out runs/battle
+# The shipped model's first stage: mvalign train --config shipped --out runs/battle
 steps: 17000
 batch: 16
 compile: true

@@ -28,9 +28,10 @@ def test_told_edits_are_near_the_truth(editor):
         edits.append(score(factual.picture, edit, truth.picture))
         copies.append(score(factual.picture, factual.picture, truth.picture))
     found = summary(edits)
-    assert found["psnr"] >= summary(copies)["psnr"] + 8
-    assert found["landed"] >= 0.85
-    assert found["kept"] >= 0.99
+    assert found["psnr"] >= summary(copies)["psnr"] + 24
+    assert found["landed"] >= 0.97
+    assert found["flawless"] >= 0.42
+    assert found["kept"] >= 0.999
 
 
 def told(count, **options):
@@ -117,13 +118,15 @@ def test_five_edits_in_a_row_leave_the_far_scenery_alone(editor):
         assert np.array_equal(picture[:8], world.picture[:8])
 
 
-@pytest.mark.parametrize(("method", "preset"), [("twin", "shipped"), ("ddim", "shipped-sampler")])
+@pytest.mark.parametrize(("method", "preset"), [("twin", "shipped-proofreader"), ("ddim", "shipped-sampler")])
 def test_it_was_trained_from_the_committed_config_on_todays_game(editor, method, preset):
     from mvalign.examples.battle_data import training_data
     from mvalign.training.config import Config
 
     config, model = load_config(preset), editor.model.for_method(method)
-    assert Config.model_validate(model.record.config) == config
+    if method == "twin":  # Its reader is that of the first stage.
+        config = config.model_copy(update={"reader": load_config("shipped").reader})
+    assert Config.model_validate(model.record.config).model_dump() == config.model_dump()
     assert model.record.fingerprint == training_data(config).train.fingerprint
     assert model.causal.to_json() == BATTLE.to_json()
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 12_000_000
