@@ -104,7 +104,8 @@ def test_a_broken_model_folder_is_named(cli, frame, file, damage):
     ("change", "message"),
     [
         ({"format": 99}, "99"),
-        ({"backbone": "other"}, "other"),
+        ({"format": 2, "backbone": "other"}, "other"),
+        ({"networks": [{"backbone": "other", "serves": ["twin"]}]}, "other"),
         ({"config": {"edit": 3}}, "damaged"),
         ({"values": {"opponent_has_shield": 1}}, "damaged"),
         ({"familiarity": {"mean": [0], "whitening": [[1, 2]], "reach": 1}}, "damaged"),
